@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# The folder of real data sets, and the rows to measure (all unfinished ones if empty).
+DATA ?= ../shared/data
+ROWS ?=
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed
+	rm -rf build/demo
+	$(BIN)/crowdveil demo -o build/demo
+
+test: .venv/dev
+	$(BIN)/python tests/browser.py
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench
+	$(BIN)/python -m benchmarks --data "$(DATA)" $(ROWS)
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) "pip>=25.1"
+	$(PIP) --editable .
+	touch $@
+
+.venv/dev .venv/bench: .venv/installed
+	$(PIP) --editable ".[all]" --group $(@F)
+	touch $@

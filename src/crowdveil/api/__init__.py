@@ -1,0 +1,1 @@
+"""Joins the stages. Import these names from `crowdveil` itself."""

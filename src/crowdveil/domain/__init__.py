@@ -1,0 +1,1 @@
+"""Public values: the grid, the period, guarantees, measurements, and the release folder."""

@@ -1,0 +1,9 @@
+"""Every error that crowdveil raises on purpose."""
+
+
+class CrowdveilError(Exception):
+    """The base of crowdveil's errors. The message names the cause and the remedy."""
+
+
+class InputError(CrowdveilError, ValueError):
+    """Bad input or options. The command line exits with status 2."""

@@ -1,0 +1,1 @@
+"""Post-processing: counts and intervals from noisy measurements alone."""

@@ -1,0 +1,1 @@
+"""Models of how counts move, and plans that leak least under them."""

@@ -1,0 +1,1 @@
+"""Confidential: from presence to noisy measurements. Raw data stops here."""

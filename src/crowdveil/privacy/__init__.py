@@ -1,0 +1,1 @@
+"""Exact noise, and the accounting that turns it into a guarantee."""

@@ -1,0 +1,1 @@
+"""Post-processing: the page that goes with a release."""

@@ -1,0 +1,1 @@
+"""A made-up city to try the product on."""

@@ -1,0 +1,1 @@
+"""Confidential: from files and tables to capped presence."""
