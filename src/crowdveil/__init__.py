@@ -1,0 +1,57 @@
+"""Publish where crowds are without revealing where people are.
+
+The names in `__all__` are the whole public API; the subpackages may change in any release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
+    from crowdveil.api.planning import Plan, plan
+    from crowdveil.api.released import Release, Total, open_release
+    from crowdveil.api.releasing import release
+    from crowdveil.api.simulating import Simulation, demo, simulate
+    from crowdveil.domain.area import Area
+    from crowdveil.domain.errors import CrowdveilError, InputError
+
+__all__ = [
+    "Area",
+    "Counts",
+    "CrowdveilError",
+    "InputError",
+    "Inspection",
+    "Plan",
+    "Release",
+    "Simulation",
+    "Total",
+    "aggregate",
+    "demo",
+    "inspect",
+    "open_release",
+    "plan",
+    "release",
+    "simulate",
+]
+
+# Loaded on first use, lightest first, so that `--help` and refusals of bad options are quick.
+_MODULES = (
+    "domain.errors",
+    "domain.area",
+    "api.counting",
+    "api.released",
+    "api.planning",
+    "api.releasing",
+    "api.simulating",
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'crowdveil' has no attribute {name!r}")
+        modules = (import_module(f"crowdveil.{module}") for module in _MODULES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -39,7 +39,7 @@ class Area:
         zone_id: str | None = None,
     ) -> None:
         if grid is None or start is None or end is None:
-            given = {"--grid": grid, "--start": start, "--end": end}
+            given: dict[str, object] = {"--grid": grid, "--start": start, "--end": end}
             if grid is None:
                 given = {"--bbox": bbox, **given}
             raise InputError(
@@ -68,13 +68,19 @@ class Area:
         """How many steps there are."""
         return self._period.steps
 
+    def __str__(self) -> str:
+        return describe_area(self._grid, self._period)
+
     def __repr__(self) -> str:
-        period = self._period
-        return (
-            f"<Area: {self.cells:,} cells ({self._grid.label}) × {self.steps:,} steps of "
-            f"{period.every}, {period.local(period.start):%Y-%m-%d %H:%M} to "
-            f"{period.local(period.end):%Y-%m-%d %H:%M} {period.zone.key}>"
-        )
+        return f"<Area: {self}>"
+
+
+def describe_area(grid: Grid, period: Period) -> str:
+    return (
+        f"{grid.size:,} cells ({grid.label}) × {period.steps:,} steps of {period.every}, "
+        f"{period.local(period.start):%Y-%m-%d %H:%M} to "
+        f"{period.local(period.end):%Y-%m-%d %H:%M} {period.zone.key}"
+    )
 
 
 def unpack(area: Area) -> tuple[Grid, Period]:
@@ -123,4 +129,4 @@ def _grid(text: str, box: Box | None, zone_id: str | None) -> Grid:
         return squares
     from crowdveil.domain.hexagons import HexagonGrid  # H3 is loaded only when used.
 
-    return HexagonGrid(box, int(label.removeprefix("h3:")))
+    return HexagonGrid.covering(box, int(label.removeprefix("h3:")))

@@ -1,9 +1,12 @@
 """H3 cells that cover a box."""
 
+from typing import Self
+
 import numpy as np
 import pyarrow as pa
 import shapely
 from h3ronpy import ContainmentMode, cells_to_string, vector
+from numpy.typing import NDArray
 
 from crowdveil.domain.arrays import Floats, Ints, Shapes
 from crowdveil.domain.box import UNITS_PER_DEGREE, Box
@@ -16,21 +19,29 @@ _COARSEST_CELL_SQUARE_METRES = 4.357e12
 class HexagonGrid(IrregularGrid):
     """Every hexagon that touches the box, in the order of their H3 indexes."""
 
-    def __init__(self, box: Box, resolution: int) -> None:
+    def __init__(self, box: Box, resolution: int, indexes: NDArray[np.uint64]) -> None:
+        self.label, self.box, self.size = f"h3:{resolution}", box, len(indexes)
+        self._resolution, self._indexes = resolution, indexes
+
+    @classmethod
+    def of_cells(cls, box: Box, resolution: int, ids: list[str]) -> Self:
+        return cls(box, resolution, np.array([int(cell, 16) for cell in ids], np.uint64))
+
+    @classmethod
+    def covering(cls, box: Box, resolution: int) -> Self:
         if resolution > 15:
             raise InputError(f"--grid h3:{resolution} does not exist: H3 runs from 0 to 15.")
-        self.label, self.box, self._resolution = f"h3:{resolution}", box, resolution
         northward, eastward = metres_per_degree(box.middle_latitude)
         square_metres = box.height * northward * box.width * eastward / UNITS_PER_DEGREE**2
         refuse_too_many_cells(
-            square_metres / _COARSEST_CELL_SQUARE_METRES * 7**resolution, self.label
+            square_metres / _COARSEST_CELL_SQUARE_METRES * 7**resolution, f"h3:{resolution}"
         )
         covers = (
             vector.geometry_to_cells(strip, resolution, ContainmentMode.Covers)
             for strip in _strips(box)
         )
-        self._indexes = np.unique(np.concatenate([np.asarray(cover) for cover in covers]))
-        self.size = len(self._indexes)
+        indexes = np.unique(np.concatenate([np.asarray(cover) for cover in covers]))
+        return cls(box, resolution, indexes)
 
     def ids(self) -> pa.Array:
         return pa.array(cells_to_string(self._indexes)).cast(pa.string())

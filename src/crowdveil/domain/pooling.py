@@ -11,7 +11,7 @@ from crowdveil.domain.unit import Unit
 
 # A pool of d days costs a person present on all of them d times more than d separate days.
 _MOST_DAYS_POOLED = 7
-_BAND_SECONDS = 4 * HOUR
+BAND_SECONDS = 4 * HOUR
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Pooling:
     band_of_step: Ints  # the part of the day
 
     @classmethod
-    def of(cls, period: Period, unit: Unit, band_seconds: int = _BAND_SECONDS) -> Self:
+    def of(cls, period: Period, unit: Unit, band_seconds: int = BAND_SECONDS) -> Self:
         spans = unit.span_of_step(period)
         count = int(spans[-1]) + 1
         pools = -(-count // _MOST_DAYS_POOLED)
@@ -42,6 +42,11 @@ class Pooling:
     @property
     def bands(self) -> int:
         return int(self.band_of_step.max()) + 1
+
+    @property
+    def most_steps_in_band(self) -> int:
+        """Within one span."""
+        return int(np.bincount(self.span_of_step * self.bands + self.band_of_step).max())
 
     @property
     def spans_per_pool(self) -> list[int]:

@@ -32,7 +32,7 @@ class Randomness:
         width = 2 if bound <= 1 << 12 else 4 if bound <= 1 << 28 else 8
         words_per_value = ((1 << 8 * width) - 1) // bound
         words = np.frombuffer(self._source(width * size), f"u{width}")
-        values = (words // words.dtype.type(words_per_value)).astype(np.int64)
+        values: Ints = (words // words.dtype.type(words_per_value)).astype(np.int64)
         # Words past the last whole group would favour some values, so they are drawn again.
         rejected = np.flatnonzero(values >= bound)
         if len(rejected):
@@ -44,4 +44,4 @@ class Randomness:
         size = len(numerators)
         if denominator * divisor <= 1 << 62:
             return self.below(denominator * divisor, size) < numerators
-        return self.coins(numerators, denominator) & (self.below(divisor, size) == 0)
+        return np.logical_and(self.coins(numerators, denominator), self.below(divisor, size) == 0)

@@ -1,0 +1,156 @@
+"""Turns public traces or an earlier release into the history that a model is fitted on."""
+
+import os
+from dataclasses import dataclass
+from datetime import datetime, time
+from pathlib import Path
+
+import numpy as np
+
+from crowdveil.domain.area import refuse_too_many_cell_steps
+from crowdveil.domain.arrays import Floats, Mask
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.folder import is_release, read_folder
+from crowdveil.domain.grid import Grid
+from crowdveil.domain.manifest import PriorRecord
+from crowdveil.domain.period import DAY, Moment, Period, unix_seconds
+from crowdveil.domain.publication import Publication
+from crowdveil.estimate.intervals import Z_90
+from crowdveil.leakage.crowd_model import LEAST_STEPS, History, regime_of_step
+from crowdveil.traces.fixes import open_fixes
+from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.traces.presence import find_presence
+from crowdveil.traces.summary import last_fix_before, report_unusable
+
+_USUAL_DAYS, _USUAL_STEPS = 56, 365  # the default reach into the past is the longer of these
+_UNPROTECTED = (
+    "The prior is made of raw traces that the curator declared public. It is not protected: its "
+    "typical counts and their correlations can be read back from this release."
+)
+_PROTECTED = (
+    "The prior is an earlier release, under its own guarantee. The ε here covers this period only."
+)
+
+
+@dataclass(frozen=True)
+class PriorRequest:
+    source: Traces | Publication
+    is_public: bool
+    start: Moment | None
+    end: Moment | None
+
+
+def load_prior(
+    request: PriorRequest, grid: Grid, period: Period, options: ReadOptions
+) -> tuple[History, PriorRecord]:
+    """Nothing from the released period may reach the model, which is published."""
+    start = (
+        None if request.start is None else unix_seconds(request.start, period.zone, "--prior-start")
+    )
+    end = (
+        period.start
+        if request.end is None
+        else unix_seconds(request.end, period.zone, "--prior-end")
+    )
+    if end > period.start or (start is not None and start >= end):
+        raise InputError(
+            "The prior must lie before the release: --prior-start, then --prior-end, then --start."
+        )
+    source = request.source
+    if isinstance(source, list) and len(source) == 1:
+        (source,) = source
+    if isinstance(source, str | os.PathLike) and is_release(Path(source)):
+        source = read_folder(Path(source))
+    if isinstance(source, Publication):
+        return _from_release(source, grid, period, start, end)
+    if not request.is_public:
+        raise InputError(
+            "A prior made of raw traces is not protected: it can be read back from the release. "
+            "If those traces are public, say so with --prior-is-public. Otherwise make a "
+            "differentially private release of them, and give its folder as --prior."
+        )
+    with open_fixes(source, options, period.zone) as fixes:
+        last = last_fix_before(fixes, grid.box, end)
+        if last is None or (start is not None and last < start):
+            raise InputError(
+                f"The prior has no rows in the area before {period.local(end)}"
+                f"{'' if start is None else ' and from --prior-start'}. Only those are used."
+            )
+        past = _past(period, start, end, last)
+        refuse_too_many_cell_steps(grid, past)
+        presence, rows = find_presence(fixes, grid, past)
+        report_unusable("Rows of the prior", rows.unusable)
+        counts = presence.counts().astype(np.float64)
+    # Steps before the first fix or after the last, and whole days without any, were not recorded.
+    present = counts.any(axis=1)
+    recorded = (np.cumsum(present) > 0) & (np.cumsum(present[::-1])[::-1] > 0)
+    recorded &= np.isin(past.day_of_step, past.day_of_step[present])
+    history, dates = _history(counts, np.zeros_like(counts[:1]), past, recorded)
+    return history, PriorRecord(kind="traces", protected=False, note=_UNPROTECTED, **dates)
+
+
+def _past(period: Period, start: int | None, end: int, last: int) -> Period:
+    """Steps like the release's, from `start` or a default to just past the last fix."""
+    length = period.step_seconds
+    if start is None:
+        start = last - max(_USUAL_DAYS * DAY, _USUAL_STEPS * length)
+        if length >= DAY and not period.every.endswith("d"):
+            start = period.start - (period.start - start) // length * length
+        else:
+            start = int(datetime.combine(period.local(start), time(), period.zone).timestamp())
+    return Period.between(start, min(end, last + length + DAY), period.every, period.zone)
+
+
+def _from_release(
+    earlier: Publication, grid: Grid, period: Period, start: int | None, end: int
+) -> tuple[History, PriorRecord]:
+    past = earlier.period
+    if past.end > period.start:
+        raise InputError(
+            f"The prior release runs until {past.local(past.end)}. It must end by --start."
+        )
+    alike = earlier.grid.ids().equals(grid.ids()) and np.allclose(
+        earlier.grid.centres(), grid.centres(), rtol=0, atol=1e-6
+    )
+    if not alike or past.step_seconds != period.step_seconds:
+        raise InputError(
+            "The prior release must have the same cells and steps: give the --bbox, --grid and "
+            "--every that its manifest.json shows."
+        )
+    if earlier.manifest.too_little_data:
+        raise InputError(
+            "The prior release has too little data for its noise to fit a model on. Use one with "
+            "a larger ε, or public traces."
+        )
+    estimates = earlier.estimates
+    doubt = ((estimates.high - estimates.low) / (2 * Z_90)) ** 2
+    used = (past.edges[:-1] >= (past.start if start is None else start)) & (past.edges[1:] <= end)
+    here = Period(past.edges, period.every, period.zone)
+    history, dates = _history(estimates.count, doubt, here, used)
+    # A release that itself leaned on raw traces passes them on.
+    protected = earlier.manifest.prior is None or earlier.manifest.prior.protected
+    note = (
+        _PROTECTED
+        if protected
+        else f"The prior is an earlier release. Of its own prior: {_UNPROTECTED}"
+    )
+    return history, PriorRecord(kind="release", protected=protected, note=note, **dates)
+
+
+def _history(
+    counts: Floats, doubt: Floats, past: Period, used: Mask
+) -> tuple[History, dict[str, str]]:
+    if used.sum() < LEAST_STEPS:
+        raise InputError(
+            f"The prior covers {used.sum()} steps in the area, and a model needs at least "
+            f"{LEAST_STEPS}; two weeks is better. Give a longer prior."
+        )
+    first, last = np.flatnonzero(used)[[0, -1]]
+    dates = {
+        "start": past.local(int(past.edges[first])).isoformat(),
+        "end": past.local(int(past.edges[last + 1])).isoformat(),
+    }
+    history = History(
+        counts[used], regime_of_step(past)[used], past.day_of_step[used], doubt.mean(axis=0)
+    )
+    return history, dates

@@ -1,0 +1,115 @@
+"""A release, as its users hold it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from crowdveil.api.display import Facts
+from crowdveil.domain.area import describe_area
+from crowdveil.domain.folder import read_folder, write_folder
+from crowdveil.domain.progress import working
+from crowdveil.domain.publication import Publication
+from crowdveil.domain.selection import Cells, Times, select_cells, select_steps
+from crowdveil.domain.tables import count_rows
+from crowdveil.estimate.estimators import estimate_counts
+from crowdveil.estimate.intervals import sum_interval
+from crowdveil.estimate.protocol import Estimate
+from crowdveil.report.page import render_page
+from crowdveil.report.wording import figure_above
+
+
+@dataclass(frozen=True)
+class Total:
+    """A sum of counts with its 90% interval. Someone present for three steps adds three."""
+
+    count: float
+    low: float
+    high: float
+
+
+class Release(Facts):
+    """Counts that may be published. Made by `release`, or opened with `open_release`."""
+
+    def __init__(self, publication: Publication, estimate: Estimate | None = None) -> None:
+        self._publication, self._known_estimate = publication, estimate
+
+    @property
+    def table(self) -> pa.Table:
+        """Every cell and step, as in `counts.parquet`. `.to_pandas()` converts it."""
+        publication = self._publication
+        rows = count_rows(publication.grid, publication.period, publication.columns)
+        return pa.Table.from_batches(rows)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The contents of `manifest.json`."""
+        return self._publication.manifest.model_dump(mode="json")
+
+    def total(self, cells: Cells = None, times: Times = None) -> Total:
+        """The sum of `count` over some cells and steps, with its own 90% interval.
+
+        Adding up `low` and `high` would not give a valid interval. This spends no budget.
+
+        Args:
+            cells: One or more values of the `cell` column. All cells if left out.
+            times: A date, for that local day; the start of a step; a list of either; or a tuple
+                `(start, end)`, of which the end is outside. The whole period if left out.
+        """
+        publication = self._publication
+        in_cells = select_cells(publication.grid, cells)
+        in_steps = select_steps(publication.period, times)
+        chosen = np.ix_(in_steps, in_cells)
+        count = float(publication.estimates.count[chosen].sum())
+        variance = self._estimate.sum_variance(in_steps, in_cells)
+        return Total(
+            round(count, 3), *sum_interval(count, self._estimate.mean[chosen].sum(), variance)
+        )
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes the release into a new or empty folder, whole or not at all."""
+        with working("Writing the release"):
+            page = render_page(self._publication, self._estimate)
+            write_folder(self._publication, page, Path(folder))
+
+    @property
+    def _estimate(self) -> Estimate:
+        if self._known_estimate is None:
+            made = self._publication
+            self._known_estimate = estimate_counts(
+                made.manifest, made.measurements, made.model, made.grid, made.period
+            )
+        return self._known_estimate
+
+    def _title(self) -> str:
+        return "Release of simulated data" if self._publication.manifest.simulated else "Release"
+
+    def _facts(self) -> dict[str, str]:
+        publication = self._publication
+        manifest, privacy = publication.manifest, publication.manifest.privacy
+        kind = "Worst case" if manifest.leakage else "Guarantee"
+        facts = {
+            "Area": describe_area(publication.grid, publication.period),
+            kind: f"ε = {figure_above(privacy.epsilon)}, δ = {privacy.delta:g} per {privacy.unit}",
+            "Whole period": f"ε = {figure_above(privacy.epsilon_whole_period)} per person",
+        }
+        if leakage := manifest.leakage:
+            facts["Leakage"] = (
+                f"at most {figure_above(leakage.aggregate_bits_per_step)} bits a step about the "
+                f"counts, if they move as the prior did; "
+                f"{figure_above(leakage.worst_user_bits_per_step)} about any one person"
+            )
+        else:
+            chosen = ", chosen privately" if manifest.caps.chosen_privately else ""
+            facts["Cap"] = f"{manifest.caps.max_steps:,} steps per {privacy.unit}{chosen}"
+            noise = publication.measurements["counts"].noise
+            facts["Noise"] = f"standard deviation {noise.variance**0.5:,.1f} before estimation"
+        return facts | {f"Note {number}": note for number, note in enumerate(manifest.warnings, 1)}
+
+
+def open_release(folder: str | os.PathLike[str]) -> Release:
+    """Opens a release folder."""
+    return Release(read_folder(Path(folder)))

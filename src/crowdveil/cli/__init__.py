@@ -1,0 +1,31 @@
+"""The command line. Results go to standard output, and facts about raw data to standard error."""
+
+import io
+import logging
+import signal
+import sys
+
+import crowdveil
+from crowdveil.cli.commands import app
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because a progress bar stands in for sys.stderr while it shows.
+        label = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(label + record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    log = logging.getLogger("crowdveil")
+    log.handlers, log.propagate = [_ToStandardError()], False
+    log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal has an ε.
+    # Leaving by an exception removes the scratch files, which hold raw data.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="crowdveil")
+    except (crowdveil.CrowdveilError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,36 @@
+"""Everything in a release, in memory. All of it is public."""
+
+from dataclasses import dataclass
+
+from crowdveil.domain.arrays import Floats
+from crowdveil.domain.grid import Grid
+from crowdveil.domain.manifest import Manifest
+from crowdveil.domain.measurement import Measurement
+from crowdveil.domain.period import Period
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """The uncapped counts and their 90% intervals, by step and cell."""
+
+    count: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Publication:
+    manifest: Manifest
+    grid: Grid
+    period: Period
+    measurements: dict[str, Measurement]
+    model: dict[str, Floats]
+    estimates: Estimates
+
+    @property
+    def columns(self) -> dict[str, Floats]:
+        """The columns of the table of counts, after the cell, the time and the centre."""
+        columns = dict(vars(self.estimates))
+        if "counts" in self.measurements:
+            columns["noisy"] = self.measurements["counts"].noisy
+        return columns

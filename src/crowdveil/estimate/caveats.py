@@ -1,0 +1,60 @@
+"""What the readers of a release must be told. It is all decided from noisy values."""
+
+import numpy as np
+
+from crowdveil.domain.manifest import Terms
+from crowdveil.estimate.protocol import Estimate
+
+MEANINGFUL_EPSILON = 10.0
+_LARGE_FACTOR = 1.25
+
+
+def too_little_data(estimate: Estimate) -> bool:
+    """The expected error is larger than the counts themselves."""
+    signal = np.vdot(estimate.mean, estimate.mean)
+    return not estimate.detected or bool(estimate.variance.sum() > signal)
+
+
+def caveats(terms: Terms, estimate: Estimate) -> list[str]:
+    notes = []
+    if too_little_data(estimate):
+        finding = (
+            "the likely errors are larger than the counts, so the map may show patterns that are "
+            "not real"
+            if estimate.detected
+            else "nobody can be made out, so every count is given as zero"
+        )
+        notes.append(
+            f"There is too little data for the noise: {finding}. Larger cells, longer steps or "
+            "more people would help."
+        )
+    if estimate.detected and terms.scale_factor >= _LARGE_FACTOR:
+        notes.append(
+            f"Counts are scaled up by {terms.scale_factor:.2f} to make up for steps that the cap "
+            "left out. A crowd of one-time visitors loses no steps, so it appears that many times "
+            "too large."
+        )
+    privacy = terms.privacy
+    if privacy.epsilon > MEANINGFUL_EPSILON:
+        notes.append(
+            f"An ε of {privacy.epsilon:,.1f} per {privacy.unit} is no meaningful "
+            "differential-privacy guarantee."
+        )
+    elif privacy.epsilon_whole_period > MEANINGFUL_EPSILON:
+        notes.append(
+            f"For someone present every day, ε is {privacy.epsilon_whole_period:,.1f} over the "
+            "whole period. That is no meaningful differential-privacy guarantee for their routine."
+        )
+    if terms.leakage and terms.leakage.aggregate_bits_per_step == 0:
+        notes.append(
+            "The prior alone is expected to meet the error target, so nothing was measured: these "
+            "counts are the prior's typical day and say nothing about this period."
+        )
+    elif terms.leakage:
+        notes.append(
+            "Only the kinds of change seen in the prior were measured. A crowd where the prior "
+            "expects none can be missed, and the intervals do not allow for that."
+        )
+    if terms.prior and not terms.prior.protected:
+        notes.append(terms.prior.note)
+    return notes

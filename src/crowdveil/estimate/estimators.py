@@ -1,0 +1,25 @@
+"""Picks the estimator that fits a mechanism's measurements."""
+
+from collections.abc import Mapping
+
+from crowdveil.domain.arrays import Floats
+from crowdveil.domain.grid import Grid
+from crowdveil.domain.manifest import Terms
+from crowdveil.domain.measurement import Measurement
+from crowdveil.domain.period import Period
+from crowdveil.estimate.from_counts import CountsEstimate
+from crowdveil.estimate.from_sensor import SensorEstimate
+from crowdveil.estimate.protocol import Estimate
+
+
+def estimate_counts(
+    terms: Terms,
+    measurements: Mapping[str, Measurement],
+    model: Mapping[str, Floats],
+    grid: Grid,
+    period: Period,
+) -> Estimate:
+    """The same inputs always give the same estimate."""
+    if "sensor" in measurements:
+        return SensorEstimate(measurements["sensor"], model, period)
+    return CountsEstimate(measurements, terms, grid, period)

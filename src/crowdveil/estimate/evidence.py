@@ -1,0 +1,81 @@
+"""The noisy measurements of a DP release, scaled up to stand for the uncapped counts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.domain.manifest import Terms
+from crowdveil.domain.measurement import Measurement
+from crowdveil.domain.period import Period
+from crowdveil.domain.pooling import Pooling
+
+_LEAST_VARIANCE = 1e-6  # keeps precisions finite when ε is huge
+# Those who lose steps to a cap keep to other places than the rest. A cell is then off by about
+# this share of what was dropped.
+_UNEVEN_LOSS = 0.25
+
+
+@dataclass(frozen=True)
+class Reading:
+    values: Floats
+    variance: float
+    bias: float = 0.0  # likely error as a share of a value, from what a cap dropped
+
+
+@dataclass(frozen=True)
+class Evidence:
+    counts: Reading  # (steps, cells)
+    totals: Reading | None  # (steps,)
+    habits: Reading | None  # (bands, cells), summed over the period
+    band_of_step: Ints
+    scale_factor: float
+    scale_error: float
+    heavy_tails: bool
+
+    @classmethod
+    def of(cls, measurements: Mapping[str, Measurement], terms: Terms, period: Period) -> Self:
+        factor, totals, habits = terms.scale_factor, None, None
+        bands = np.zeros(period.steps, np.int64)
+        counts = _scaled(measurements["counts"], factor, _UNEVEN_LOSS * (1 - 1 / factor))
+        if "totals" in measurements:
+            totals = _scaled(measurements["totals"], factor)
+        if cap := terms.caps.habits:
+            bands = Pooling.of(period, terms.privacy.unit, cap.band_seconds).band_of_step
+            bias = float(np.hypot(1 - 1 / cap.scale_factor, cap.scale_error))
+            pools = _scaled(measurements["habits"], factor * cap.scale_factor / cap.weight)
+            habits = Reading(pools.values.sum(axis=0), pools.variance * len(pools.values), bias)
+        laplace = measurements["counts"].noise.distribution == "discrete_laplace"
+        return cls(counts, totals, habits, bands, factor, terms.scale_error, laplace)
+
+    def count_noise(self, level: Floats) -> Floats:
+        """The variance of one scaled count: the noise, and the luck of which steps were kept."""
+        return self.counts.variance + (self.scale_factor - 1) * np.maximum(level, 0)
+
+    def without(self, people: Floats) -> Self:
+        """What would have been measured had these people, by step and cell, not been there."""
+
+        def less(reading: Reading, amount: Floats) -> Reading:
+            return replace(reading, values=reading.values - amount)
+
+        return replace(
+            self,
+            counts=less(self.counts, people),
+            totals=self.totals and less(self.totals, people.sum(axis=1)),
+            habits=self.habits and less(self.habits, sum_by(self.band_of_step, people)),
+        )
+
+
+def sum_by(labels: Ints, rows: Floats) -> Floats:
+    """Adds up the rows that share a label."""
+    adder = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
+    sums: Floats = adder @ rows
+    return sums
+
+
+def _scaled(measurement: Measurement, factor: float, bias: float = 0.0) -> Reading:
+    variance = max(measurement.noise.variance * factor**2, _LEAST_VARIANCE)
+    return Reading(np.multiply(measurement.noisy, factor, dtype=np.float64), variance, bias)

@@ -1,0 +1,80 @@
+"""Estimates as they are published: never negative, and with 90% intervals."""
+
+import math
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from crowdveil.domain.arrays import Floats
+from crowdveil.domain.publication import Estimates
+from crowdveil.estimate.protocol import Estimate
+
+Z_90 = float(special.ndtri(0.95))
+_LOG_SHAPES = np.linspace(-12, 16, 561)
+_DECIMALS = 3
+_CHUNK_VALUES = 1_000_000
+
+
+def nonnegative(series: Floats) -> Floats:
+    """The nearest counts that are never negative and keep each cell's sum over time.
+
+    Merely clipping at zero would add people, and inflate every total.
+    """
+    wanted = np.maximum(series.sum(axis=0), 0)
+    counts = np.maximum(series, 0)
+    for _ in range(4):  # Newton's method on the amount taken off each positive count.
+        counts -= (counts.sum(axis=0) - wanted) / np.maximum(np.count_nonzero(counts, axis=0), 1)
+        np.maximum(counts, 0, out=counts)
+    return counts
+
+
+def with_intervals(estimate: Estimate) -> Estimates:
+    """Where the noise may be all there is, zero is the safest count, and the interval says more."""
+    mean, variance = estimate.mean, estimate.variance
+    count, low, high = mean.round(_DECIMALS), np.empty_like(mean), np.empty_like(mean)
+    height = max(1, _CHUNK_VALUES // mean.shape[1])
+    for first in range(0, len(mean), height):
+        steps = slice(first, first + height)
+        low[steps], high[steps] = count_interval(count[steps], variance[steps])
+    if not estimate.detected:
+        count[:] = low[:] = 0
+    return Estimates(count, low, high)
+
+
+def count_interval(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """A gamma's quantiles, since counts are skewed and never negative, in whole people.
+
+    Both ends count as inside, so each is drawn in by a quarter before it is rounded. A gamma of
+    tiny shape puts even its 95th percentile at zero: the upper end is kept a standard deviation
+    above the estimate, so that a cell which noise may be hiding says so.
+    """
+    sd = np.sqrt(variance)
+    log_shape = 2 * np.log(np.maximum(mean, 1e-100) / np.maximum(sd, 1e-50))
+    below, above = (np.interp(log_shape, _LOG_SHAPES, table) for table in _quantiles())
+    nearest = np.rint(mean)
+    low = np.clip(np.rint(mean + below * sd + 0.25), 0, np.minimum(mean, nearest))
+    high = np.maximum(np.rint(mean + np.maximum(above, 1) * sd - 0.25), np.maximum(mean, nearest))
+    return low, high
+
+
+def sum_interval(published: float, mean: float, variance: float) -> tuple[float, float]:
+    """The wider of a normal and a gamma interval on each side, as a sum may have either shape.
+
+    It always holds the sum of the published counts, which is zero if nobody could be made out.
+    """
+    low, high = count_interval(np.array(mean), np.array(variance))
+    reach = Z_90 * variance**0.5
+    lowest, highest = (
+        min(float(low), mean - reach, published),
+        max(float(high), mean + reach, published),
+    )
+    return float(max(math.floor(lowest), 0)), float(math.ceil(highest))
+
+
+@cache
+def _quantiles() -> Floats:
+    """The 5th and 95th percentiles of gammas, in standard deviations from their means."""
+    shapes = np.exp(_LOG_SHAPES)
+    quantiles: Floats = (special.gammaincinv(shapes, [[0.05], [0.95]]) - shapes) / np.sqrt(shapes)
+    return quantiles

@@ -1,0 +1,119 @@
+"""Each cell's mean count, by empirical Bayes.
+
+Most cells are nearly empty and a few are busy, and busy ones lie together. So a cell's prior is
+a mixture of two log-normals whose centre follows its neighbours, fitted to the noisy levels.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from crowdveil.domain.arrays import Floats
+from crowdveil.estimate.neighbours import Neighbours
+
+_FITTED_CELLS = 1500
+_CHUNK = 50_000
+# The centre's constant and its slopes on the two rings; the log width and its slope; the log
+# odds, and the extra width, of a cell that is unlike its neighbours. Then how far each may stray.
+_USUAL = np.array([-0.7, 0.9, 0.1, 0.0, -0.1, -2.0, 0.8])
+_LEEWAY = np.array([1.0, 0.4, 0.4, 0.4, 0.15, 0.7, 0.3])
+
+
+@dataclass(frozen=True)
+class Levels:
+    mean: Floats
+    variance: Floats
+    noise: Floats  # the variance of each level as it was measured
+    total_variance: float  # of the sum of the levels as it was measured
+    clarity: tuple[float, float]  # that sum, and the clearest cell, in standard deviations
+
+
+def estimate_levels(
+    noisy: Floats, variance: Floats, total: float, total_variance: float, neighbours: Neighbours
+) -> Levels:
+    """`total` is a separate, noisy reading of the sum of the levels."""
+    sd = np.sqrt(variance)
+    precision = 1 / total_variance + 1 / variance.sum()
+    average = (total / total_variance + noisy.sum() / variance.sum()) / precision / len(noisy)
+    clarity = float(average * len(noisy) * np.sqrt(precision)), float((noisy / sd).max())
+    average = max(average, 0.3 / np.sqrt(precision) / len(noisy))
+    rings = (neighbours.near, neighbours.around)
+    features = np.array([_log_mean(ring, noisy, variance, average) for ring in rings])
+
+    sample = np.linspace(0, len(noisy) - 1, min(len(noisy), _FITTED_CELLS)).astype(int)
+    shape = _fit(_Bins(noisy[sample] / average, sd[sample] / average), features[:, sample])
+
+    def posterior(tilt: float) -> Floats:
+        parts = []
+        for start in range(0, len(noisy), _CHUNK):
+            cells = slice(start, start + _CHUNK)
+            bins = _Bins(noisy[cells] / average, sd[cells] / average)
+            parts.append(bins.moments(shape, features[:, cells], tilt * average))
+        return np.multiply(np.concatenate(parts, axis=1), [[average], [average**2]])
+
+    # Conditioning on the total tilts every posterior by the same exp(tilt × level).
+    tilt = 0.0
+    mean, spread = posterior(tilt)
+    for _ in range(3):
+        miss = total - tilt * total_variance - mean.sum()
+        tilt += float(
+            np.clip(miss / (spread.sum() + total_variance), *np.array([-1, 1]) / sd.min())
+        )
+        mean, spread = posterior(tilt)
+    return Levels(np.maximum(mean, 1e-9), spread, variance, 1 / precision, clarity)
+
+
+def _log_mean(ring: Floats, noisy: Floats, variance: Floats, average: float) -> Floats:
+    """The log of a ring's mean level beside the city's, kept off zero by its own noise."""
+    mean, blur = ring @ noisy, (ring * ring) @ variance + (0.01 * average) ** 2
+    return np.log((mean + np.sqrt(mean**2 + blur)) / 2 / (average + np.sqrt(blur) / 2))
+
+
+class _Bins:
+    """For each cell, bins that cover the levels which its noisy one allows."""
+
+    def __init__(self, noisy: Floats, sd: Floats) -> None:
+        top = np.maximum(noisy + 4.5 * sd, 2 * sd)[:, None]
+        bottom = np.maximum(noisy - 4.5 * sd, 0.6 * sd)[:, None]
+        towards_zero = bottom * np.array([1e-30, 1e-3, 0.01, 0.04, 0.12, 0.3, 0.6])
+        edges = np.hstack([towards_zero, bottom + (top - bottom) * np.linspace(0, 1, 14)])
+        self.log_edges = np.log(edges)
+        self.levels = np.sqrt(edges[:, 1:] * np.maximum(edges[:, :-1], edges[:, 1:] / 10))
+        misfit = ((self.levels - noisy[:, None]) / sd[:, None]) ** 2
+        self.likelihood = np.exp((misfit.min(axis=1, keepdims=True) - misfit) / 2)
+
+    def joint(self, shape: Floats, features: Floats) -> Floats:
+        """Prior mass times likelihood."""
+        centre = (shape[0] + shape[1:3] @ features)[:, None]
+        width = np.exp(shape[3] + shape[4] * features[0])[:, None]
+        odd = special.expit(shape[5])
+        distance = (self.log_edges - centre) / width
+        above = (1 - odd) * special.ndtr(-distance) + odd * special.ndtr(
+            -distance / np.exp(shape[6])
+        )
+        joint: Floats = (1e-200 - np.diff(above, axis=1)) * self.likelihood
+        return joint
+
+    def moments(self, shape: Floats, features: Floats, tilt: float) -> Floats:
+        weights = special.softmax(
+            np.log(np.maximum(self.joint(shape, features), 1e-300)) + tilt * self.levels, axis=1
+        )
+        mean = (weights * self.levels).sum(axis=1)
+        return np.array([mean, (weights * (self.levels - mean[:, None]) ** 2).sum(axis=1)])
+
+
+def _fit(bins: _Bins, features: Floats) -> Floats:
+    def badness(departure: Floats) -> float:
+        evidence = bins.joint(_USUAL + _LEEWAY * departure, features).sum(axis=1)
+        return float(departure @ departure / 2 - np.log(np.maximum(evidence, 1e-300)).sum())
+
+    best = optimize.minimize(
+        badness,
+        np.zeros(len(_USUAL)),
+        method="L-BFGS-B",
+        bounds=[(-4, 4)] * len(_USUAL),
+        options={"maxiter": 25, "ftol": 1e-5, "eps": 1e-5},
+    )
+    shape: Floats = _USUAL + _LEEWAY * best.x
+    return shape

@@ -1,0 +1,127 @@
+"""Shrinks the cells' variation over time, given as coefficients of temporal patterns.
+
+A coefficient is the sum of a city-wide part that follows the cell's traits (its level, above
+all), a part shared with its neighbours, and its own. Patterns are grouped in bands. Each band's
+variances are averaged over a ladder of values, weighted by the evidence and a broad prior, so a
+band that noise drowns keeps a plausible variance for the intervals.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from crowdveil.domain.arrays import Floats
+from crowdveil.estimate.levels import Levels
+from crowdveil.estimate.neighbours import Neighbours
+
+_FITTED_CELLS = 600
+_LADDER = np.linspace(-7, 5, 17)  # logs of multiples of the usual variance
+_CHANCE_LADDER = np.linspace(-3.2, 2.4, 8)
+_PULLS = np.array([0.0, 0.4, 0.8, 1.2])  # how strongly a cell follows its neighbours
+_PULL_PRIOR = np.log([0.2, 0.3, 0.3, 0.2])
+POWER = 1.6
+
+
+@dataclass(frozen=True)
+class Band:
+    """Patterns that are alike in strength."""
+
+    noisy: Floats  # (patterns, cells)
+    noise: Floats  # (cells,) variance of one coefficient
+    usual: float  # expected variance of a busy cell's coefficient, over its level squared
+    chance: float  # expected variance from people coming and going by chance, over the level
+    totals: Floats | None = None  # (patterns,) a separate reading of the sum over cells
+    totals_noise: float = np.inf
+
+
+class Shrunk(NamedTuple):
+    values: Floats  # (patterns, cells)
+    own_variance: Floats  # (cells,) of one coefficient, roughly independent between cells
+    shared_error: Floats  # (traits, cells) standard errors that all cells have in common
+
+
+class Shrinker:
+    def __init__(self, levels: Levels, neighbours: Neighbours) -> None:
+        self.level, self._near = levels.mean, neighbours.near
+        squared = levels.mean**2 + levels.variance
+        busy = float(squared.sum() / levels.mean.sum())
+        # Quiet cells vary more for their size than busy ones.
+        self.swing = squared ** (POWER / 2) * busy ** (2 - POWER)
+        self.busiest = np.argsort(-squared, kind="stable")[:_FITTED_CELLS]
+
+    def shrink(self, band: Band, traits: Floats) -> Shrunk:
+        """`traits` is (traits, cells), in people, with the level first."""
+        own = band.usual * self.swing + band.chance * self.level
+        for _ in range(2):
+            city, shared_error = self._city_part(band, traits, own)
+            rest = band.noisy - city
+            hint = self._neighbours_hint(rest, band.noise + own, own)
+            pull, own = self._fit(band, rest, hint)
+        gain = own / (own + band.noise)
+        expected = city + pull * hint
+        values = expected + gain * (band.noisy - expected)
+        own_variance, shared_error = gain * band.noise, shared_error * (1 - gain)
+        if band.totals is not None:
+            # The level's slope has heeded the totals. What the rest adds must fit them too.
+            give = own_variance + shared_error[1:].sum(axis=1) @ shared_error[1:]
+            miss = band.totals - values.sum(axis=1)
+            values += np.outer(miss, give / (give.sum() + band.totals_noise))
+        return Shrunk(values, own_variance, shared_error)
+
+    def _city_part(self, band: Band, traits: Floats, own: Floats) -> tuple[Floats, Floats]:
+        """Regresses each pattern on the traits, one after another, and shrinks the slopes."""
+        weights = 1 / (band.noise + own)
+        part, errors = np.zeros_like(band.noisy), np.zeros_like(traits)
+        earlier: list[Floats] = []
+        for index, trait in enumerate(traits):
+            for other in earlier:
+                trait = trait - other * (other * weights @ trait) / (other * weights @ other)
+            precision = float(trait * weights @ trait)
+            if precision < 1e-100:
+                continue
+            earlier.append(trait)
+            evidence = band.noisy @ (trait * weights)
+            if index == 0 and band.totals is not None:
+                weight = trait.sum() / (band.totals_noise + own.sum())
+                evidence, precision = (
+                    evidence + weight * band.totals,
+                    precision + weight * trait.sum(),
+                )
+            slopes = evidence / precision
+            variances = band.usual * np.exp(_LADDER)
+            spread = variances + 1 / precision
+            fit = -(len(slopes) * np.log(spread) + slopes @ slopes / spread) / 2
+            gain = special.softmax(fit - (_LADDER + 1) ** 2 / 8) @ (variances / spread)
+            part += np.outer(gain * slopes, trait)
+            errors[index] = trait * np.sqrt(gain / precision)
+        return part, errors
+
+    def _neighbours_hint(self, rest: Floats, spread: Floats, own: Floats) -> Floats:
+        """What the neighbours alone suggest for each cell."""
+        size = np.sqrt(own)
+        # Rows of `near` sum to 1, while a ring holds about four cells' worth of evidence.
+        evidence = 4 * (self._near @ (rest * (size / spread)).T).T
+        hint: Floats = size * evidence / (1 + 4 * (self._near @ (own / spread)))
+        return hint
+
+    def _fit(self, band: Band, rest: Floats, hint: Floats) -> tuple[float, Floats]:
+        """The pull of the neighbours, and each cell's own variance."""
+        cells = self.busiest
+        rest, hint = rest[:, cells], hint[:, cells]
+        energy = np.array([((rest - pull * hint) ** 2).sum(axis=0) for pull in _PULLS])
+        usual, chance = band.usual * np.exp(_LADDER), band.chance * np.exp(_CHANCE_LADDER)
+        spread = (
+            usual[:, None, None] * self.swing[cells]
+            + chance[:, None] * self.level[cells]
+            + band.noise[cells]
+        )
+        fit = -(len(rest) * np.log(spread).sum(axis=2)[..., None] + (1 / spread) @ energy.T) / 2
+        prior = -(_LADDER[:, None, None] ** 2) / 2 - _CHANCE_LADDER[:, None] ** 2 + _PULL_PRIOR
+        weights = special.softmax(fit + prior)
+        own = (
+            weights.sum(axis=(1, 2)) @ usual * self.swing
+            + weights.sum(axis=(0, 2)) @ chance * self.level
+        )
+        return float(weights.sum(axis=(0, 1)) @ _PULLS), own

@@ -1,0 +1,25 @@
+"""What every mechanism is."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from crowdveil.domain.arrays import Floats
+from crowdveil.domain.manifest import Terms
+from crowdveil.domain.measurement import Measurement
+from crowdveil.privacy.noise_source import NoiseSource
+from crowdveil.traces.presence import Presence
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Public: it depends on the traces only through noise."""
+
+    terms: Terms
+    measurements: dict[str, Measurement]
+    model: dict[str, Floats] = field(default_factory=dict)  # what was fitted on a public prior
+
+
+class Mechanism(Protocol):
+    """Built from public inputs alone, before the traces are read."""
+
+    def measure(self, presence: Presence, source: NoiseSource) -> Measured: ...

@@ -1,0 +1,96 @@
+"""What the page draws, cut down to a size that a browser opens quickly."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import shapely
+
+from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.domain.box import UNITS_PER_DEGREE
+from crowdveil.domain.grid import Grid
+from crowdveil.domain.period import DAY
+from crowdveil.domain.publication import Publication
+from crowdveil.estimate.intervals import Z_90
+from crowdveil.estimate.protocol import Estimate
+
+_MOST_CELLS = 20_000
+_MOST_VALUES = 1_500_000
+_MOST_FRAMES = 5000
+
+
+@dataclass(frozen=True)
+class View:
+    """A frame is one step, or the mean of `steps_per_frame` of them in a large release."""
+
+    cells: Ints
+    steps_per_frame: int
+    values: Floats  # (count, low or high; frames; cells)
+    totals: Floats  # (count, low or high; frames), over all cells, shown or not
+    facts: dict[str, Any]  # for the page's script
+
+    @classmethod
+    def of(cls, publication: Publication, estimate: Estimate) -> Self:
+        grid, period, estimates = publication.grid, publication.period, publication.estimates
+        cells = np.sort(np.argsort(-estimates.count.sum(axis=0), kind="stable")[:_MOST_CELLS])
+        stride = -(-period.steps // min(_MOST_FRAMES, _MOST_VALUES // len(cells)))
+        starts = np.arange(0, period.steps, stride)
+
+        def frames(series: Floats) -> Floats:
+            means: Floats = np.add.reduceat(series, starts).T / np.diff(starts, append=period.steps)
+            return means.T
+
+        parts = (estimates.count, estimates.low, estimates.high)
+        values = np.array([frames(part[:, cells]) for part in parts])
+        totals = frames(_city_totals(publication, estimate)).T
+        moments = [period.local_starts[step] for step in starts]
+        clock = "" if period.step_seconds % DAY == 0 else ", %H:%M"
+        ids, names = grid.ids().take(cells).to_pylist(), grid.names()
+        facts = {
+            "times": [f"{moment:%Y-%m-%d %H:%M}" for moment in moments],
+            "captions": [f"{moment:%A} {moment.day} {moment:%B %Y{clock}}" for moment in moments],
+            "labels": [
+                _label(grid, cell_id, names[cell] if names else "")
+                for cell, cell_id in zip(cells, ids, strict=True)
+            ],
+            "centres": np.column_stack(grid.centres())[cells].round(4).tolist(),
+            "outlines": _outlines(grid, cells),
+            "totals": totals.round(1).tolist(),
+        }
+        return cls(cells, stride, values, totals, facts)
+
+
+def _city_totals(publication: Publication, estimate: Estimate) -> Floats:
+    """(steps, 3). A variance is slow to find and steps differ little, so a few stand for all."""
+    steps, cells = publication.period.steps, np.ones(publication.grid.size, np.bool_)
+    samples = np.unique(np.linspace(0, steps - 1, 7).astype(int))
+    variances = [estimate.sum_variance(np.arange(steps) == step, cells) for step in samples]
+    reach = Z_90 * np.sqrt(np.median(variances))
+    total, centre = publication.estimates.count.sum(axis=1), estimate.mean.sum(axis=1)
+    return np.column_stack([total, np.clip(centre - reach, 0, total), centre + reach])
+
+
+def _label(grid: Grid, cell_id: object, name: str) -> str:
+    if name:
+        return name if name == cell_id else f"{name} ({cell_id})"
+    return f"{'Zone' if grid.label == 'zones' else 'Cell'} {cell_id}"
+
+
+def _outlines(grid: Grid, cells: Ints) -> list[list[list[float]]]:
+    """For each cell its rings, each as longitude, latitude, longitude, …"""
+    shapes = grid.shapes(cells)
+    if grid.label == "zones":
+        shapes = shapely.simplify(shapes, grid.box.height / UNITS_PER_DEGREE / 3000)
+    polygons, owners = shapely.get_parts(shapes, return_index=True)
+    rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
+    points = shapely.get_coordinates(rings)
+    # Longitudes run on past 180°, so that a city on the antimeridian stays in one piece.
+    middle = (grid.box.west + grid.box.width / 2) / UNITS_PER_DEGREE
+    sizes = shapely.get_num_coordinates(rings)
+    turns = np.rint((middle - points[np.cumsum(sizes) - 1, 0]) / 360)
+    points[:, 0] += 360 * np.repeat(turns, sizes)
+    outlines: list[list[list[float]]] = [[] for _ in cells]
+    pieces = np.split(points.round(6), np.cumsum(sizes)[:-1])
+    for owner, ring in zip(owners[polygon_of_ring], pieces, strict=True):
+        outlines[owner].append(ring.ravel().tolist())
+    return outlines

@@ -1,0 +1,53 @@
+"""Figures and guarantees in plain words."""
+
+import math
+from decimal import ROUND_CEILING, Context, Decimal
+
+from crowdveil.domain.period import DAY, HOUR, Period
+
+
+def figure_above(loss: float) -> str:
+    """Three significant digits, rounded up, so that a loss is never understated."""
+    rounded = Context(prec=3, rounding=ROUND_CEILING).create_decimal(Decimal(repr(loss)))
+    return f"{rounded.normalize():,f}"
+
+
+def guessing_limit(epsilon: float, delta: float) -> str:
+    """At even odds, no test between two neighbours is right more often than (e^ε + δ)/(e^ε + 1)."""
+    odds = math.exp(min(epsilon, 50))
+    percent = math.ceil(100 * (odds + delta) / (odds + 1))
+    if percent > 99:
+        return "could be right nearly every time"
+    return f"is right at most {percent} times in 100"
+
+
+def step_in_words(period: Period) -> str:
+    """Such as "hour" or "15 minutes", to follow "each"."""
+    seconds = period.step_seconds
+    size, name = next(
+        (size, name)
+        for size, name in ((DAY, "day"), (HOUR, "hour"), (60, "minute"))
+        if seconds % size == 0
+    )
+    return name if seconds == size else f"{seconds // size} {name}s"
+
+
+def period_in_words(period: Period) -> str:
+    first, end = period.local(period.start), period.local(period.end)
+    if first.hour or first.minute or end.hour or end.minute:
+        return f"{first.day} {first:%B %Y, %H:%M} to {end.day} {end:%B %Y, %H:%M}"
+    last = period.local(period.end - 1)
+    if first.date() == last.date():
+        return f"{first.day} {first:%B %Y}"
+    opening = f"{first:%B}" if first.year == last.year else f"{first:%B %Y}"
+    return f"{first.day} {opening} to {last.day} {last:%B %Y}"
+
+
+def cells_in_words(label: str) -> str:
+    if label.startswith("h3:"):
+        return f"hexagons (H3 resolution {label.removeprefix('h3:')})"
+    if label == "zones":
+        return label
+    size = label.rstrip("degkm")
+    unit = label.removeprefix(size)
+    return f"cells of {size}{'°' if unit == 'deg' else ' ' + unit}"

@@ -1,0 +1,42 @@
+"""A private DuckDB session with bounded memory."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from zoneinfo import ZoneInfo
+
+import duckdb
+
+from crowdveil.domain.errors import CrowdveilError
+from crowdveil.traces.values import quoted
+
+_LEAST_MEGABYTES = 1200
+_MEGABYTES_PER_CORE = 300
+
+
+@contextmanager
+def connect(zone: ZoneInfo) -> Iterator[duckdb.DuckDBPyConnection]:
+    """What does not fit in memory goes to a folder that only this user can read, then deleted."""
+    megabytes = max(_LEAST_MEGABYTES, _MEGABYTES_PER_CORE * (os.cpu_count() or 1))
+    with tempfile.TemporaryDirectory(prefix="crowdveil-") as spill:
+        settings: dict[str, str | bool | int | float | list[str]] = {
+            "memory_limit": f"{megabytes}MB",
+            "temp_directory": spill,
+            "preserve_insertion_order": False,
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+        with duckdb.connect(config=settings) as database:
+            # DuckDB tracks progress only while its own bar is on, so it is on but not printed.
+            database.execute(
+                "SET enable_progress_bar = true; SET enable_progress_bar_print = false"
+            )
+            database.execute(f"SET TimeZone = {quoted(zone.key)}; SET Calendar = 'gregorian'")
+            try:
+                yield database
+            except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+                raise CrowdveilError(
+                    f"Counting ran out of memory or disk space. Point TMPDIR at a larger disk. "
+                    f"({str(error).splitlines()[0]})"
+                ) from error

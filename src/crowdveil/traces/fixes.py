@@ -1,0 +1,163 @@
+"""All the sources as one table of fixes: person, micros, lat and lon."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import duckdb
+
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.progress import working
+from crowdveil.traces.database import connect
+from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.traces.sources import attach
+from crowdveil.traces.values import (
+    ORDER_UNSETTLED,
+    DateOrder,
+    coordinate_sql,
+    person_sql,
+    quoted,
+    time_sql,
+)
+
+MISSHAPEN = "too few or too many values"
+BAD_TIME = "unreadable time"
+UNSETTLED = "day and month in an unknown order"
+# The years 1900 to 2199, as for a period.
+_EARLIEST, _LATEST = -2_208_988_800 * 10**6, 7_258_118_400 * 10**6
+
+# Why a row cannot be used. The first that applies is counted, and none looks at another row.
+FAULTS = {
+    "no person id": "person IS NULL",
+    UNSETTLED: f"micros = {ORDER_UNSETTLED}",
+    BAD_TIME: f"micros IS NULL OR micros < {_EARLIEST} OR micros >= {_LATEST}",
+    "unreadable latitude or longitude": "lat IS NULL OR lon IS NULL",
+    "latitude or longitude out of range or NaN": "abs(lat) > 90 OR abs(lon) > 180",
+    "position 0, 0 (no fix)": "lat = 0 AND lon = 0",
+}
+
+
+class Fixes:
+    """Nothing is read until a query runs, and each query reads the sources anew."""
+
+    def __init__(
+        self,
+        database: duckdb.DuckDBPyConnection,
+        traces: Traces,
+        options: ReadOptions,
+        zone: ZoneInfo,
+    ) -> None:
+        self.database, self.zone = database, zone
+        self._time_format = options.time_format
+        self._order: DateOrder | None = None
+        self._sources = attach(database, traces, options)
+        self._text = next((source.text for source in self._sources if source.text), None)
+        if options.time_format is not None:
+            try:
+                database.execute(f"SELECT try_strptime('', {quoted(options.time_format)})")
+            except duckdb.Error as error:
+                raise InputError(
+                    f"--time-format {options.time_format!r} is not a strptime format, such as "
+                    "'%d/%m/%Y %H:%M'."
+                ) from error
+
+    @property
+    def layouts(self) -> list[str]:
+        order = [f"dates with the {self._order} first"] if self._order else []
+        return [layout for source in self._sources for layout in source.layouts] + order
+
+    @property
+    def simulated(self) -> bool:
+        return all(source.simulated for source in self._sources)
+
+    @property
+    def misshapen(self) -> int:
+        """Rows that the latest query never saw, because they could not be split into values."""
+        return self._text.misshapen if self._text else 0
+
+    def sql(self) -> str:
+        """Also has `raw_time`, for messages. Rows with nothing in them are not rows."""
+        # Distinct integers are distinct as text too, and far quicker to group by.
+        keep_integers = all(source.person.is_integer for source in self._sources)
+        return " UNION ALL ".join(
+            f"""SELECT
+                {source.person.sql if keep_integers else person_sql(source.person)} AS person,
+                {time_sql(source.time, self._time_format, self._order, self._is_utc)} AS micros,
+                {coordinate_sql(source.lat)} AS lat,
+                {coordinate_sql(source.lon)} AS lon,
+                {source.time.text} AS raw_time
+            FROM {source.relation}"""
+            + (f" WHERE {source.time.sql} != '' OR {source.lat.sql} != ''" if source.text else "")
+            for source in self._sources
+        )
+
+    def run(self, task: str, sql: str) -> list[tuple[Any, ...]]:
+        """Runs a query that reads the sources."""
+        try:
+            with working(task, self._fraction_done):
+                return self.database.execute(sql).fetchall()
+        except duckdb.Error as error:
+            if self._text and self._text.error:
+                raise self._text.error from None
+            if isinstance(error, duckdb.OutOfMemoryException):
+                raise
+            raise InputError(f"The traces cannot be read: {str(error).splitlines()[0]}") from error
+
+    def settle_date_order(self) -> None:
+        """Takes day-first or month-first only if it is the sole order that fits every row.
+
+        So one person's rows can bring about a refusal, but never another reading of the others.
+        """
+        readings = " UNION ALL ".join(
+            f"""SELECT {source.time.text} AS raw_time,
+                {time_sql(source.time, None, "day", self._is_utc)} AS day_first,
+                {time_sql(source.time, None, "month", self._is_utc)} AS month_first
+            FROM {source.relation}"""
+            for source in self._sources
+        )
+        ((needs_day, needs_month, either),) = self.run(
+            "Reading the dates",
+            f"""SELECT
+                min(raw_time) FILTER (day_first IS NOT NULL AND month_first IS NULL),
+                min(raw_time) FILTER (day_first IS NULL AND month_first IS NOT NULL),
+                min(raw_time) FILTER (day_first != month_first)
+            FROM ({readings})""",
+        )
+        remedy = "Say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M:%S'."
+        if needs_day and needs_month:
+            raise InputError(
+                f"The dates mix day-first ({needs_day!r}) and month-first ({needs_month!r}). "
+                f"Only one can be right. {remedy}"
+            )
+        if either and not (needs_day or needs_month):
+            raise InputError(f"The time {either!r} could be day-first or month-first. {remedy}")
+        self._order = "month" if needs_month else "day"
+
+    @property
+    def _is_utc(self) -> bool:
+        return self.zone.key == "UTC"
+
+    def _fraction_done(self) -> float | None:
+        if self._text:
+            return self._text.fraction_done
+        percent = self.database.query_progress()
+        return percent / 100 if percent > 0 else None
+
+
+@contextmanager
+def open_fixes(traces: Traces, options: ReadOptions, zone: ZoneInfo) -> Iterator[Fixes]:
+    with connect(zone) as database:
+        yield Fixes(database, traces, options, zone)
+
+
+def fault_sql(faults: dict[str, str], otherwise: str) -> str:
+    """−1 for the first fault, −2 for the second and so on, or `otherwise` for a sound row."""
+    cases = (f"WHEN {test} THEN {-number}" for number, test in enumerate(faults.values(), 1))
+    return f"CASE {' '.join(cases)} ELSE {otherwise} END"
+
+
+def tally(faults: dict[str, str], rows_by_code: dict[int, int], misshapen: int) -> dict[str, int]:
+    """Rows by the name of their fault, from the codes of `fault_sql`."""
+    counted = {fault: rows_by_code.get(-number, 0) for number, fault in enumerate(faults, 1)}
+    return {fault: rows for fault, rows in {MISSHAPEN: misshapen, **counted}.items() if rows}

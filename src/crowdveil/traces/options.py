@@ -1,0 +1,52 @@
+"""How the user asks for traces to be read."""
+
+import codecs
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeAlias
+
+from crowdveil.domain.errors import InputError
+
+FIELDS = ("person", "time", "lat", "lon")
+
+
+class ArrowTable(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Traces: TypeAlias = str | os.PathLike[str] | ArrowTable | Sequence["Traces"]
+Columns: TypeAlias = str | Mapping[str, str | int]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str]
+    time_format: str | None = None
+    encoding: str = "utf-8"
+
+    @classmethod
+    def parse(cls, columns: Columns | None, time_format: str | None, encoding: str) -> Self:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise InputError(
+                f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
+            ) from None
+        return cls(_columns(columns or {}), time_format, codecs.lookup(encoding).name)
+
+
+def _columns(columns: Columns) -> dict[str, str]:
+    if isinstance(columns, str):
+        pairs = [item.partition("=")[::2] for item in columns.split(",")]
+    else:
+        pairs = [(field, str(column)) for field, column in columns.items()]
+    chosen = {field.strip().lower(): column.strip() for field, column in pairs}
+    if not set(chosen) <= set(FIELDS) or not all(chosen.values()) or len(chosen) < len(pairs):
+        raise InputError(
+            f"--columns {columns!r} is not understood. Give any of person, time, lat and lon once "
+            "each, by name or by position from 1: --columns person=user,time=2,lat=y,lon=x"
+        )
+    return chosen

@@ -1,0 +1,158 @@
+"""Makes files and tables visible to DuckDB, each with its columns found."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from crowdveil.domain.errors import InputError
+from crowdveil.traces.columns import ColumnMap, match_columns
+from crowdveil.traces.files import find_files, is_parquet
+from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.traces.text_layout import find_layout
+from crowdveil.traces.text_rows import TextRows
+from crowdveil.traces.values import Value, joined_time, quoted
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows that share their column types."""
+
+    relation: str
+    person: Value
+    time: Value
+    lat: Value
+    lon: Value
+    layouts: list[str]  # how they were understood, in words
+    simulated: bool
+    text: TextRows | None = None
+
+
+def attach(
+    database: duckdb.DuckDBPyConnection, traces: Traces, options: ReadOptions
+) -> list[Source]:
+    files = trace_files(traces)
+    sources = [
+        *_text(database, [file for file in files if not is_parquet(file)], options),
+        *_parquet(database, [file for file in files if is_parquet(file)], options),
+    ]
+    tables = [item for item in _items(traces) if not isinstance(item, str | os.PathLike)]
+    for number, table in enumerate(tables):
+        sources.append(_table(database, f"table_{number}", table, options))
+    if not sources:
+        raise InputError("The traces are empty. Give at least one file or table with rows in it.")
+    return sources
+
+
+def trace_files(traces: Traces) -> list[Path]:
+    """Each file once, however often it is named."""
+    patterns = (item for item in _items(traces) if isinstance(item, str | os.PathLike))
+    files = (file for pattern in patterns for file in find_files(pattern))
+    return list({file.resolve(): file for file in files}.values())
+
+
+def _items(traces: Traces) -> list[Any]:
+    return list(traces) if isinstance(traces, list | tuple) else [traces]
+
+
+def _text(
+    database: duckdb.DuckDBPyConnection, files: Sequence[Path], options: ReadOptions
+) -> Iterator[Source]:
+    layouts = {file: layout for file in files if (layout := find_layout(file, options))}
+    if not layouts:
+        return
+    rows = TextRows(layouts, options.encoding)
+    database.register("text_rows", rows)
+    person, date, time, lat, lon = (
+        Value(f'"{name}"', "VARCHAR") for name in ("person", "date", "time", "lat", "lon")
+    )
+    if any(len(layout.columns.time) == 2 for layout in layouts.values()):
+        time = joined_time(date, time)
+    described = sorted({str(layout) for layout in layouts.values()})
+    simulated = all(layout.columns.simulated for layout in layouts.values())
+    yield Source("text_rows", person, time, lat, lon, described, simulated, rows)
+
+
+def _parquet(
+    database: duckdb.DuckDBPyConnection, files: Sequence[Path], options: ReadOptions
+) -> Iterator[Source]:
+    # Files are grouped by schema, so that one file's types never change how another is read.
+    groups: dict[tuple[tuple[str, str, str], ...], list[Path]] = {}
+    for file in files:
+        try:
+            schema = pq.read_metadata(file).schema
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{file} is not a whole Parquet file: {error}") from error
+        key = tuple((field.path, field.physical_type, str(field.logical_type)) for field in schema)
+        groups.setdefault(key, []).append(file)
+    for number, (key, group) in enumerate(groups.items()):
+        paths = [str(file.absolute()) for file in group]
+        patterns = ", ".join(quoted(glob.escape(path)) for path in paths)
+        scan = f"read_parquet([{patterns}], hive_types_autocast = false, filename = 'file path')"
+        described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
+        types = {name: kind for name, kind, *_ in described if name != "file path"}
+        columns = match_columns(list(types), options.columns, str(group[0]))
+        values = [Value('"' + name.replace('"', '""') + '"', kind) for name, kind in types.items()]
+        for index, name in enumerate(types):
+            if (name, "INT96", "None") in key:  # Spark's timestamps: UTC, without saying so.
+                values[index] = Value(values[index].sql, "TIMESTAMP WITH TIME ZONE")
+        if isinstance(columns.person, str):
+            people = [columns.person_from(file) for file in group]
+            owners = pa.table({"file path": paths, "file owner": people})
+            database.register(f"owners_{number}", owners)
+            scan += f' JOIN owners_{number} USING ("file path")'
+        yield _typed(scan, dict(enumerate(values)), columns, "Parquet")
+
+
+def _table(
+    database: duckdb.DuckDBPyConnection, name: str, table: Any, options: ReadOptions
+) -> Source:
+    if hasattr(table, "collect_schema"):  # Polars, lazy or not.
+        table = table.lazy().collect()
+    is_pandas = hasattr(table, "iloc") and hasattr(table, "columns")
+    if is_pandas:
+        indexed = [level for level in table.index.names if level and level not in table.columns]
+        table = table.reset_index(indexed) if indexed else table
+    elif hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
+        table = pa.table(table)
+    else:
+        raise InputError(
+            f"Traces must be paths, or pandas, Polars or Arrow tables, not {type(table).__name__}."
+        )
+    names = [str(column) for column in (table.columns if is_pandas else table.column_names)]
+    columns = match_columns(names, options.columns, "The table")
+    if isinstance(columns.person, str):
+        raise InputError(f"A table has no {columns.person}. Name its person column instead.")
+    used = {
+        f"column_{index}": _from_pandas(table.iloc[:, index]) if is_pandas else table[index]
+        for index in columns.used
+    }
+    database.register(name, pa.table(used))
+    types = (kind for _, kind, *_ in database.execute(f"DESCRIBE {name}").fetchall())
+    values = dict(zip(columns.used, map(Value, used, types), strict=True))
+    return _typed(name, values, columns, "table")
+
+
+def _from_pandas(series: Any) -> pa.Array:
+    # Columns of Python objects become text: inferring a type would let one row decide for all.
+    return pa.array(series.astype("string") if series.dtype == object else series)
+
+
+def _typed(relation: str, values: dict[int, Value], columns: ColumnMap, kind: str) -> Source:
+    from_path = Value('"file owner"', "VARCHAR")
+    times = [values[column] for column in columns.time]
+    return Source(
+        relation,
+        person=values[columns.person] if isinstance(columns.person, int) else from_path,
+        time=joined_time(*times) if len(times) == 2 else times[0],
+        lat=values[columns.lat],
+        lon=values[columns.lon],
+        layouts=[f"{kind}, {columns}"],
+        simulated=columns.simulated,
+    )

@@ -1,0 +1,110 @@
+"""What the traces hold, for the curator's eyes only."""
+
+import logging
+from dataclasses import dataclass
+from datetime import datetime
+
+from crowdveil.domain.box import Box
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.period import Period
+from crowdveil.traces.binning import inside_sql, offsets_sql
+from crowdveil.traces.fixes import BAD_TIME, FAULTS, UNSETTLED, Fixes, fault_sql, tally
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Summary:
+    rows: int  # usable ones
+    people: int
+    first: datetime
+    last: datetime
+    extent: tuple[float, float, float, float]  # west, south, east, north
+    core: tuple[float, float, float, float]  # the same without the outer 1% on each side
+    unusable: dict[str, int]
+
+
+def summarise(fixes: Fixes) -> Summary:
+    """Refuses traces without a single usable row, naming the cause."""
+    by_code = {
+        code: row
+        for code, *row in fixes.run(
+            "Inspecting the traces",
+            f"""SELECT code, count(*), count(DISTINCT person), min(micros), max(micros),
+                [min(lon), min(lat), max(lon), max(lat)],
+                approx_quantile(lon, [0.01, 0.99]) FILTER (code = 0),
+                approx_quantile(lat, [0.01, 0.99]) FILTER (code = 0),
+                max(raw_time) FILTER (code < 0)
+            FROM (SELECT *, {fault_sql(FAULTS, "0")} AS code FROM ({fixes.sql()}))
+            GROUP BY code""",
+        )
+    }
+    unusable = tally(FAULTS, {code: row[0] for code, row in by_code.items()}, fixes.misshapen)
+    if UNSETTLED in unusable:
+        fixes.settle_date_order()
+        return summarise(fixes)
+    if 0 not in by_code:
+        bad_times = by_code.get(-1 - list(FAULTS).index(BAD_TIME))
+        raise _nothing_usable(fixes, unusable, bad_times[-1] if bad_times else None)
+    rows, people, first, last, extent, lons, lats, _ = by_code[0]
+    first, last = (datetime.fromtimestamp(micros // 10**6, fixes.zone) for micros in (first, last))
+    core = (lons[0], lats[0], lons[1], lats[1])
+    return Summary(rows, people, first, last, tuple(extent), core, unusable)
+
+
+def nothing_inside(summary: Summary, box: Box, period: Period) -> InputError:
+    """Says why no row fell in the area and the period."""
+    west, south, east, north = box.degrees
+    left, bottom, right, top = summary.core
+    lon, lat = (left + right) / 2, (bottom + top) / 2
+    if south <= lon < north and west <= lat < east:
+        remedy = "Latitude and longitude look swapped: correct --bbox (W,S,E,N) or --columns."
+    elif summary.last.timestamp() < period.start or summary.first.timestamp() >= period.end:
+        remedy = "Correct --start and --end, or --time-format if these times look wrong."
+    else:
+        remedy = "Correct --bbox (west,south,east,north) or the zones, or --start and --end."
+    return InputError(
+        f"No rows lie in the area and the period. The traces run from "
+        f"{summary.first:%Y-%m-%d %H:%M} to {summary.last:%Y-%m-%d %H:%M} ({period.zone.key}), "
+        f"mostly within {left:.3f},{bottom:.3f},{right:.3f},{top:.3f}. {remedy}"
+    )
+
+
+def last_fix_before(fixes: Fixes, box: Box, end: int) -> int | None:
+    """In Unix seconds, among the usable rows inside the box."""
+    earlier = f"code = 0 AND micros < {end * 10**6} AND {inside_sql(box)}"
+    ((last, unsettled),) = fixes.run(
+        "Finding the prior",
+        f"""SELECT max(micros) FILTER ({earlier}), count(*) FILTER ({FAULTS[UNSETTLED]})
+        FROM (
+            SELECT *, {fault_sql(FAULTS, "0")} AS code, {offsets_sql(box)} FROM ({fixes.sql()})
+        )""",
+    )
+    if unsettled:
+        fixes.settle_date_order()
+        return last_fix_before(fixes, box, end)
+    return None if last is None else int(last // 10**6)
+
+
+def report_unusable(rows: str, rows_by_reason: dict[str, int]) -> None:
+    if rows_by_reason:
+        _log.warning("%s that cannot be used: %s", rows, describe_tally(rows_by_reason))
+
+
+def describe_tally(rows_by_reason: dict[str, int]) -> str:
+    return "; ".join(f"{reason}: {rows:,}" for reason, rows in rows_by_reason.items())
+
+
+def _nothing_usable(fixes: Fixes, unusable: dict[str, int], bad_time: str | None) -> InputError:
+    if not unusable:
+        return InputError("The traces have no rows. Check that the export finished.")
+    remedy = "Correct --columns if that is wrong. Coordinates must be in degrees."
+    if max(unusable, key=unusable.__getitem__) == BAD_TIME:
+        remedy = (
+            f"A time reads {bad_time!r}. Give its --time-format, such as '%d/%m/%y %H:%M'. If "
+            "the date or the digits are gone, as after a spreadsheet, export the file again."
+        )
+    return InputError(
+        f"No row of the traces can be used ({describe_tally(unusable)}). They were read as "
+        f"{'; '.join(fixes.layouts)}. {remedy}"
+    )

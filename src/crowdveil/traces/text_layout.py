@@ -1,0 +1,167 @@
+"""Works out the layout of a delimited text file from its first lines.
+
+Only a header, the user's --columns, or a well-known layout decides. Rows never vote.
+"""
+
+import csv
+import io
+import lzma
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from crowdveil.domain.errors import InputError
+from crowdveil.traces.columns import (
+    FROM_PATH,
+    ColumnMap,
+    distinct,
+    fields_named,
+    is_position,
+    match_columns,
+)
+from crowdveil.traces.files import open_bytes
+from crowdveil.traces.options import FIELDS, ReadOptions
+
+_DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_HEAD_CHARACTERS = 1 << 16
+_HEAD_LINES = 100
+_NUMBER = r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?"
+# Well-known layouts without a header: Cabspotting, and SNAP's Gowalla and Brightkite check-ins.
+_KNOWN_LAYOUTS = {
+    rf"{_NUMBER} {_NUMBER} [01] [0-9]{{9,10}}": {
+        "person": "@file", "time": "4", "lat": "1", "lon": "2",
+    },
+    rf"[^\t]+\t[0-9-]{{10}}T[0-9:]{{8}}Z\t{_NUMBER}\t{_NUMBER}\t\w+": {
+        "person": "1", "time": "2", "lat": "3", "lon": "4",
+    },
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class TextLayout:
+    delimiter: str
+    lines_to_skip: int
+    width: int
+    columns: ColumnMap
+
+    def __str__(self) -> str:
+        header = f"header on line {self.lines_to_skip}" if self.lines_to_skip else "no header"
+        return f"text split by {_DELIMITERS[self.delimiter]}, {header}, {self.columns}"
+
+
+@contextmanager
+def reading(path: Path, encoding: str) -> Iterator[None]:
+    """Turns what can go wrong with a file's bytes into a message."""
+    try:
+        yield
+    except (UnicodeError, pa.ArrowInvalid) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            raise InputError(
+                f"{path} is not {encoding} text. Name its encoding, such as --encoding cp1252 or "
+                "--encoding utf-16."
+            ) from error
+        raise InputError(f"{path} cannot be read as a table: {error}") from error
+    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, csv.Error) as error:
+        raise InputError(f"{path} cannot be read, or is damaged: {error}") from error
+
+
+def find_layout(path: Path, options: ReadOptions) -> TextLayout | None:
+    """None for a file with nothing in it."""
+    with reading(path, options.encoding):
+        lines = _head(path, options.encoding)
+        if not any(line.strip() for line in lines):
+            return None
+        return _with_header(lines, options.columns, path) or _without_header(
+            lines, options.columns, path
+        )
+
+
+def split_row(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter), [])
+
+
+def _head(path: Path, encoding: str) -> list[str]:
+    with io.TextIOWrapper(open_bytes(path), encoding) as text:
+        head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+    if "\0" in head:
+        raise UnicodeError
+    return head.split("\n")[:_HEAD_LINES]
+
+
+def _with_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> TextLayout | None:
+    """The header is the first line that names the most fields; titles above it are skipped."""
+    best: tuple[int, str, list[str]] | None = None
+    most_named = 1
+    for number, line in enumerate(lines):
+        splits = [(delimiter, split_row(line, delimiter)) for delimiter in _DELIMITERS]
+        if any(_looks_like_data(delimiter, values) for delimiter, values in splits):
+            break  # What a row of data holds must never pass for a header.
+        for delimiter, names in splits:
+            if (named := fields_named(names, chosen)) > most_named:
+                best, most_named = (number, delimiter, names), named
+    if best is None:
+        return None
+    number, delimiter, names = best
+    columns = match_columns([name.strip(' "\xa0') for name in names], chosen, str(path))
+    return TextLayout(delimiter, number + 1, len(names), columns)
+
+
+def _looks_like_data(delimiter: str, values: list[str]) -> bool:
+    # A title may well hold two numbers between spaces, but hardly two with decimals.
+    number = r"-?[0-9]+[.,][0-9]+" if delimiter in " ," else _NUMBER
+    return sum(bool(re.fullmatch(number, value.strip())) for value in values) >= 2
+
+
+def _without_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> TextLayout:
+    known = [
+        positions
+        for pattern, positions in _KNOWN_LAYOUTS.items()
+        if any(re.fullmatch(pattern, line.strip()) for line in lines)
+    ]
+    columns = _by_position({**(known[0] if len(known) == 1 else {}), **chosen})
+    first = next(line for line in lines if line.strip())
+    if columns is None:
+        raise InputError(
+            f"{path} has no header that names the person, time, lat and lon columns"
+            f"{f' as {dict(chosen)}' if chosen else ''}. It begins {first[:120]!r}. Give all four "
+            "by name or by position from 1, such as --columns person=1,time=2,lat=3,lon=4 "
+            "(person=@file if each file holds one person)."
+        )
+    widths = {
+        delimiter: len(values)
+        for line in lines
+        for delimiter in _DELIMITERS
+        if _has_place(values := split_row(line, delimiter), columns)
+    }
+    if len(widths) != 1:
+        cause = "mixes delimiters" if widths else f"has no numbers for lat and lon at {columns}"
+        raise InputError(
+            f"{path} {cause}. It begins {first[:120]!r}. Correct --columns, or add a header."
+        )
+    ((delimiter, width),) = widths.items()
+    return TextLayout(delimiter, 0, width, columns)
+
+
+def _by_position(chosen: Mapping[str, str]) -> ColumnMap | None:
+    if set(chosen) != set(FIELDS):
+        return None
+    from_path = chosen["person"] in FROM_PATH
+    texts = [*chosen["time"].split("+", 1), chosen["lat"], chosen["lon"]]
+    texts += [] if from_path else [chosen["person"]]
+    if not all(is_position(text) and int(text) > 0 for text in texts):
+        return None
+    positions = [int(text) - 1 for text in texts]
+    person = chosen["person"] if from_path else positions.pop()
+    *time, lat, lon = positions
+    return distinct(ColumnMap(person, tuple(time), lat, lon))
+
+
+def _has_place(values: list[str], columns: ColumnMap) -> bool:
+    return len(values) > max(columns.used) and all(
+        re.fullmatch(_NUMBER, values[column].strip()) for column in (columns.lat, columns.lon)
+    )
