@@ -82,7 +82,7 @@ def load_prior(
         report_unusable("Rows of the prior", rows.unusable)
         counts = presence.counts().astype(np.float64)
     # Steps before the first fix or after the last, and whole days without any, were not recorded.
-    present = counts.any(axis=1)
+    present = counts.sum(axis=1) > 0
     recorded = (np.cumsum(present) > 0) & (np.cumsum(present[::-1])[::-1] > 0)
     recorded &= np.isin(past.day_of_step, past.day_of_step[present])
     history, dates = _history(counts, np.zeros_like(counts[:1]), past, recorded)

@@ -21,9 +21,10 @@ from crowdveil.domain.period import Moment, Period
 from crowdveil.domain.progress import working
 from crowdveil.domain.publication import Publication
 from crowdveil.domain.unit import Unit
-from crowdveil.estimate.caveats import caveats, too_little_data
+from crowdveil.estimate.caveats import caveats
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.estimate.intervals import with_intervals
+from crowdveil.estimate.protocol import too_little_data
 from crowdveil.leakage.crowd_model import fit_crowd_model
 from crowdveil.mechanisms.capped_counts import CappedCounts
 from crowdveil.mechanisms.least_leakage import LeastLeakage

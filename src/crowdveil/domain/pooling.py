@@ -11,7 +11,7 @@ from crowdveil.domain.unit import Unit
 
 # A pool of d days costs a person present on all of them d times more than d separate days.
 _MOST_DAYS_POOLED = 7
-BAND_SECONDS = 4 * HOUR
+BAND_SECONDS = 3 * HOUR
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,10 @@
 """What the readers of a release must be told. It is all decided from noisy values."""
 
-import numpy as np
-
 from crowdveil.domain.manifest import Terms
-from crowdveil.estimate.protocol import Estimate
+from crowdveil.estimate.protocol import Estimate, too_little_data
 
 MEANINGFUL_EPSILON = 10.0
 _LARGE_FACTOR = 1.25
-
-
-def too_little_data(estimate: Estimate) -> bool:
-    """The expected error is larger than the counts themselves."""
-    signal = np.vdot(estimate.mean, estimate.mean)
-    return not estimate.detected or bool(estimate.variance.sum() > signal)
 
 
 def caveats(terms: Terms, estimate: Estimate) -> list[str]:

@@ -14,6 +14,7 @@ from scipy import optimize, sparse, special
 
 from crowdveil.domain.arrays import Floats
 from crowdveil.domain.measurement import Noise
+from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.neighbours import Neighbours
 
 FALSE_ALARMS = 0.1  # expected in a whole release
@@ -43,39 +44,29 @@ def smallest_crowd(noise: Noise, cell_steps: int, steps: int, kept_steps: int) -
     return max(math.ceil(needed * math.sqrt(steps * noise.variance) / kept_steps / 0.9), 1)
 
 
-def find_crowds(
-    residual: Floats, fitted: Floats, noise: Floats, neighbours: Neighbours, heavy_tails: bool
-) -> Crowds | None:
-    """`residual` is the noisy counts less `fitted`, and `noise` each cell's variance.
-
-    No more people can go missing than `fitted` holds.
-    """
-    scan = _Scan(residual.copy(), np.maximum(fitted, 0), noise, heavy_tails)
-    rings = (neighbours.near > 0) + sparse.eye_array(len(noise), dtype=bool)
-    alone = sparse.eye_array(len(noise), format="csr")
-    for groups in (alone, sparse.csr_array(rings, dtype=np.float64)):
+def find_crowds(evidence: Evidence, fitted: Floats, neighbours: Neighbours) -> Crowds | None:
+    """What the noisy counts show beyond the smooth estimate `fitted`, if anything."""
+    scan = _Scan(evidence, fitted)
+    alone = sparse.eye_array(fitted.shape[1], format="csr")
+    rings = sparse.csr_array((neighbours.near + alone) > 0, dtype=np.float64)
+    for groups in (alone, rings):
         for step, group in scan.alarms(groups):
             scan.restore(step, groups.indices[groups.indptr[group] : groups.indptr[group + 1]])
-    # Little noise and spiky counts can leave more single steps astray than were visited above.
-    astray = np.abs(scan.residual) > scan.limit(1) * np.sqrt(noise)
-    scan.variance[astray] += np.broadcast_to(noise, astray.shape)[astray]
-    scan.residual[astray] = 0
-    people = residual - scan.residual
+    scan.restore_single_steps()
+    people = evidence.counts.values - fitted - scan.residual
     return Crowds(people, sparse.coo_array(scan.variance)) if people.any() else None
 
 
 class _Scan:
-    def __init__(self, residual: Floats, fitted: Floats, noise: Floats, heavy_tails: bool) -> None:
-        self.residual, self._fitted, self._noise = residual, fitted, noise
-        self.variance = np.zeros(residual.shape, np.float32)
-        self._heavy_tails = heavy_tails
-        self._lengths = [length for length in _LENGTHS if length <= len(residual)]
+    def __init__(self, evidence: Evidence, fitted: Floats) -> None:
+        self.residual, self._fitted = evidence.counts.values - fitted, fitted
+        self.variance = np.zeros(fitted.shape, np.float32)
+        self._noise = evidence.count_noise(fitted.mean(axis=0))
+        self._luck, self._heavy_tails = evidence.scale_factor - 1, evidence.heavy_tails
+        self._lengths = [length for length in _LENGTHS if length <= len(fitted)]
         # Where only a crowd larger than the whole city could show, an alarm is likelier false.
         city = max(float(fitted.sum(axis=1).mean()), 1.0)
-        self._rarity = (1 + 3 * float(np.sqrt(noise.min())) / city) ** 2
-
-    def limit(self, terms: int) -> float:
-        return threshold(self.residual.size, terms, self._heavy_tails, self._rarity)
+        self._rarity = (1 + 3 * math.sqrt(evidence.counts.variance) / city) ** 2
 
     def alarms(self, groups: sparse.csr_array) -> list[tuple[int, int]]:
         """The middle steps and the groups of the windows that stand out, clearest first."""
@@ -88,7 +79,7 @@ class _Scan:
             residual, fitted = (
                 (part[:, cells] @ values[:, cells].T).T for values in (self.residual, self._fitted)
             )
-            for length, _, clarity in self._windows(residual, fitted, part @ self._noise, size):
+            for length, clarity in self._windows(residual, fitted, part @ self._noise, size):
                 steps, columns = np.nonzero(clarity > 1)
                 found.append([clarity[steps, columns], steps + length // 2, columns + first])
         clarity, steps, group = np.hstack(found)
@@ -106,7 +97,7 @@ class _Scan:
         steps, noise = len(residual), self._noise[cells]
         step -= nearby.start
         covers, clarities = [], []
-        for length, _, clarity in self._windows(
+        for length, clarity in self._windows(
             residual.sum(axis=1), self._fitted[nearby, cells].sum(axis=1), noise.sum(), len(cells)
         ):
             starts = np.arange(max(step - length + 1, 0), min(step + 1, len(clarity)))
@@ -129,23 +120,33 @@ class _Scan:
         self.residual[nearby, cells] -= people
         self.variance[nearby, cells] += np.maximum(second_moment - people**2, 0)
 
+    def restore_single_steps(self) -> None:
+        """Little noise and spiky counts can leave more astray than the alarms had room for."""
+        astray = self._clarity(self.residual, self._noise, terms=1) > 1
+        self.variance[astray] += np.broadcast_to(self._noise, astray.shape)[astray]
+        self.residual[astray] = 0
+
     def _windows(
         self, residual: Floats, fitted: Floats, noise: Floats, cells: int
-    ) -> Iterator[tuple[int, Floats, Floats]]:
-        """Each length, its windows' sums, and their size over the threshold."""
+    ) -> Iterator[tuple[int, Floats]]:
+        """Each length, and the clarity of its windows by their first step."""
         running, present = (
             np.cumsum(np.concatenate([values[:1] * 0, values]), axis=0)
-            for values in (residual, fitted)
+            for values in (residual, np.maximum(fitted, 0))
         )
         for length in self._lengths:
             sums = running[length:] - running[:-length]
             # No more people can be missing than were thought to be there.
             sums = np.maximum(sums, present[:-length] - present[length:])
-            yield (
-                length,
-                sums,
-                np.abs(sums) / (np.sqrt(length * noise) * self.limit(length * cells)),
-            )
+            yield length, self._clarity(sums, length * noise, length * cells)
+
+    def _clarity(self, sums: Floats, noise: Floats, terms: int) -> Floats:
+        """The size of a sum over its threshold. Under a tight cap one kept step stands for many,
+        so the luck of the cap grows with the sum itself."""
+        limit = threshold(self.residual.size, terms, self._heavy_tails, self._rarity)
+        sizes = np.abs(sums)
+        clarity: Floats = sizes / np.sqrt((noise + self._luck * sizes) * limit**2)
+        return clarity
 
 
 @cache

@@ -13,8 +13,9 @@ from crowdveil.estimate.levels import Levels, estimate_levels
 from crowdveil.estimate.neighbours import Neighbours
 from crowdveil.estimate.wiener import Band, Shrinker
 
-_PRIOR_CELLS = 3  # the smooth prior counts for as much as this many clearly seen cells
+_PRIOR_CELLS = 30  # the smooth prior counts for as much as this many clearly seen cells
 _MOST_SLOTS = 96
+_FALL = 2.5  # the n-th harmonic of the day has n to this power less variance than the first
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Cycle:
 
     def smooth_covariance(self) -> Floats:
         harmonics = np.arange(1, len(self.phase) + 1)
-        power = harmonics**-2.5
+        power = harmonics**-_FALL
         angles = 2 * np.pi * (self.phase[:, None] - self.phase)[..., None] * harmonics
         covariance: Floats = self.usual * (
             np.cos(angles) @ power / power.sum() + 0.003 * np.eye(len(angles))
@@ -59,10 +60,8 @@ class Typical:
     levels: Levels
     patterns: Floats  # (slots, patterns)
     loadings: Floats  # (patterns, cells), the strongest pattern first
-    noise: Floats  # the variance of each loading as it was measured
     own_variance: Floats
     shared_error: Floats  # (patterns, 1, cells)
-    totals_noise: Floats  # (patterns,) the variance of each in the measured totals
 
     @property
     def counts(self) -> Floats:
@@ -121,7 +120,7 @@ def estimate_typical(evidence: Evidence, cycle: Cycle, neighbours: Neighbours) -
             totals_noise[index],
         )
         loadings[index], own[index], shared[index] = shrinker.shrink(band, levels.mean[None])
-    return Typical(levels, patterns, loadings, noise, own, shared, totals_noise)
+    return Typical(levels, patterns, loadings, own, shared)
 
 
 def _merge(evidence: Evidence, cycle: Cycle) -> _SlotMeans:

@@ -12,7 +12,7 @@ from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.neighbours import Neighbours
 from crowdveil.estimate.wiener import Band, Shrinker
 
-_USUAL = 0.04  # the variance of a busy cell about its typical day, over its level squared
+_USUAL = 0.025  # the variance of a busy cell about its typical day, over its level squared
 _SHAPE_TRAITS = 3
 
 

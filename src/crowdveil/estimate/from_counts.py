@@ -13,13 +13,14 @@ from crowdveil.domain.measurement import Measurement
 from crowdveil.domain.period import Period
 from crowdveil.estimate.crowds import find_crowds
 from crowdveil.estimate.cycle import Cycle, estimate_typical
-from crowdveil.estimate.departures import estimate_departures, hartley
+from crowdveil.estimate.departures import estimate_departures
 from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.intervals import nonnegative
 from crowdveil.estimate.neighbours import Neighbours
+from crowdveil.estimate.protocol import too_little_data
+from crowdveil.estimate.sums import Fit, sum_variance
 
 _SEEING_THINGS = 1e-3  # the chance that noise alone passes for people
-_ALIKE = 0.1  # how far the errors of cells that lean on the same prior go together
 
 
 class CountsEstimate:
@@ -33,19 +34,13 @@ class CountsEstimate:
         # The first smoothing takes in part of a crowd and echoes it on the other days. So crowds
         # are taken out, sized again against the new smoothing, and taken out once more.
         for _ in range(2):
-            self._crowds = find_crowds(
-                evidence.counts.values - fitted,
-                fitted,
-                evidence.count_noise(self._typical.levels.mean),
-                self._neighbours,
-                evidence.heavy_tails,
-            )
+            self._crowds = find_crowds(evidence, fitted, self._neighbours)
             if self._crowds is None:
                 break
             fitted = self._smooth(evidence.without(self._crowds.people))
-        self.mean = nonnegative(fitted)
         if self._crowds:
-            self.mean = np.maximum(self.mean + self._crowds.people, 0)
+            fitted += self._crowds.people
+        self.mean = nonnegative(fitted)
 
     @property
     def detected(self) -> bool:
@@ -73,68 +68,19 @@ class CountsEstimate:
         variance: Floats = self.mean**2
         variance *= self._evidence.scale_error**2 + self._evidence.counts.bias**2
         variance += by_slot[self._cycle.slot_of_step]
+        if not self.detected:  # Any level that the noise could hide is then possible.
+            variance += typical.levels.noise
         if self._crowds:
             np.add.at(variance, self._crowds.variance.coords, self._crowds.variance.data)
         return variance
 
     def sum_variance(self, steps: Mask, cells: Mask) -> float:
-        evidence = self._evidence
-        chosen = np.ix_(steps, cells)
-        by_cell = self.mean[chosen].sum(axis=0)
-        modelled = self._modelled_sum_variance(steps, cells)
-        # The plain sum of the noisy counts needs no model. If it disagrees, the model is at fault.
-        plain = float(evidence.counts.values[chosen].sum())
-        plain_variance = steps.sum() * evidence.count_noise(self._typical.levels.mean[cells]).sum()
-        disagreement = (plain - by_cell.sum()) ** 2 - 2 * plain_variance
-        from_cap = (evidence.scale_error * by_cell.sum()) ** 2
-        from_cap += evidence.counts.bias**2 * by_cell @ by_cell
-        return float(max(modelled, disagreement) + from_cap)
+        return sum_variance(self._fit, self.mean, steps, cells)
 
-    def _modelled_sum_variance(self, steps: Mask, cells: Mask) -> float:
-        typical, departures, cycle = self._typical, self._departures, self._cycle
-        levels, totals = typical.levels, self._evidence.totals
-
-        def over(part: Mask, own: Floats, shared: Floats, noise: Floats) -> Floats:
-            """The variance of each band's sum over some cells, never above the plain sum's."""
-            alike = own[:, part].sum(axis=1) + _ALIKE * np.sqrt(own[:, part]).sum(axis=1) ** 2
-            common = (shared[..., part].sum(axis=2) ** 2).sum(axis=1)
-            variance: Floats = np.minimum(alike + common, noise[..., part].sum(axis=-1))
-            return variance
-
-        def of_bands(*errors: Floats, totals_variance: Floats | float) -> Floats:
-            """The chosen cells are also the city's total less all the others."""
-            return np.minimum(over(cells, *errors), totals_variance + over(~cells, *errors))
-
-        of_level = of_bands(
-            levels.variance[None],
-            np.zeros((1, 1, len(cells))),
-            levels.noise,
-            totals_variance=levels.total_variance,
-        )
-        of_patterns = of_bands(
-            typical.own_variance,
-            typical.shared_error,
-            typical.noise,
-            totals_variance=typical.totals_noise,
-        )
-        of_departures = of_bands(
-            departures.own_variance,
-            departures.shared_error,
-            self._evidence.count_noise(levels.mean),
-            totals_variance=totals.variance if totals else np.inf,
-        )
-        in_slot = np.bincount(cycle.slot_of_step, steps)
-        spectrum = hartley(steps - (in_slot / cycle.steps_in_slot)[cycle.slot_of_step])
-        variance = (
-            steps.sum() ** 2 * of_level[0]
-            + (in_slot @ typical.patterns) ** 2 @ of_patterns
-            + np.bincount(departures.band_of_frequency + 1, spectrum**2)[1:] @ of_departures
-        )
-        if self._crowds:  # A crowd's size errs the same way in all its steps.
-            step, cell = self._crowds.variance.coords
-            errors = np.sqrt(self._crowds.variance.data) * steps[step] * cells[cell]
-            variance += (np.bincount(cell, errors) ** 2).sum()
-        return float(variance)
+    @cached_property
+    def _fit(self) -> Fit:
+        parts = self._evidence, self._cycle, self._typical, self._departures, self._crowds
+        return Fit(*parts, trusted=not too_little_data(self))
 
     def _smooth(self, evidence: Evidence) -> Floats:
         self._typical = estimate_typical(evidence, self._cycle, self._neighbours)

@@ -25,8 +25,9 @@ class Levels:
     mean: Floats
     variance: Floats
     noise: Floats  # the variance of each level as it was measured
-    total_variance: float  # of the sum of the levels as it was measured
-    clarity: tuple[float, float]  # that sum, and the clearest cell, in standard deviations
+    clarity: tuple[
+        float, float
+    ]  # their measured sum, and the clearest cell, in standard deviations
 
 
 def estimate_levels(
@@ -57,11 +58,10 @@ def estimate_levels(
     mean, spread = posterior(tilt)
     for _ in range(3):
         miss = total - tilt * total_variance - mean.sum()
-        tilt += float(
-            np.clip(miss / (spread.sum() + total_variance), *np.array([-1, 1]) / sd.min())
-        )
+        limit = 1 / sd.min()  # Newton's steps may overshoot, as the posteriors are skewed.
+        tilt += float(np.clip(miss / (spread.sum() + total_variance), -limit, limit))
         mean, spread = posterior(tilt)
-    return Levels(np.maximum(mean, 1e-9), spread, variance, 1 / precision, clarity)
+    return Levels(np.maximum(mean, 1e-9), spread, variance, clarity)
 
 
 def _log_mean(ring: Floats, noisy: Floats, variance: Floats, average: float) -> Floats:
@@ -81,10 +81,10 @@ class _Bins:
         self.log_edges = np.log(edges)
         self.levels = np.sqrt(edges[:, 1:] * np.maximum(edges[:, :-1], edges[:, 1:] / 10))
         misfit = ((self.levels - noisy[:, None]) / sd[:, None]) ** 2
-        self.likelihood = np.exp((misfit.min(axis=1, keepdims=True) - misfit) / 2)
+        self.log_likelihood = (misfit.min(axis=1, keepdims=True) - misfit) / 2
+        self.likelihood = np.exp(self.log_likelihood)
 
-    def joint(self, shape: Floats, features: Floats) -> Floats:
-        """Prior mass times likelihood."""
+    def prior(self, shape: Floats, features: Floats) -> Floats:
         centre = (shape[0] + shape[1:3] @ features)[:, None]
         width = np.exp(shape[3] + shape[4] * features[0])[:, None]
         odd = special.expit(shape[5])
@@ -92,21 +92,21 @@ class _Bins:
         above = (1 - odd) * special.ndtr(-distance) + odd * special.ndtr(
             -distance / np.exp(shape[6])
         )
-        joint: Floats = (1e-200 - np.diff(above, axis=1)) * self.likelihood
-        return joint
+        return np.maximum(-np.diff(above, axis=1), 1e-200)
 
     def moments(self, shape: Floats, features: Floats, tilt: float) -> Floats:
-        weights = special.softmax(
-            np.log(np.maximum(self.joint(shape, features), 1e-300)) + tilt * self.levels, axis=1
-        )
+        log_prior = np.log(self.prior(shape, features)) + tilt * self.levels
+        weights = special.softmax(log_prior + self.log_likelihood, axis=1)
         mean = (weights * self.levels).sum(axis=1)
         return np.array([mean, (weights * (self.levels - mean[:, None]) ** 2).sum(axis=1)])
 
 
 def _fit(bins: _Bins, features: Floats) -> Floats:
     def badness(departure: Floats) -> float:
-        evidence = bins.joint(_USUAL + _LEEWAY * departure, features).sum(axis=1)
-        return float(departure @ departure / 2 - np.log(np.maximum(evidence, 1e-300)).sum())
+        evidence = (bins.prior(_USUAL + _LEEWAY * departure, features) * bins.likelihood).sum(
+            axis=1
+        )
+        return float(departure @ departure / 2 - np.log(evidence).sum())
 
     best = optimize.minimize(
         badness,

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+import numpy as np
+
 from crowdveil.domain.arrays import Floats, Mask
 
 
@@ -20,3 +22,9 @@ class Estimate(Protocol):
 
     def sum_variance(self, steps: Mask, cells: Mask) -> float:
         """Of the error of a sum. Errors are correlated, so it is not the sum of `variance`."""
+
+
+def too_little_data(estimate: Estimate) -> bool:
+    """The expected error is larger than the counts themselves."""
+    signal = np.vdot(estimate.mean, estimate.mean)
+    return not estimate.detected or bool(estimate.variance.sum() > signal)

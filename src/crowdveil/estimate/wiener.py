@@ -21,7 +21,7 @@ _LADDER = np.linspace(-7, 5, 17)  # logs of multiples of the usual variance
 _CHANCE_LADDER = np.linspace(-3.2, 2.4, 8)
 _PULLS = np.array([0.0, 0.4, 0.8, 1.2])  # how strongly a cell follows its neighbours
 _PULL_PRIOR = np.log([0.2, 0.3, 0.3, 0.2])
-POWER = 1.6
+_POWER = 1.8  # variance grows as this power of the level
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Shrinker:
         squared = levels.mean**2 + levels.variance
         busy = float(squared.sum() / levels.mean.sum())
         # Quiet cells vary more for their size than busy ones.
-        self.swing = squared ** (POWER / 2) * busy ** (2 - POWER)
+        self.swing = squared ** (_POWER / 2) * busy ** (2 - _POWER)
         self.busiest = np.argsort(-squared, kind="stable")[:_FITTED_CELLS]
 
     def shrink(self, band: Band, traits: Floats) -> Shrunk:
@@ -64,38 +64,34 @@ class Shrinker:
         values = expected + gain * (band.noisy - expected)
         own_variance, shared_error = gain * band.noise, shared_error * (1 - gain)
         if band.totals is not None:
-            # The level's slope has heeded the totals. What the rest adds must fit them too.
-            give = own_variance + shared_error[1:].sum(axis=1) @ shared_error[1:]
+            # The cells' own parts must add up to what the totals leave, within their noise.
             miss = band.totals - values.sum(axis=1)
-            values += np.outer(miss, give / (give.sum() + band.totals_noise))
+            values += np.outer(miss, own_variance / (own_variance.sum() + band.totals_noise))
         return Shrunk(values, own_variance, shared_error)
 
     def _city_part(self, band: Band, traits: Floats, own: Floats) -> tuple[Floats, Floats]:
         """Regresses each pattern on the traits, one after another, and shrinks the slopes."""
-        weights = 1 / (band.noise + own)
+        cells = len(own)
+        totals = np.zeros(len(band.noisy)) if band.totals is None else band.totals
+        # The totals join in as one more cell, whose traits are the sums of all the others'.
+        weights = 1 / np.append(band.noise + own, band.totals_noise + own.sum())
         part, errors = np.zeros_like(band.noisy), np.zeros_like(traits)
         earlier: list[Floats] = []
-        for index, trait in enumerate(traits):
+        for index, trait in enumerate(np.column_stack([traits, traits.sum(axis=1)])):
             for other in earlier:
                 trait = trait - other * (other * weights @ trait) / (other * weights @ other)
             precision = float(trait * weights @ trait)
             if precision < 1e-100:
                 continue
             earlier.append(trait)
-            evidence = band.noisy @ (trait * weights)
-            if index == 0 and band.totals is not None:
-                weight = trait.sum() / (band.totals_noise + own.sum())
-                evidence, precision = (
-                    evidence + weight * band.totals,
-                    precision + weight * trait.sum(),
-                )
-            slopes = evidence / precision
+            weighted = trait * weights / precision
+            slopes = band.noisy @ weighted[:cells] + totals * weighted[cells]
             variances = band.usual * np.exp(_LADDER)
             spread = variances + 1 / precision
             fit = -(len(slopes) * np.log(spread) + slopes @ slopes / spread) / 2
             gain = special.softmax(fit - (_LADDER + 1) ** 2 / 8) @ (variances / spread)
-            part += np.outer(gain * slopes, trait)
-            errors[index] = trait * np.sqrt(gain / precision)
+            part += np.outer(gain * slopes, trait[:cells])
+            errors[index] = trait[:cells] * np.sqrt(gain / precision)
         return part, errors
 
     def _neighbours_hint(self, rest: Floats, spread: Floats, own: Floats) -> Floats:

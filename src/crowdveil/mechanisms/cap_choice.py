@@ -89,7 +89,8 @@ def _least_error(kept: Floats, variances: Floats, mean_count: float) -> int:
 
 def _choice(cap: int, kept_of_each: Floats, steps: Floats, doubt: Floats) -> Choice:
     kept = float(kept_of_each @ steps / steps.sum())
-    error = np.linalg.norm((kept_of_each - kept) * doubt) / steps.sum()
+    # Faint bins lean on their neighbours, so their errors are taken to go the same way.
+    error = np.abs(kept_of_each - kept) @ doubt / steps.sum()
     return Choice(cap, round(1 / kept, 6), round(min(float(error / kept), 1.0), 6))
 
 

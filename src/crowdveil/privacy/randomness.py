@@ -44,4 +44,6 @@ class Randomness:
         size = len(numerators)
         if denominator * divisor <= 1 << 62:
             return self.below(denominator * divisor, size) < numerators
-        return np.logical_and(self.coins(numerators, denominator), self.below(divisor, size) == 0)
+        heads = self.coins(numerators, denominator)
+        heads &= self.below(divisor, size) == 0
+        return heads

@@ -49,7 +49,7 @@ class Units:
             return CappedUnits(self._presence, self._pooling)
         self._count_steps()
         # The step fills the low bits, so two steps of a unit never tie and exactly `cap` stay.
-        mixed = f"hash(xor(hash(xor(hash(person), {key}::UBIGINT)), hash(step)))"
+        mixed = f"hash(xor(hash(xor({self._presence.person_hash}, {key}::UBIGINT)), hash(step)))"
         rank = f"({mixed} >> {_STEP_BITS + 1} << {_STEP_BITS})::BIGINT + step"
         self._execute(
             f"""CREATE OR REPLACE TABLE last_kept AS

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,7 @@ from crowdveil.traces.sources import attach
 from crowdveil.traces.values import (
     ORDER_UNSETTLED,
     DateOrder,
+    Value,
     coordinate_sql,
     person_sql,
     quoted,
@@ -76,13 +78,28 @@ class Fixes:
         """Rows that the latest query never saw, because they could not be split into values."""
         return self._text.misshapen if self._text else 0
 
+    @cached_property
+    def hashed(self) -> bool:
+        """Whether `person` holds a hash of the id, which takes far less memory to group by.
+
+        It does only where that changes nothing: no id needs trimming, and no two share a hash.
+        Text files are too slow to read twice for that check.
+        """
+        if self._text or any(source.person.type != "VARCHAR" for source in self._sources):
+            return False
+        ids = (f"SELECT {source.person.sql} FROM {source.relation}" for source in self._sources)
+        ((harmless,),) = self.run(
+            "Finding the people",
+            f"""SELECT count(*) = count(DISTINCT hash(id)) AND bool_and(id = trim(id))
+            FROM (FROM (VALUES (''), (NULL)) AS missing(id) UNION {" UNION ".join(ids)})""",
+        )
+        return bool(harmless)
+
     def sql(self) -> str:
         """Also has `raw_time`, for messages. Rows with nothing in them are not rows."""
-        # Distinct integers are distinct as text too, and far quicker to group by.
-        keep_integers = all(source.person.is_integer for source in self._sources)
-        return " UNION ALL ".join(
+        rows = " UNION ALL ".join(
             f"""SELECT
-                {source.person.sql if keep_integers else person_sql(source.person)} AS person,
+                {self._person(source.person)} AS person,
                 {time_sql(source.time, self._time_format, self._order, self._is_utc)} AS micros,
                 {coordinate_sql(source.lat)} AS lat,
                 {coordinate_sql(source.lon)} AS lon,
@@ -91,6 +108,11 @@ class Fixes:
             + (f" WHERE {source.time.sql} != '' OR {source.lat.sql} != ''" if source.text else "")
             for source in self._sources
         )
+        if self._all_integers:
+            return rows
+        missing = "hash(''), hash(NULL)" if self.hashed else "''"
+        person = f"CASE WHEN person NOT IN ({missing}) THEN person END"
+        return f"SELECT * REPLACE ({person} AS person) FROM ({rows})"
 
     def run(self, task: str, sql: str) -> list[tuple[Any, ...]]:
         """Runs a query that reads the sources."""
@@ -133,6 +155,15 @@ class Fixes:
         if either and not (needs_day or needs_month):
             raise InputError(f"The time {either!r} could be day-first or month-first. {remedy}")
         self._order = "month" if needs_month else "day"
+
+    def _person(self, person: Value) -> str:
+        if self._all_integers:  # Distinct integers are distinct as text, and need no hash.
+            return person.sql
+        return f"hash({person.sql})" if self.hashed else person_sql(person)
+
+    @property
+    def _all_integers(self) -> bool:
+        return all(source.person.is_integer for source in self._sources)
 
     @property
     def _is_utc(self) -> bool:

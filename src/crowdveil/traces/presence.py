@@ -26,6 +26,7 @@ class Presence:
     rows: str
     steps: int
     cells: int
+    person_hash: str = "hash(person)"  # the same for an id, whoever else is in the traces
 
     def counts(self) -> Ints:
         """Every step and cell, the empty ones too."""
@@ -86,8 +87,9 @@ def find_presence(fixes: Fixes, grid: Grid, period: Period) -> tuple[Presence, R
         fixes.settle_date_order()
         used, dropped = read()
     outside = {why: dropped.pop(why) for why in (_OUTSIDE_PERIOD, _OUTSIDE_AREA) if why in dropped}
+    person_hash = "person" if fixes.hashed else "hash(person)"
     rows = "SELECT person, step, cell FROM last_fixes WHERE step >= 0"
-    return Presence(fixes.database, rows, period.steps, grid.size), RowCounts(
+    return Presence(fixes.database, rows, period.steps, grid.size, person_hash), RowCounts(
         used, dropped, outside
     )
 

@@ -70,7 +70,8 @@ def _text(
     rows = TextRows(layouts, options.encoding)
     database.register("text_rows", rows)
     person, date, time, lat, lon = (
-        Value(f'"{name}"', "VARCHAR") for name in ("person", "date", "time", "lat", "lon")
+        Value(f'"{name}"', "VARCHAR", trimmed=True)
+        for name in ("person", "date", "time", "lat", "lon")
     )
     if any(len(layout.columns.time) == 2 for layout in layouts.values()):
         time = joined_time(date, time)

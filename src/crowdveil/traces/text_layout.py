@@ -136,7 +136,7 @@ def _without_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> 
         delimiter: len(values)
         for line in lines
         for delimiter in _DELIMITERS
-        if _has_place(values := split_row(line, delimiter), columns)
+        if delimiter in line and _has_place(values := split_row(line, delimiter), columns)
     }
     if len(widths) != 1:
         cause = "mixes delimiters" if widths else f"has no numbers for lat and lon at {columns}"

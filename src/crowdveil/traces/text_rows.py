@@ -114,7 +114,7 @@ def _fields(values: dict[int, pa.Array], path: Path, layout: TextLayout) -> pa.R
         person = pa.repeat(columns.person_from(path), rows)
     date = values[columns.time[0]] if len(columns.time) == 2 else pa.nulls(rows, pa.string())
     fields = [person, date, values[columns.time[-1]], values[columns.lat], values[columns.lon]]
-    return pa.record_batch(fields, schema=_SCHEMA)
+    return pa.record_batch(list(map(pc.utf8_trim_whitespace, fields)), schema=_SCHEMA)
 
 
 def _refuse_swallowed_rows(batch: pa.RecordBatch, path: Path, layout: TextLayout) -> None:

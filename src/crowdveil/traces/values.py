@@ -33,7 +33,6 @@ _SPELLED_OUT = [
     for clock in (" %I:%M:%S %p", " %I:%M %p", " %H:%M:%S", " %H:%M")
 ] + ["%Y%m%dT%H%M%S"]
 _INTEGERS = ("INT", "INTEGER")
-_BLANKS = "' \t\u00a0'"
 
 
 def quoted(text: str) -> str:
@@ -45,6 +44,7 @@ def quoted(text: str) -> str:
 class Value:
     sql: str
     type: str
+    trimmed: bool = False
 
     @property
     def is_integer(self) -> bool:
@@ -56,14 +56,16 @@ class Value:
 
     @property
     def text(self) -> str:
-        return f"trim(CAST({self.sql} AS VARCHAR), {_BLANKS})"
+        text = f"CAST({self.sql} AS VARCHAR)"
+        return text if self.trimmed else f"trim({text})"
 
 
 def person_sql(value: Value) -> str:
+    """The id as text, empty or NULL where it is missing."""
     if value.type in ("DOUBLE", "FLOAT"):
         # pandas turns whole ids into floats when one is missing; 7.0 is still person 7.
-        return f"nullif(regexp_replace({value.text}, '\\.0$', ''), 'nan')"
-    return f"nullif({value.text}, '')"
+        return f"regexp_replace({value.text}, '\\.0$|^-?nan$', '')"
+    return value.text
 
 
 def coordinate_sql(value: Value) -> str:
@@ -71,9 +73,7 @@ def coordinate_sql(value: Value) -> str:
         return f"CAST({value.sql} AS DOUBLE)"
     # No coordinate reaches a thousand, so a comma can only be a decimal mark.
     mended = f"replace(replace({value.text}, ',', '.'), '\u2212', '-')"
-    return (
-        f"coalesce(TRY_CAST(CAST({value.sql} AS VARCHAR) AS DOUBLE), TRY_CAST({mended} AS DOUBLE))"
-    )
+    return f"coalesce(TRY_CAST({value.text} AS DOUBLE), TRY_CAST({mended} AS DOUBLE))"
 
 
 def joined_time(date: Value, clock: Value) -> Value:
@@ -87,6 +87,7 @@ def joined_time(date: Value, clock: Value) -> Value:
             WHEN regexp_matches({clock.text}, '^\\d\\d?:') THEN {day} || ' ' || {clock.text}
             ELSE {clock.text} END""",
         "VARCHAR",
+        trimmed=True,
     )
 
 
@@ -104,10 +105,12 @@ def time_sql(value: Value, time_format: str | None, order: DateOrder | None, utc
     else:
         year_first = r"\3-\2-\1" if order == "day" else r"\3-\1-\2"
         year_last = _loosely_iso(f"regexp_replace({text}, '{_YEAR_LAST}', '{year_first}')")
+    # The two commonest forms come first, since each test costs a pass over the text.
     return f"""CASE
+        WHEN regexp_full_match({text}, '\\d{{10}}') THEN CAST({text} AS BIGINT) * 1000000
+        WHEN regexp_full_match({text}, '{_ISO}') THEN {_micros(text)}
         WHEN regexp_full_match({text}, '{_UNIX}')
             THEN {_unix(f"CAST(replace({text}, ',', '.') AS DOUBLE)", integer=False)}
-        WHEN regexp_full_match({text}, '{_ISO}') THEN {_micros(text)}
         WHEN regexp_matches({text}, '{_YEAR_LAST}') THEN {year_last}
         ELSE {_loosely_iso(text)} END"""
 
