@@ -7,11 +7,11 @@ from crowdveil.api.counting import warn_if_days_are_utc
 from crowdveil.api.display import Facts
 from crowdveil.domain.area import Area, unpack
 from crowdveil.domain.measurement import Noise
+from crowdveil.domain.rounding import figure_above
 from crowdveil.domain.unit import Unit
 from crowdveil.estimate.crowds import smallest_crowd
 from crowdveil.mechanisms.capped_counts import CappedCounts
 from crowdveil.privacy.accounting import Budget
-from crowdveil.report.wording import figure_above
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

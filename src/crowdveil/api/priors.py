@@ -15,7 +15,9 @@ from crowdveil.domain.grid import Grid
 from crowdveil.domain.manifest import PriorRecord
 from crowdveil.domain.period import DAY, Moment, Period, unix_seconds
 from crowdveil.domain.publication import Publication
-from crowdveil.estimate.intervals import Z_90
+from crowdveil.domain.rounding import figure_above
+from crowdveil.estimate.caveats import MEANINGFUL_EPSILON
+from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.leakage.crowd_model import LEAST_STEPS, History, regime_of_step
 from crowdveil.traces.fixes import open_fixes
 from crowdveil.traces.options import ReadOptions, Traces
@@ -26,9 +28,6 @@ _USUAL_DAYS, _USUAL_STEPS = 56, 365  # the default reach into the past is the lo
 _UNPROTECTED = (
     "The prior is made of raw traces that the curator declared public. It is not protected: its "
     "typical counts and their correlations can be read back from this release."
-)
-_PROTECTED = (
-    "The prior is an earlier release, under its own guarantee. The ε here covers this period only."
 )
 
 
@@ -122,19 +121,24 @@ def _from_release(
             "The prior release has too little data for its noise to fit a model on. Use one with "
             "a larger ε, or public traces."
         )
-    estimates = earlier.estimates
-    doubt = ((estimates.high - estimates.low) / (2 * Z_90)) ** 2
+    # Estimates are smoother than the truth was, by their own error.
+    doubt = estimate_counts(
+        earlier.manifest, earlier.measurements, earlier.model, grid, past
+    ).variance
     used = (past.edges[:-1] >= (past.start if start is None else start)) & (past.edges[1:] <= end)
     here = Period(past.edges, period.every, period.zone)
-    history, dates = _history(estimates.count, doubt, here, used)
-    # A release that itself leaned on raw traces passes them on.
-    protected = earlier.manifest.prior is None or earlier.manifest.prior.protected
+    history, dates = _history(earlier.estimates.count, doubt, here, used)
+    privacy, before = earlier.manifest.privacy, earlier.manifest.prior
     note = (
-        _PROTECTED
-        if protected
-        else f"The prior is an earlier release. Of its own prior: {_UNPROTECTED}"
+        f"The prior is an earlier release, with ε = {figure_above(privacy.epsilon)} per "
+        f"{privacy.unit}. It can be read back from this one, whose own ε covers this period only."
     )
-    return history, PriorRecord(kind="release", protected=protected, note=note, **dates)
+    if before:  # What that release leaned on is passed on too.
+        note += f" That release had a prior in turn. {before.note}"
+    protected = privacy.epsilon <= MEANINGFUL_EPSILON and (before is None or before.protected)
+    return history, PriorRecord(
+        kind="release", protected=protected, privacy=privacy, note=note, **dates
+    )
 
 
 def _history(

@@ -13,13 +13,13 @@ from crowdveil.domain.area import describe_area
 from crowdveil.domain.folder import read_folder, write_folder
 from crowdveil.domain.progress import working
 from crowdveil.domain.publication import Publication
+from crowdveil.domain.rounding import figure_above
 from crowdveil.domain.selection import Cells, Times, select_cells, select_steps
 from crowdveil.domain.tables import count_rows
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.estimate.intervals import sum_interval
 from crowdveil.estimate.protocol import Estimate
 from crowdveil.report.page import render_page
-from crowdveil.report.wording import figure_above
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,8 @@ class Release(Facts):
             facts["Leakage"] = (
                 f"at most {figure_above(leakage.aggregate_bits_per_step)} bits a step about the "
                 f"counts, if they move as the prior did; "
-                f"{figure_above(leakage.worst_user_bits_per_step)} about any one person"
+                f"{figure_above(leakage.worst_user_bits_per_step)} about one person, given "
+                "the others"
             )
         else:
             chosen = ", chosen privately" if manifest.caps.chosen_privately else ""

@@ -82,6 +82,7 @@ class PriorRecord(Record):
     start: str
     end: str
     protected: bool
+    privacy: Guarantee | None = None  # of a prior that is a release
     note: str
 
 

@@ -1,6 +1,7 @@
 """What the readers of a release must be told. It is all decided from noisy values."""
 
 from crowdveil.domain.manifest import Terms
+from crowdveil.domain.rounding import figure_above
 from crowdveil.estimate.protocol import Estimate, too_little_data
 
 MEANINGFUL_EPSILON = 10.0
@@ -29,13 +30,14 @@ def caveats(terms: Terms, estimate: Estimate) -> list[str]:
     privacy = terms.privacy
     if privacy.epsilon > MEANINGFUL_EPSILON:
         notes.append(
-            f"An ε of {privacy.epsilon:,.1f} per {privacy.unit} is no meaningful "
+            f"An ε of {figure_above(privacy.epsilon)} per {privacy.unit} is no meaningful "
             "differential-privacy guarantee."
         )
     elif privacy.epsilon_whole_period > MEANINGFUL_EPSILON:
         notes.append(
-            f"For someone present every day, ε is {privacy.epsilon_whole_period:,.1f} over the "
-            "whole period. That is no meaningful differential-privacy guarantee for their routine."
+            f"For someone present every day, ε is {figure_above(privacy.epsilon_whole_period)} "
+            "over the whole period. That is no meaningful differential-privacy guarantee for "
+            "their routine."
         )
     if terms.leakage and terms.leakage.aggregate_bits_per_step == 0:
         notes.append(

@@ -139,6 +139,7 @@ def _merge(evidence: Evidence, cycle: Cycle) -> _SlotMeans:
         from_habits = habits.values / steps
         counts_variance = noise / steps
         habits_variance = habits.variance / steps**2 + (habits.bias * from_habits) ** 2
+        habits_variance += (noise - evidence.counts.variance) / steps  # the luck of the cap
         weight = counts_variance / (counts_variance + habits_variance)
         values = values + spread.T @ (weight * (from_habits - in_band @ values))
         saved = weight * counts_variance

@@ -43,6 +43,8 @@ class Evidence:
         counts = _scaled(measurements["counts"], factor, _UNEVEN_LOSS * (1 - 1 / factor))
         if "totals" in measurements:
             totals = _scaled(measurements["totals"], factor)
+            luck = (factor - 1) * max(float(totals.values.mean()), 0)
+            totals = replace(totals, variance=totals.variance + luck)
         if cap := terms.caps.habits:
             bands = Pooling.of(period, terms.privacy.unit, cap.band_seconds).band_of_step
             bias = float(np.hypot(1 - 1 / cap.scale_factor, cap.scale_error))

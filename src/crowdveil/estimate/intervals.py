@@ -46,17 +46,18 @@ def with_intervals(estimate: Estimate) -> Estimates:
 def count_interval(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
     """A gamma's quantiles, since counts are skewed and never negative, in whole people.
 
-    Both ends count as inside, so each is drawn in by a quarter before it is rounded. A gamma has
-    no room for a cell that is truly empty, so the lower end goes halfway to a normal's. And one of
-    tiny shape puts even its 95th percentile at zero: the upper end is kept a standard deviation
-    above the estimate, so that a cell which noise may be hiding says so.
+    Both ends count as inside, so each is drawn in a little before it is rounded. A gamma has no
+    room for a cell that is truly empty, so the lower end is zero wherever a normal's would be.
+    And one of tiny shape puts even its 95th percentile at zero: the upper end is kept a standard
+    deviation above the estimate, so that a cell which noise may be hiding says so.
     """
     sd = np.sqrt(variance)
     log_shape = 2 * np.log(np.maximum(mean, 1e-100) / np.maximum(sd, 1e-50))
     below, above = (np.interp(log_shape, _LOG_SHAPES, table) for table in _quantiles())
     nearest = np.rint(mean)
-    low = np.clip(np.rint(mean + (below - Z_90) / 2 * sd + 0.25), 0, np.minimum(mean, nearest))
-    high = np.maximum(np.rint(mean + np.maximum(above, 1) * sd - 0.25), np.maximum(mean, nearest))
+    low = np.clip(np.rint(mean + below * sd + 0.3), 0, np.minimum(mean, nearest))
+    low *= mean > Z_90 * sd
+    high = np.maximum(np.rint(mean + np.maximum(above, 1) * sd - 0.3), np.maximum(mean, nearest))
     return low, high
 
 

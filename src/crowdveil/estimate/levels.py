@@ -92,7 +92,8 @@ class _Bins:
         above = (1 - odd) * special.ndtr(-distance) + odd * special.ndtr(
             -distance / np.exp(shape[6])
         )
-        return np.maximum(-np.diff(above, axis=1), 1e-200)
+        masses: Floats = np.maximum(-np.diff(above, axis=1), 1e-200)
+        return masses
 
     def moments(self, shape: Floats, features: Floats, tilt: float) -> Floats:
         log_prior = np.log(self.prior(shape, features)) + tilt * self.levels

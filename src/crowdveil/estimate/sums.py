@@ -54,8 +54,7 @@ def _plain_sum(fit: Fit, steps: Mask, cells: Mask) -> tuple[float, float]:
     by_cell = counts.values[steps].sum(axis=0)
     sums = [(by_cell[cells].sum(), noise[cells].sum())]
     if totals:
-        luck = (noise - steps.sum() * counts.variance)[cells].sum()
-        variance = steps.sum() * (totals.variance + (~cells).sum() * counts.variance) + luck
+        variance = steps.sum() * totals.variance + noise[~cells].sum()
         sums.append((totals.values[steps].sum() - by_cell[~cells].sum(), variance))
     return min(sums, key=lambda reading: reading[1])
 

@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 
 from crowdveil.domain.publication import Publication
+from crowdveil.domain.rounding import figure_above
 from crowdveil.estimate.protocol import Estimate
 from crowdveil.report import wording
 from crowdveil.report.view import View
@@ -25,7 +26,7 @@ def render_page(publication: Publication, estimate: Estimate) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["above"] = wording.figure_above
+    templates.filters["above"] = figure_above
     templates.filters["number"] = "{:,.0f}".format
     peak = int(view.totals[0].argmax())
     return templates.get_template("report.html").render(

@@ -1,15 +1,8 @@
-"""Figures and guarantees in plain words."""
+"""Areas, periods and guarantees in plain words."""
 
 import math
-from decimal import ROUND_CEILING, Context, Decimal
 
 from crowdveil.domain.period import DAY, HOUR, Period
-
-
-def figure_above(loss: float) -> str:
-    """Three significant digits, rounded up, so that a loss is never understated."""
-    rounded = Context(prec=3, rounding=ROUND_CEILING).create_decimal(Decimal(repr(loss)))
-    return f"{rounded.normalize():,f}"
 
 
 def guessing_limit(epsilon: float, delta: float) -> str:

@@ -13,15 +13,16 @@ SIMULATED_COLUMN = "simulated_by"
 
 _PEOPLE = (
     "person|people|user|subscriber|customer|individual|participant|subject|rider|driver|agent"
+    "|member|account|employee|passenger|patient|client"
     "|device|vehicle|vessel|ship|taxi|cab|car|bus|bike|truck"
 )
-# For each field, patterns from the surest to the least sure. A bare `id` comes last because it
-# often numbers the rows, and trip ids never count: one person makes many trips.
+# For each field, patterns from the surest to the least sure. The wrong person column voids the
+# guarantee, so none is preferred over another, except that a bare `id` often numbers the rows.
+# Trip ids never count: one person makes many trips.
 _USUAL_NAMES = {
     "person": (
-        rf"({_PEOPLE})(id|key|no|number|hash)|person|user|u(ser)?name|uid|mmsi|imsi|msisdn|maid"
-        r"|idfa|caid|individuallocalidentifier",
-        _PEOPLE,
+        rf"({_PEOPLE})(id|key|no|number|hash)?|u(ser)?name|uid|mmsi|imsi|msisdn|maid|idfa|caid"
+        r"|individuallocalidentifier",
         "id",
     ),
     "time": (
@@ -52,6 +53,16 @@ class ColumnMap:
     @property
     def simulated(self) -> bool:
         return SIMULATED_COLUMN in self.names
+
+    @property
+    def time_is_utc(self) -> bool:
+        return bool(self.names) and any("utc" in _plain(self.names[part]) for part in self.time)
+
+    @property
+    def person_name(self) -> str:
+        if isinstance(self.person, int) and self.names:
+            return _plain(self.names[self.person])
+        return self.person if isinstance(self.person, str) else f"column {self.person + 1}"
 
     def person_from(self, path: Path) -> str:
         return bare_name(path) if self.person == "@file" else path.absolute().parent.name
@@ -122,6 +133,10 @@ def _named(column: str, names: Sequence[str], source: str) -> int:
 
 def _recognised(field: str, names: Sequence[str], source: str) -> int:
     found = next(filter(None, (_matching(usual, names) for usual in _USUAL_NAMES[field])), [])
+    if field == "person" and [_plain(names[index]) for index in found] == ["id"]:
+        # Beside a `holder_id`, a bare `id` may well be the row's own.
+        others = (i for i, name in enumerate(names) if re.search(r".([\W_](id|ID)|Id|ID)$", name))
+        found = sorted({*found, *others})
     if len(found) == 1:
         return found[0]
     if found:

@@ -13,15 +13,8 @@ from crowdveil.domain.progress import working
 from crowdveil.traces.database import connect
 from crowdveil.traces.options import ReadOptions, Traces
 from crowdveil.traces.sources import attach
-from crowdveil.traces.values import (
-    ORDER_UNSETTLED,
-    DateOrder,
-    Value,
-    coordinate_sql,
-    person_sql,
-    quoted,
-    time_sql,
-)
+from crowdveil.traces.times import ORDER_UNSETTLED, DateOrder, time_sql
+from crowdveil.traces.values import MISSING_IDS, Value, coordinate_sql, person_sql, quoted
 
 MISSHAPEN = "too few or too many values"
 BAD_TIME = "unreadable time"
@@ -55,6 +48,11 @@ class Fixes:
         self._order: DateOrder | None = None
         self._sources = attach(database, traces, options)
         self._text = next((source.text for source in self._sources if source.text), None)
+        if "%Z" in (options.time_format or ""):
+            raise InputError(
+                "--time-format cannot hold %Z, because names such as BST stand for several zones. "
+                "Put the letters themselves in the format, and the zone in --tz."
+            )
         if options.time_format is not None:
             try:
                 database.execute(f"SELECT try_strptime('', {quoted(options.time_format)})")
@@ -71,7 +69,7 @@ class Fixes:
 
     @property
     def simulated(self) -> bool:
-        return all(source.simulated for source in self._sources)
+        return all(columns.simulated for source in self._sources for columns in source.columns)
 
     @property
     def misshapen(self) -> int:
@@ -82,7 +80,7 @@ class Fixes:
     def hashed(self) -> bool:
         """Whether `person` holds a hash of the id, which takes far less memory to group by.
 
-        It does only where that changes nothing: no id needs trimming, and no two share a hash.
+        It does only where that changes nothing: no id needs tidying, and no two share a hash.
         Text files are too slow to read twice for that check.
         """
         if self._text or any(source.person.type != "VARCHAR" for source in self._sources):
@@ -90,17 +88,30 @@ class Fixes:
         ids = (f"SELECT {source.person.sql} FROM {source.relation}" for source in self._sources)
         ((harmless,),) = self.run(
             "Finding the people",
-            f"""SELECT count(*) = count(DISTINCT hash(id)) AND bool_and(id = trim(id))
-            FROM (FROM (VALUES (''), (NULL)) AS missing(id) UNION {" UNION ".join(ids)})""",
+            f"""SELECT count(*) = count(DISTINCT hash(id))
+                AND bool_and(id = {person_sql(Value("id", "VARCHAR"))})
+            FROM (
+                SELECT unnest([NULL, {", ".join(map(quoted, MISSING_IDS))}]) AS id
+                UNION {" UNION ".join(ids)}
+            )""",
         )
         return bool(harmless)
 
     def sql(self) -> str:
         """Also has `raw_time`, for messages. Rows with nothing in them are not rows."""
+        return self._rows({"micros": self._order})
+
+    def _rows(self, times: dict[str, DateOrder | None]) -> str:
+        def readings(time: Value) -> str:
+            return ", ".join(
+                f"{time_sql(time, self._time_format, order, self.zone.key == 'UTC')} AS {name}"
+                for name, order in times.items()
+            )
+
         rows = " UNION ALL ".join(
             f"""SELECT
                 {self._person(source.person)} AS person,
-                {time_sql(source.time, self._time_format, self._order, self._is_utc)} AS micros,
+                {readings(source.time)},
                 {coordinate_sql(source.lat)} AS lat,
                 {coordinate_sql(source.lon)} AS lon,
                 {source.time.text} AS raw_time
@@ -110,8 +121,10 @@ class Fixes:
         )
         if self._all_integers:
             return rows
-        missing = "hash(''), hash(NULL)" if self.hashed else "''"
-        person = f"CASE WHEN person NOT IN ({missing}) THEN person END"
+        missing = [*map(quoted, MISSING_IDS)]
+        if self.hashed:
+            missing = [f"hash({text})" for text in [*missing, "NULL"]]
+        person = f"CASE WHEN person NOT IN ({', '.join(missing)}) THEN person END"
         return f"SELECT * REPLACE ({person} AS person) FROM ({rows})"
 
     def run(self, task: str, sql: str) -> list[tuple[Any, ...]]:
@@ -131,20 +144,18 @@ class Fixes:
 
         So one person's rows can bring about a refusal, but never another reading of the others.
         """
-        readings = " UNION ALL ".join(
-            f"""SELECT {source.time.text} AS raw_time,
-                {time_sql(source.time, None, "day", self._is_utc)} AS day_first,
-                {time_sql(source.time, None, "month", self._is_utc)} AS month_first
-            FROM {source.relation}"""
-            for source in self._sources
+        # Only rows that would otherwise be counted have a say.
+        other_faults = (
+            test for fault, test in FAULTS.items() if fault not in (UNSETTLED, BAD_TIME)
         )
+        readings = self._rows({"day_first": "day", "month_first": "month"})
         ((needs_day, needs_month, either),) = self.run(
             "Reading the dates",
             f"""SELECT
                 min(raw_time) FILTER (day_first IS NOT NULL AND month_first IS NULL),
                 min(raw_time) FILTER (day_first IS NULL AND month_first IS NOT NULL),
                 min(raw_time) FILTER (day_first != month_first)
-            FROM ({readings})""",
+            FROM ({readings}) WHERE NOT ({" OR ".join(other_faults)})""",
         )
         remedy = "Say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M:%S'."
         if needs_day and needs_month:
@@ -164,10 +175,6 @@ class Fixes:
     @property
     def _all_integers(self) -> bool:
         return all(source.person.is_integer for source in self._sources)
-
-    @property
-    def _is_utc(self) -> bool:
-        return self.zone.key == "UTC"
 
     def _fraction_done(self) -> float | None:
         if self._text:

@@ -26,7 +26,7 @@ class Presence:
     rows: str
     steps: int
     cells: int
-    person_hash: str = "hash(person)"  # the same for an id, whoever else is in the traces
+    person_hash: str  # the same for an id, whoever else is in the traces
 
     def counts(self) -> Ints:
         """Every step and cell, the empty ones too."""
@@ -87,7 +87,7 @@ def find_presence(fixes: Fixes, grid: Grid, period: Period) -> tuple[Presence, R
         fixes.settle_date_order()
         used, dropped = read()
     outside = {why: dropped.pop(why) for why in (_OUTSIDE_PERIOD, _OUTSIDE_AREA) if why in dropped}
-    person_hash = "person" if fixes.hashed else "hash(person)"
+    person_hash = "person" if fixes.hashed else "hash(person::VARCHAR)"
     rows = "SELECT person, step, cell FROM last_fixes WHERE step >= 0"
     return Presence(fixes.database, rows, period.steps, grid.size, person_hash), RowCounts(
         used, dropped, outside
@@ -111,7 +111,7 @@ def _warn_of_doubtful_columns(presence: Presence, period: Period, used: int) -> 
     ((sampled, people),) = presence.database.execute(
         f"SELECT count(*), count(DISTINCT person) FROM ({presence.rows} LIMIT 100000)"
     ).fetchall()
-    if people == sampled == min(used, 100_000) >= 20 and period.steps > 1:
+    if people == sampled == min(used, 100_000) >= 20:
         _log.warning(
             "Every row has an id of its own. If that column numbers rows or trips, the guarantee "
             "covers those and not people: name the right one with --columns person=NAME."

@@ -1,9 +1,10 @@
 """Makes files and tables visible to DuckDB, each with its columns found."""
 
 import glob
+import logging
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,14 @@ import pyarrow.parquet as pq
 
 from crowdveil.domain.errors import InputError
 from crowdveil.traces.columns import ColumnMap, match_columns
-from crowdveil.traces.files import find_files, is_parquet
+from crowdveil.traces.files import bare_name, find_files, is_parquet
 from crowdveil.traces.options import ReadOptions, Traces
 from crowdveil.traces.text_layout import find_layout
 from crowdveil.traces.text_rows import TextRows
-from crowdveil.traces.values import Value, joined_time, quoted
+from crowdveil.traces.times import joined_time
+from crowdveil.traces.values import Value, quoted
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Source:
     lat: Value
     lon: Value
     layouts: list[str]  # how they were understood, in words
-    simulated: bool
+    columns: list[ColumnMap]
     text: TextRows | None = None
 
 
@@ -47,6 +51,7 @@ def attach(
         sources.append(_table(database, f"table_{number}", table, options))
     if not sources:
         raise InputError("The traces are empty. Give at least one file or table with rows in it.")
+    _warn_of_doubtful_people(sources, files)
     return sources
 
 
@@ -55,6 +60,18 @@ def trace_files(traces: Traces) -> list[Path]:
     patterns = (item for item in _items(traces) if isinstance(item, str | os.PathLike))
     files = (file for pattern in patterns for file in find_files(pattern))
     return list({file.resolve(): file for file in files}.values())
+
+
+def _warn_of_doubtful_people(sources: list[Source], files: list[Path]) -> None:
+    names = {columns.person_name for source in sources for columns in source.columns}
+    if len(names) > 1:
+        _log.warning(
+            "People are identified by %s in different inputs. The guarantee covers one id, so "
+            "each person must have the same id in all of them.",
+            " and ".join(map(repr, sorted(names))),
+        )
+    if "@file" in names and len(set(map(bare_name, files))) < len(files):
+        _log.warning("Files with the same name in different folders count as one person.")
 
 
 def _items(traces: Traces) -> list[Any]:
@@ -75,9 +92,14 @@ def _text(
     )
     if any(len(layout.columns.time) == 2 for layout in layouts.values()):
         time = joined_time(date, time)
+    maps = list({layout.columns: None for layout in layouts.values()})
+    if len({columns.time_is_utc for columns in maps}) > 1:
+        raise InputError(
+            "Only some of the files name their time column as UTC. Give them all the same header."
+        )
+    time = replace(time, utc=maps[0].time_is_utc)
     described = sorted({str(layout) for layout in layouts.values()})
-    simulated = all(layout.columns.simulated for layout in layouts.values())
-    yield Source("text_rows", person, time, lat, lon, described, simulated, rows)
+    yield Source("text_rows", person, time, lat, lon, described, maps, rows)
 
 
 def _parquet(
@@ -91,18 +113,25 @@ def _parquet(
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"{file} is not a whole Parquet file: {error}") from error
         key = tuple((field.path, field.physical_type, str(field.logical_type)) for field in schema)
+        key += tuple(
+            (part.split("=")[0], "folder", "") for part in file.absolute().parts[:-1] if "=" in part
+        )
         groups.setdefault(key, []).append(file)
     for number, (key, group) in enumerate(groups.items()):
         paths = [str(file.absolute()) for file in group]
         patterns = ", ".join(quoted(glob.escape(path)) for path in paths)
-        scan = f"read_parquet([{patterns}], hive_types_autocast = false, filename = 'file path')"
+        # Folders such as user=ann add columns, but never replace one that the files have.
+        names = [name.casefold() for name, *_ in key]
+        partitioned = key[-1][1] == "folder" and len(set(names)) == len(names)
+        hive = "true, hive_types_autocast = false" if partitioned else "false"
+        scan = f"read_parquet([{patterns}], filename = 'file path', hive_partitioning = {hive})"
         described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
         types = {name: kind for name, kind, *_ in described if name != "file path"}
         columns = match_columns(list(types), options.columns, str(group[0]))
         values = [Value('"' + name.replace('"', '""') + '"', kind) for name, kind in types.items()]
         for index, name in enumerate(types):
             if (name, "INT96", "None") in key:  # Spark's timestamps: UTC, without saying so.
-                values[index] = Value(values[index].sql, "TIMESTAMP WITH TIME ZONE")
+                values[index] = replace(values[index], utc=True)
         if isinstance(columns.person, str):
             people = [columns.person_from(file) for file in group]
             owners = pa.table({"file path": paths, "file owner": people})
@@ -148,6 +177,7 @@ def _from_pandas(series: Any) -> pa.Array:
 def _typed(relation: str, values: dict[int, Value], columns: ColumnMap, kind: str) -> Source:
     from_path = Value('"file owner"', "VARCHAR")
     times = [values[column] for column in columns.time]
+    times = [replace(time, utc=time.utc or columns.time_is_utc) for time in times]
     return Source(
         relation,
         person=values[columns.person] if isinstance(columns.person, int) else from_path,
@@ -155,5 +185,5 @@ def _typed(relation: str, values: dict[int, Value], columns: ColumnMap, kind: st
         lat=values[columns.lat],
         lon=values[columns.lon],
         layouts=[f"{kind}, {columns}"],
-        simulated=columns.simulated,
+        columns=[columns],
     )

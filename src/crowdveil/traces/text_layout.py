@@ -85,6 +85,16 @@ def split_row(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter), [])
 
 
+def fitting_delimiters(lines: list[str], columns: ColumnMap) -> dict[str, int]:
+    """Those that give some line numbers for lat and lon, each with that line's width."""
+    return {
+        delimiter: len(values)
+        for line in lines
+        for delimiter in _DELIMITERS
+        if delimiter in line and _has_place(values := split_row(line, delimiter), columns)
+    }
+
+
 def _head(path: Path, encoding: str) -> list[str]:
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
@@ -123,7 +133,11 @@ def _without_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> 
         for pattern, positions in _KNOWN_LAYOUTS.items()
         if any(re.fullmatch(pattern, line.strip()) for line in lines)
     ]
-    columns = _by_position({**(known[0] if len(known) == 1 else {}), **chosen})
+    usual = known[0] if len(known) == 1 else {}
+    if usual.get("person") == "@file" and not path.name.startswith("new_"):
+        # Only Cabspotting's own file names are sure to be people's. Others may be days.
+        usual = {field: column for field, column in usual.items() if field != "person"}
+    columns = _by_position({**usual, **chosen})
     first = next(line for line in lines if line.strip())
     if columns is None:
         raise InputError(
@@ -132,12 +146,7 @@ def _without_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> 
             "by name or by position from 1, such as --columns person=1,time=2,lat=3,lon=4 "
             "(person=@file if each file holds one person)."
         )
-    widths = {
-        delimiter: len(values)
-        for line in lines
-        for delimiter in _DELIMITERS
-        if delimiter in line and _has_place(values := split_row(line, delimiter), columns)
-    }
+    widths = fitting_delimiters(lines, columns)
     if len(widths) != 1:
         cause = "mixes delimiters" if widths else f"has no numbers for lat and lon at {columns}"
         raise InputError(

@@ -9,7 +9,7 @@ import pyarrow.csv
 
 from crowdveil.domain.errors import InputError
 from crowdveil.traces.files import open_bytes
-from crowdveil.traces.text_layout import TextLayout, reading, split_row
+from crowdveil.traces.text_layout import TextLayout, fitting_delimiters, reading, split_row
 
 _SCHEMA = pa.schema([(name, pa.string()) for name in ("person", "date", "time", "lat", "lon")])
 _BLOCK_BYTES = 1 << 21
@@ -100,6 +100,9 @@ class TextRows:
             shifted = layout.lines_to_skip and "".join(values[layout.width :]).strip()
             if len(values) > max(used) and not shifted:
                 rows.append(values)
+            elif not layout.lines_to_skip and fitting_delimiters([line], layout.columns):
+                # Or the first rows, which may all be one person's, would choose for everyone.
+                raise InputError(f"{path} mixes delimiters, as in {line[:80]!r}. Use one kind.")
             elif "".join(values).strip():
                 self.misshapen += 1
         return {column: pa.array([row[column] for row in rows], pa.string()) for column in used}
@@ -118,19 +121,21 @@ def _fields(values: dict[int, pa.Array], path: Path, layout: TextLayout) -> pa.R
 
 
 def _refuse_swallowed_rows(batch: pa.RecordBatch, path: Path, layout: TextLayout) -> None:
-    """A stray quote in one person's row would turn other people's rows into part of a value."""
-    for column in batch.columns:
+    """A stray quote in one person's row would turn other people's rows into part of a value.
+
+    A line break is harmless only in a column that is not used, with no delimiter after it.
+    """
+    for position, column in enumerate(batch.columns):
         text = column.buffers()[2].to_pybytes()
         if b"\n" in text or b"\r" in text:
-            several_lines = column.filter(pc.match_substring_regex(column, "[\r\n]"))
-            delimiters = pc.count_substring(several_lines, layout.delimiter)
-            whole_rows = several_lines.filter(pc.greater_equal(delimiters, layout.width - 1))
-            if len(whole_rows):
-                raise _stray_quote(path, whole_rows[0].as_py())
+            after = "" if position in layout.columns.used else f".*[{layout.delimiter}]"
+            doubtful = column.filter(pc.match_substring_regex(column, f"[\r\n]{after}"))
+            if len(doubtful):
+                raise _stray_quote(path, doubtful[0].as_py())
 
 
 def _stray_quote(path: Path, text: str) -> InputError:
     return InputError(
         f"{path} has a quotation mark that is not closed on its row, near {text[:80]!r}, so the "
-        "rows after it cannot be told apart. Remove the mark."
+        "rows after it cannot be told apart. Remove the mark or the line break, or use Parquet."
     )

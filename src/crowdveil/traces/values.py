@@ -1,38 +1,14 @@
-"""SQL that turns a column, whatever its type, into an id, a time or a coordinate.
-
-Each expression reads one row alone and gives NULL where it cannot. Times are Unix microseconds,
-and those without an offset are taken in the connection's time zone.
-"""
+"""Columns as SQL, and the SQL that turns one into an id or a coordinate, row by row."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-DateOrder = Literal["day", "month"]
-
-# Stands in for a time such as 03/04/2024 until the order of day and month is settled.
-ORDER_UNSETTLED = -(2**62)
-
-_ISO = (
-    r"\d{4}[-/]\d\d?[-/]\d\d?"
-    r"([ T]\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[-+](0\d|1[0-4])(:?[0-5]\d)?)?)?"
-)
-# A spreadsheet's 1.21E+09 has lost its digits, so an exponent needs nine decimals before it.
-_UNIX = r"-?\d{1,19}([.,]\d+)?|\d\.\d{9,}[eE]\+?\d\d?"
-_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b,?"
-_SPELLED_OUT = [
-    f"{date}{clock}"
-    for date in (
-        "%Y-%m-%d",
-        "%Y/%m/%d",
-        "%d %b %Y",
-        "%d-%b-%Y",
-        "%b %d, %Y",
-        "%d %B %Y",
-        "%B %d, %Y",
-    )
-    for clock in (" %I:%M:%S %p", " %I:%M %p", " %H:%M:%S", " %H:%M")
-] + ["%Y%m%dT%H%M%S"]
 _INTEGERS = ("INT", "INTEGER")
+# What databases and spreadsheets write for a missing value. A bare NA may be someone's id.
+MISSING_IDS = ("", "NULL", "\\N", "#N/A", "<NA>")
+_LOST_DIGITS = (
+    "Some ids were saved as floating-point numbers and have lost digits, so different people "
+    "would count as one. Export the ids as text."
+)
 
 
 def quoted(text: str) -> str:
@@ -45,6 +21,7 @@ class Value:
     sql: str
     type: str
     trimmed: bool = False
+    utc: bool = False  # for times: those without an offset are UTC, not local
 
     @property
     def is_integer(self) -> bool:
@@ -61,11 +38,17 @@ class Value:
 
 
 def person_sql(value: Value) -> str:
-    """The id as text, empty or NULL where it is missing."""
+    """The id as text. pandas writes 7 as 7.0 when any id is missing, and both are person 7."""
+    text = value.text
+    mangled = f"contains({text}, 'E+') AND regexp_full_match({text}, '\\d[.,]\\d+E\\+\\d\\d')"
     if value.type in ("DOUBLE", "FLOAT"):
-        # pandas turns whole ids into floats when one is missing; 7.0 is still person 7.
-        return f"regexp_replace({value.text}, '\\.0$|^-?nan$', '')"
-    return value.text
+        text = f"CASE WHEN isfinite({value.sql}) THEN {text} END"
+        exact_below = 2 ** (53 if value.type == "DOUBLE" else 24)
+        mangled = f"isfinite({value.sql}) AND abs({value.sql}) >= {exact_below}"
+    return f"""CASE
+        WHEN {mangled} THEN error({quoted(_LOST_DIGITS)})
+        WHEN contains({text}, '.0') THEN regexp_replace({text}, '^(-?\\d+)\\.0+$', '\\1')
+        ELSE {text} END"""
 
 
 def coordinate_sql(value: Value) -> str:
@@ -74,78 +57,3 @@ def coordinate_sql(value: Value) -> str:
     # No coordinate reaches a thousand, so a comma can only be a decimal mark.
     mended = f"replace(replace({value.text}, ',', '.'), '\u2212', '-')"
     return f"coalesce(TRY_CAST({value.text} AS DOUBLE), TRY_CAST({mended} AS DOUBLE))"
-
-
-def joined_time(date: Value, clock: Value) -> Value:
-    """A date and a time of day as one text. A `clock` that holds a whole time stands alone."""
-    day = f"regexp_replace({date.text}, '[ T]00:00(:00)?([-+]\\d\\d(:\\d\\d)?)?$', '')"
-    return Value(
-        f"""CASE
-            WHEN {date.sql} IS NULL THEN {clock.text}
-            WHEN regexp_full_match({clock.text}, '\\d\\d?')
-                THEN {day} || ' ' || {clock.text} || ':00'
-            WHEN regexp_matches({clock.text}, '^\\d\\d?:') THEN {day} || ' ' || {clock.text}
-            ELSE {clock.text} END""",
-        "VARCHAR",
-        trimmed=True,
-    )
-
-
-def time_sql(value: Value, time_format: str | None, order: DateOrder | None, utc: bool) -> str:
-    if value.type.startswith(("TIMESTAMP", "DATE")):
-        instant = utc or "WITH TIME ZONE" in value.type
-        return f"TRY(epoch_us({value.sql if instant else f'CAST({value.sql} AS TIMESTAMPTZ)'}))"
-    if time_format is not None:
-        return _micros(f"try_strptime({value.text}, {quoted(time_format)})")
-    if value.is_number:
-        return _unix(value.sql, value.is_integer)
-    text = value.text
-    if order is None:
-        year_last = str(ORDER_UNSETTLED)
-    else:
-        year_first = r"\3-\2-\1" if order == "day" else r"\3-\1-\2"
-        year_last = _loosely_iso(f"regexp_replace({text}, '{_YEAR_LAST}', '{year_first}')")
-    # The two commonest forms come first, since each test costs a pass over the text.
-    return f"""CASE
-        WHEN regexp_full_match({text}, '\\d{{10}}') THEN CAST({text} AS BIGINT) * 1000000
-        WHEN regexp_full_match({text}, '{_ISO}') THEN {_micros(text)}
-        WHEN regexp_full_match({text}, '{_UNIX}')
-            THEN {_unix(f"CAST(replace({text}, ',', '.') AS DOUBLE)", integer=False)}
-        WHEN regexp_matches({text}, '{_YEAR_LAST}') THEN {year_last}
-        ELSE {_loosely_iso(text)} END"""
-
-
-def _unix(number: str, integer: bool) -> str:
-    """Seconds to nanoseconds, by size. The ranges do not overlap between 1973 and 5138."""
-    if integer:
-        number = f"TRY_CAST({number} AS BIGINT)"
-    nanoseconds = f"{number} // 1000" if integer else f"{number} / 1000"
-    return f"""TRY_CAST(CASE
-        WHEN {number} < -10000000000 THEN NULL
-        WHEN {number} < 100000000000 THEN {number} * 1000000
-        WHEN {number} < 100000000000000 THEN {number} * 1000
-        WHEN {number} < 100000000000000000 THEN {number}
-        ELSE {nanoseconds} END AS BIGINT)"""
-
-
-def _loosely_iso(text: str) -> str:
-    """ISO with the liberties that people take, AM and PM, and months by name."""
-    tidy = f"regexp_replace(upper({text}), '[\\s\u00a0\u202f]+', ' ', 'g')"
-    iso = tidy
-    for pattern, replacement in (
-        (r" ?(UTC|GMT|Z)$", "Z"),
-        (r"(:\d\d(\.\d+)?) ([-+]\d)", r"\1\3"),
-        (r"(:\d\d),(\d)", r"\1.\2"),
-        (r"^(\d{4})\.(\d\d?)\.", r"\1-\2-"),
-    ):
-        iso = f"regexp_replace({iso}, '{pattern}', '{replacement}')"
-    formats = ", ".join(map(quoted, _SPELLED_OUT))
-    # %Y would also take the 24 of 01/03/24, so a year of four digits must be there.
-    return f"""CASE
-        WHEN regexp_full_match({iso}, '{_ISO}') THEN {_micros(iso)}
-        WHEN regexp_matches({text}, '\\d{{4}}') THEN {_micros(f"try_strptime({tidy}, [{formats}])")}
-        END"""
-
-
-def _micros(moment: str) -> str:
-    return f"epoch_us(TRY_CAST({moment} AS TIMESTAMPTZ))"

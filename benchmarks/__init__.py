@@ -1,0 +1,1 @@
+"""Measures the targets in docs/benchmarks.md. Run it with `make bench`."""

@@ -1,0 +1,125 @@
+"""SQL that turns a column, whatever its type, into Unix microseconds.
+
+Each expression reads one row alone and gives NULL where it cannot. A time without an offset is
+taken in the connection's time zone, unless its column is known to be UTC.
+"""
+
+from typing import Literal
+
+from crowdveil.traces.values import Value, quoted
+
+DateOrder = Literal["day", "month"]
+
+# Stands in for a time such as 03/04/2024 until the order of day and month is settled.
+ORDER_UNSETTLED = -(2**62)
+
+_ISO = (
+    r"\d{4}[-/]\d\d?[-/]\d\d?"
+    r"([ T]\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[-+](0\d|1[0-4])(:?[0-5]\d)?)?)?"
+)
+# A spreadsheet's 1.21E+09 has lost its digits, so an exponent needs nine decimals before it.
+_UNIX = r"-?\d{1,19}([.,]\d+)?|\d\.\d{9,}[eE]\+?\d\d?"
+_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b,?"
+_SPELLED_OUT = [
+    f"{date}{clock}"
+    for date in (
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%d %b %Y",
+        "%d-%b-%Y",
+        "%b %d, %Y",
+        "%d %B %Y",
+        "%B %d, %Y",
+    )
+    for clock in (" %I:%M:%S %p", " %I:%M %p", " %H:%M:%S", " %H:%M")
+] + ["%Y%m%dT%H%M%S"]
+
+
+def joined_time(date: Value, clock: Value) -> Value:
+    """A date and a time of day as one text. A `clock` that holds a whole time stands alone."""
+    if clock.type.startswith("TIMESTAMP"):
+        return clock
+    day = f"regexp_replace({date.text}, '[ T]00:00(:00)?([-+]\\d\\d(:\\d\\d)?)?$', '')"
+    return Value(
+        f"""CASE
+            WHEN {date.sql} IS NULL THEN {clock.text}
+            WHEN regexp_full_match({clock.text}, '\\d\\d?')
+                THEN {day} || ' ' || {clock.text} || ':00'
+            WHEN regexp_matches({clock.text}, '^(\\d\\d?:|\\d{{3,6}}$)')
+                THEN {day} || ' ' || {clock.text}
+            ELSE {clock.text} END""",
+        "VARCHAR",
+        trimmed=True,
+        utc=date.utc or clock.utc,
+    )
+
+
+def time_sql(value: Value, time_format: str | None, order: DateOrder | None, utc: bool) -> str:
+    """`utc` says that the connection's zone is UTC."""
+    utc = utc or value.utc
+    if value.type.startswith(("TIMESTAMP", "DATE")):
+        return f"TRY({_micros(value.sql, utc and not value.type.startswith('TIMESTAMPTZ'))})"
+    if time_format is not None:
+        return _micros(f"try_strptime({value.text}, {quoted(time_format)})", utc)
+    if value.is_number:
+        return _unix(value.sql, value.is_integer)
+    text = value.text
+    if order is None:
+        year_last = str(ORDER_UNSETTLED)
+    else:
+        year_first = r"\3-\2-\1" if order == "day" else r"\3-\1-\2"
+        year_last = _loosely_iso(f"regexp_replace({text}, '{_YEAR_LAST}', '{year_first}')", utc)
+    # The two commonest forms come first, since each test costs a pass over the text.
+    return f"""CASE
+        WHEN regexp_full_match({text}, '\\d{{10}}') THEN CAST({text} AS BIGINT) * 1000000
+        WHEN regexp_full_match({text}, '{_ISO}') THEN {_iso(text, utc)}
+        WHEN regexp_full_match({text}, '{_UNIX}')
+            THEN {_unix(f"CAST(replace({text}, ',', '.') AS DOUBLE)", integer=False)}
+        WHEN regexp_matches({text}, '{_YEAR_LAST}') THEN {year_last}
+        ELSE {_loosely_iso(text, utc)} END"""
+
+
+def _unix(number: str, integer: bool) -> str:
+    """Seconds to nanoseconds, by size. The ranges do not overlap between 1973 and 5138."""
+    if integer:
+        number = f"TRY_CAST({number} AS BIGINT)"
+    nanoseconds = f"{number} // 1000" if integer else f"{number} / 1000"
+    return f"""TRY_CAST(CASE
+        WHEN {number} < -10000000000 THEN NULL
+        WHEN {number} < 100000000000 THEN {number} * 1000000
+        WHEN {number} < 100000000000000 THEN {number} * 1000
+        WHEN {number} < 100000000000000000 THEN {number}
+        ELSE {nanoseconds} END AS BIGINT)"""
+
+
+def _loosely_iso(text: str, utc: bool) -> str:
+    """ISO with the liberties that people take, AM and PM, and months by name."""
+    tidy = f"regexp_replace(upper({text}), '[\\s\u00a0\u202f]+', ' ', 'g')"
+    iso = tidy
+    for pattern, replacement in (
+        (r" ?(UTC|GMT|Z)$", "Z"),
+        (r"(:\d\d(\.\d+)?) ([-+]\d)", r"\1\3"),
+        (r"(:\d\d),(\d)", r"\1.\2"),
+        (r"^(\d{4})\.(\d\d?)\.", r"\1-\2-"),
+    ):
+        iso = f"regexp_replace({iso}, '{pattern}', '{replacement}')"
+    formats = ", ".join(map(quoted, _SPELLED_OUT))
+    # %Y would also take the 24 of 01/03/24, so a year of four digits must be there.
+    return f"""CASE
+        WHEN regexp_full_match({iso}, '{_ISO}') THEN {_iso(iso, utc)}
+        WHEN regexp_matches({text}, '\\d{{4}}')
+            THEN {_micros(f"try_strptime({tidy}, [{formats}])", utc)}
+        END"""
+
+
+def _iso(text: str, utc: bool) -> str:
+    zoned = f"epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))"
+    if not utc:
+        return zoned
+    # A cast to TIMESTAMP is much quicker, but it would drop an offset without a word.
+    return f"""CASE WHEN regexp_matches({text}, ':.*[-+]') THEN {zoned}
+        ELSE epoch_us(TRY_CAST({text} AS TIMESTAMP)) END"""
+
+
+def _micros(timestamp: str, utc: bool) -> str:
+    return f"epoch_us({timestamp if utc else f'TRY_CAST({timestamp} AS TIMESTAMPTZ)'})"

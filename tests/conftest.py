@@ -1,0 +1,72 @@
+import logging
+import signal
+import sys
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import crowdveil.cli
+from crowdveil.api import releasing
+from crowdveil.privacy.noise_source import ExactNoise
+from crowdveil.privacy.randomness import Randomness
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def seeded(monkeypatch):
+    """Makes releases repeatable, so that a test of accuracy cannot fail by chance."""
+    randomness = Randomness(np.random.default_rng(7).bytes)
+    monkeypatch.setattr(releasing, "noise_source", lambda sampler: ExactNoise(randomness))
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cabs(shared_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cabs")
+    for part in (shared_data / "cabspotting").glob("*.tar.xz"):
+        with tarfile.open(part) as archive:
+            archive.extractall(folder, filter="data")
+    return folder / "cabspottingdata"
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs the command line in this process. A traceback would fail the test as an exception."""
+    log = logging.getLogger("crowdveil")
+    for setting in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(log, setting, getattr(log, setting))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["crowdveil", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            crowdveil.cli.main()
+        return Ran(stopped.value.code, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,106 @@
+"""Record and replay: the main test of the privacy guarantee.
+
+One input is released while every noise call is recorded. Its neighbour is then released with
+those same noisy outputs. If the calls are the same, their inputs lie within the declared
+sensitivities, the noise pays for the stated ε, and the public files are identical, then nothing
+but the noise separates the two inputs.
+"""
+
+import math
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from builders import table
+from scipy import optimize
+
+import crowdveil
+from crowdveil.api import releasing
+from crowdveil.privacy.noise_source import ExactNoise
+from crowdveil.privacy.randomness import Randomness
+
+
+class LeakError(AssertionError):
+    pass
+
+
+def require(condition, leak):
+    if not condition:
+        raise LeakError(leak)
+
+
+class Recorder:
+    def __init__(self, seed):
+        self._real = ExactNoise(Randomness(np.random.default_rng(seed).bytes))
+        self._key = self._real.key()
+        self.calls = []
+
+    def key(self):
+        return self._key
+
+    def measure(self, name, exact, sensitivity, noise):
+        measurement = self._real.measure(name, exact, sensitivity, noise)
+        self.calls.append((exact.copy(), measurement))
+        return measurement
+
+
+class Replayer:
+    def __init__(self, recorder):
+        self.key, self.waiting = recorder.key, list(recorder.calls)
+        self.changes = []
+
+    def measure(self, name, exact, sensitivity, noise):
+        require(self.waiting, "the calls differ")
+        recorded, measurement = self.waiting.pop(0)
+        before = measurement.name, measurement.sensitivity, measurement.noise, recorded.shape
+        require((name, sensitivity, noise, exact.shape) == before, "the calls differ")
+        change = (exact - recorded).astype(object)
+        self.changes.append((measurement, abs(change).sum(), (change**2).sum()))
+        return measurement
+
+
+def check_neighbours(rows, neighbour, area, *, whole_person=False, seed=0, **options):
+    """`neighbour` differs from `rows` by one unit, or with `whole_person` by all of a person's."""
+    recorder = Recorder(seed)
+    manifest, files = _publish(rows, area, recorder, options)
+    replayer = Replayer(recorder)
+    _, replayed_files = _publish(neighbour, area, replayer, options)
+    require(not replayer.waiting, "the calls differ")
+    privacy = manifest["privacy"]
+    if whole_person:
+        spent = _epsilon(replayer.changes, privacy["delta"])
+        require(spent <= privacy["epsilon_whole_period"], "the whole period costs more than stated")
+    else:
+        declared = []
+        for measurement, l1, l2_squared in replayer.changes:
+            limit = measurement.sensitivity
+            within = l2_squared <= limit.l2_squared and (limit.l1 is None or l1 <= limit.l1)
+            require(within, f"{measurement.name} moved beyond its sensitivity")
+            declared.append((measurement, limit.l1, limit.l2_squared))
+        require(_epsilon(declared, privacy["delta"]) <= privacy["epsilon"], "too little noise")
+    require(files == replayed_files, "the public files differ")
+    return replayer.changes
+
+
+def _publish(rows, area, source, options):
+    with tempfile.TemporaryDirectory() as folder:
+        with mock.patch.object(releasing, "noise_source", return_value=source):
+            release = crowdveil.release(table(rows), area, output=folder, **options)
+        files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+    return release.manifest, files | {"printed": repr(release)}
+
+
+def _epsilon(changes, delta):
+    """From the noise itself, without crowdveil's accounting or dp-accounting."""
+    if delta == 0:
+        require(all(m.noise.distribution == "discrete_laplace" for m, *_ in changes), "not pure")
+        return sum(l1 / measurement.noise.parameter for measurement, l1, _ in changes)
+    rho = float(sum(squared / (2 * m.noise.parameter) for m, _, squared in changes))
+
+    def at_order(log_excess):  # Canonne, Kamath and Steinke's conversion
+        order = 1 + math.exp(log_excess)
+        return rho * order + math.log1p(-1 / order) - math.log(delta * order) / (order - 1)
+
+    best = optimize.minimize_scalar(at_order, bounds=(-6, 18), options={"xatol": 1e-9})
+    return best.fun * (1 - 1e-12)

@@ -1,0 +1,91 @@
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import crowdveil
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_export_list():
+    """Every name here is a promise to users. Add with care, and never remove."""
+    assert " ".join(crowdveil.__all__) == (
+        "Area Counts CrowdveilError InputError Inspection Plan Release Simulation Total "
+        "aggregate demo inspect open_release plan release simulate"
+    )
+    assert all(getattr(crowdveil, name).__doc__ for name in crowdveil.__all__)
+    assert not hasattr(crowdveil, "Publication")
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "crowdveil", "release", "--help"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "epsilon" in ran.stdout
+    assert not re.search(r"numpy|duckdb|pyarrow|scipy|dp_accounting", ran.stderr)
+
+
+def test_the_demo_runs_from_a_wheel_without_pandas(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site := tmp_path / "site")
+    for only_for_tests in ("pandas", "polars", "opendp", "h3"):
+        (site / f"{only_for_tests}.py").write_text("raise ImportError")
+    script = "import crowdveil.cli; print(crowdveil.__file__); crowdveil.cli.main()"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, "demo", "-o", "demo"],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(site)},
+        text=True,
+    )
+    assert printed.startswith(str(site))
+    manifest = json.loads((tmp_path / "demo" / "manifest.json").read_bytes())
+    assert manifest["simulated"]
+    assert not manifest["too_little_data"]
+
+
+def test_results_show_in_a_notebook_with_text_escaped(tmp_path):
+    (file := tmp_path / "a.csv").write_text("<i>,time,lat,lon\nann,1715558400,45,5\n")
+    shown = crowdveil.inspect(file, columns="person=1")._repr_html_()
+    assert "person=&lt;i&gt;" in shown
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(examples(page, "sh")).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("crowdveil ")]
+
+
+def test_the_quick_start_runs(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, names = ROOT / "docs" / "quick-start.md", {}
+    assert [run(*command).status for command in commands(page)] == [0] * 6
+    for example in examples(page, "python"):
+        exec(example, names)
+    assert names["evening"].low < names["evening"].count < names["evening"].high
+
+
+def test_the_readme_publishes_the_cab_week_with_both_mechanisms(run, cabs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("cabspottingdata").symlink_to(cabs)
+    releases = [command for command in commands(ROOT / "README.md") if command[0] == "release"]
+    assert [run(*command).status for command in releases] == [0, 0]
+    manifests = [crowdveil.open_release(folder).manifest for folder in ("cab-week", "cab-week-3")]
+    assert [manifest["mechanism"] for manifest in manifests] == ["dp", "pamdrm-agg"]
+    assert manifests[1]["leakage"]["aggregate_bits_per_step"] <= 45
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_in_the_docs_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []

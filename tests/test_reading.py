@@ -1,0 +1,258 @@
+"""A file as people really save it gives the clean file's counts, or a message naming the cause."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+from datetime import timedelta, timezone
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from builders import fix, table, town, townsfolk
+
+import crowdveil
+from crowdveil import InputError
+
+ROWS = [{**row, "time": row["time"].replace(second=0, microsecond=0)} for row in townsfolk(6)]
+EXPECTED = crowdveil.aggregate(table(ROWS), town()).to_numpy().tolist()
+
+
+def text(
+    header="person,time,lat,lon", line="{person},{time:%Y-%m-%dT%H:%M:%SZ},{lat},{lon}", rows=ROWS
+):
+    lines = [line.format(**row, unix=int(row["time"].timestamp())) for row in rows]
+    return "\n".join([header, *lines] if header else lines) + "\n"
+
+
+def timed(spell):
+    return text(
+        line='{person},"{text}",{lat},{lon}', rows=[{**r, "text": spell(r["time"])} for r in ROWS]
+    )
+
+
+def counts(traces, area=None, **options):
+    return crowdveil.aggregate(traces, area or town(), **options).to_numpy().tolist()
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="traces.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+SAME = {
+    "clean": text(),
+    "byte-order mark": "\ufeff" + text(),
+    "CRLF": text().replace("\n", "\r\n"),
+    "mixed line ends": text().replace("\n", "\r\n", 9),
+    "no last line end": text().strip(),
+    "tabs": text().replace(",", "\t"),
+    "semicolons and decimal commas": text().replace(",", ";").replace(".", ","),
+    "stray spaces": text().replace(",", " , "),
+    "title, blank rows and footer": "Export 3, May\n\n" + text().replace("\n", "\n\n,,,\n") + "End",
+    "trailing commas": text(line="{person},{unix},{lat},{lon},"),
+    "other names": text("LON,Latitude,User ID,BaseDateTime", "{lon},{lat},{person},{time}"),
+    "row numbers called ID": text("ID,taxi_id,time,lat,lng", "{unix},{person},{unix},{lat},{lon}"),
+    "a note of two lines": text("note,user,ts,y,x", '"a\nb",{person},{unix},{lat},{lon}'),
+    "date and time": text("uid,date,time,lat,lon", "{person},{time:%F},{time:%R},{lat},{lon}"),
+    "date and hour": text("uid,date,hour,lat,lon", "{person},{time:%F},{time:%H},{lat},{lon}"),
+    "milliseconds": timed(lambda time: int(time.timestamp() * 1000)),
+    "nanoseconds": timed(lambda time: int(time.timestamp()) * 10**9),
+    "fractional seconds": timed(lambda time: time.timestamp() + 0.25),
+    "mixed offsets": timed(lambda t: t.astimezone(timezone(timedelta(hours=t.minute % 9 - 4)))),
+    "UTC by name": timed("{:%Y-%m-%d %H:%M:%S} UTC".format),
+    "offset after a space": timed("{:%Y-%m-%d %H:%M:%S %z}".format),
+    "day first": timed("{:%d.%m.%Y %H:%M}".format),
+    "month first, AM and PM": timed("{:%m/%d/%Y %I:%M:%S %p}".format),
+    "month by name": timed("{:%d %b %Y %H:%M}".format),
+    "SNAP check-ins": text("", "{person}\t{time:%Y-%m-%dT%H:%M:%SZ}\t{lat}\t{lon}\t77"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_the_same_counts(form, save):
+    assert counts(save(SAME[form])) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (text("", "{lon};{lat};{person};{unix}"), {"columns": "lon=1,lat=2,person=3,time=4"}),
+        (text("wer,wann,breite,länge"), {"columns": "person=wer,time=wann,lat=Breite,lon=länge"}),
+        (text("a,b,c,d"), {"columns": {"person": 1, "time": 2, "lat": 3, "lon": 4}}),
+        (text('"x""; DROP",time,lat,lon'), {"columns": {"person": 'x"; DROP'}}),
+        (timed("{:%d/%m/%y %Hh%M}".format), {"time_format": "%d/%m/%y %Hh%M"}),
+        (text().replace("person ", "é").encode("cp1252"), {"encoding": "cp1252"}),
+        (text().encode("utf-16"), {"encoding": "utf-16"}),
+    ],
+    ids=range(7),
+)
+def test_the_same_counts_with_an_option(content, options, save):
+    assert counts(save(content), **options) == EXPECTED
+
+
+def test_times_without_an_offset_are_local(save):
+    tokyo = ZoneInfo("Asia/Tokyo")
+    area = town(tz="Asia/Tokyo", start="2024-05-13T09:00", end="2024-05-15T09:00")
+    local = [{**row, "time": row["time"].astimezone(tokyo).replace(tzinfo=None)} for row in ROWS]
+    assert counts(save(text(line="{person},{time},{lat},{lon}", rows=local)), area) == EXPECTED
+    assert counts(table(local), area) == counts(save(text()), area) == EXPECTED
+    spark = save("", "spark.parquet")
+    pq.write_table(table(ROWS), spark, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert counts(spark, area) == EXPECTED
+    assert counts(save(spark.read_bytes(), "date=2024-05-13/0.parquet"), area) == EXPECTED
+    named_utc = text("person,timestamp_utc,lat,lon", "{person},{time:%Y-%m-%d %H:%M},{lat},{lon}")
+    assert counts(save(named_utc), area) == EXPECTED
+    frame = table(ROWS).to_pandas().astype({"time": "datetime64[ns, Asia/Tokyo]"})
+    assert counts(frame, area) == counts(frame) == EXPECTED
+
+
+def test_compressed_files(save, tmp_path):
+    raw = text().encode()
+    for ending, pack in {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}.items():
+        assert counts(save(pack(raw), f"traces.csv.{ending}")) == EXPECTED
+    assert counts(save(pa.compress(raw, "zstd", asbytes=True), "traces.csv.zst")) == EXPECTED
+    with zipfile.ZipFile(tmp_path / "traces.zip", "w") as archive:
+        archive.writestr("traces.csv", raw)
+        archive.writestr("__MACOSX/._traces.csv", b"\0")
+    assert counts(tmp_path / "traces.zip") == EXPECTED
+
+
+def test_folders_with_a_file_for_each_person(save, tmp_path):
+    for person in {row["person"] for row in ROWS}:
+        own = [row for row in ROWS if row["person"] == person]
+        save(text("", "{lat} {lon} 0 {unix}", own), f"cabs/new_{person}.txt")
+        save(text("time,lat,lon", "{time},{lat},{lon}", own), f"people/{person}/may.csv")
+        pq.write_table(table(own).drop_columns("person"), save("", f"it's [x]/{person}.parquet"))
+        pq.write_table(table(own).drop_columns("person"), save("", f"hive/user={person}/0.parquet"))
+    for name, content in {"README": "Cabs.", "_cabs.txt": "<cab/>", "new_idle.txt": ""}.items():
+        save(content, f"cabs/{name}")
+    save("time,lat,lon", "people/nobody/may.csv")
+    assert counts(tmp_path / "cabs") == counts(tmp_path / "cabs" / "*.txt") == EXPECTED
+    assert counts(tmp_path / "people", columns="person=@folder") == EXPECTED
+    assert counts(tmp_path / "it's [x]", columns="person=@file") == EXPECTED
+    assert counts(tmp_path / "hive") == EXPECTED
+    with pytest.raises(InputError, match="person=@file"):  # Files might be days, not people.
+        counts(tmp_path / "people")
+
+
+def test_unusable_rows_are_counted_by_reason(save):
+    bad = [
+        ",2024-05-13T01:00Z,45.005,5.005",
+        "x,soon,45.005,5.005",
+        "x,01/03/24 10:00,45.005,5.005",
+        "x,1.71556E+09,45.005,5.005",
+        "x,2024-05-13T01:00Z,north,5.005",
+        "x,2024-05-13T01:00Z,NaN,5.005",
+        "x,2024-05-13T01:00Z,95,5.005",
+        "x,2024-05-13T01:00Z,0,0",
+        "x,2024-05-13T01:00Z",
+        "x,2024-05-13T01:00Z,45,005,5,005",
+        "x,2024-05-13T01:00Z,46,5.005",
+        "x,2024-05-15T00:00Z,45.005,5.005",
+    ]
+    file = save(text().replace("\n", "\n" + "\n".join(bad) + "\n", 1))
+    assert counts(file) == EXPECTED
+    assert crowdveil.inspect(file, town()).dropped == {
+        "too few or too many values": 2,
+        "no person id": 1,
+        "unreadable time": 3,
+        "unreadable latitude or longitude": 1,
+        "latitude or longitude out of range or NaN": 2,
+        "position 0, 0 (no fix)": 1,
+        "outside the period": 1,
+        "outside the area": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    "odd", ["x,9,50.0,9.0,extra,values", "x", "x,2024-05-13 01:00 Asia/Tokyo,50,9"]
+)
+def test_one_persons_odd_row_does_not_change_how_others_are_read(odd, save):
+    rows = text("", "{person},{time:%Y-%m-%d %H:%M},{lat},{lon}")
+    for content in (f"{odd}\n{rows}", f"{rows}{odd}\n"):
+        assert counts(save(content), columns="person=1,time=2,lat=3,lon=4") == EXPECTED
+
+
+def test_the_first_rows_cannot_choose_the_delimiter_for_the_rest(save):
+    with pytest.raises(InputError, match="mixes delimiters"):
+        counts(save("x;1715558400;45;5\n" * 200 + text("")), columns="person=1,time=2,lat=3,lon=4")
+
+
+def test_a_folder_name_never_replaces_a_column(save):
+    file = save("", "person=ann/all.parquet")
+    pq.write_table(table(ROWS), file)
+    assert counts(file) == EXPECTED
+
+
+def test_ids_that_went_through_pandas(save):
+    rows = "".join(f"{person},1715558400,45,5\n" for person in ("7", "7.0", "7.05", "NULL", "\\N"))
+    found = crowdveil.inspect(save(f"user,time,lat,lon\n{rows}"))
+    assert (found.people, found.dropped) == (2, {"no person id": 2})
+    with pytest.raises(InputError, match="lost digits"):
+        counts(table([fix(1e18, 0, 0)]))
+
+
+def test_a_file_longer_than_one_block(save):
+    assert counts(save(text() + text("") * 400)) == EXPECTED
+
+
+EARLY_MAY = [fix("a", -200, 0)]
+REFUSED = {
+    "could be day-first or month-first": text(line="a,{time:%d/%m/%Y},{lat},{lon}", rows=EARLY_MAY),
+    "mix day-first": text() + "a,13/05/2024,45,5\nb,05/13/2024,45,5\n",
+    "reads '06:17.5'": text(line="{person},06:17.5,{lat},{lon}"),
+    "look swapped": text("person,time,lon,lat"),
+    "quotation mark": text().replace("person 2", '"person 2', 1),
+    "not closed on its row": text(line="{person},{unix},{lat},{lon},x", header="user,t,y,x,n")
+    .replace(",x\np", ',"x\np', 1),
+    "near '2024-05-13 1": text().replace("\n", '\nx,"2024-05-13 1\ny,"2024-05-13 10:00",45,5\n', 1),
+    "near 'cut": 'user,note,t,y,x\nx,"cut\ny,"ok",1715558400,45,5\n',
+    "any of 'rider', 'bike_id'": text("rider,bike_id,time,lat,lon"),
+    "any of 'id', 'holder_id'": text("id,holder_id,time,lat,lon"),
+    "lost digits": text() + "3.56938E+14,1715558400,45,5\n",
+    "day-first or month": "user,t,y,x\na,05/06/2024,45,5\nb,13/05/2019,0,0\n",
+    "Give all four": text("", "{lat} {lon} 1 {unix}"),
+    "--encoding": text().replace("person 5", "é").encode("cp1252"),
+    "is not utf-8": (text() * 30).encode() + b"\xe9,1,2,3\n",
+    "any of 'user_id', 'device_id'": text("user_id,device_id,time,lat,lon"),
+    "no person column": text("trip_id,time,lat,lon"),
+    "no header": text(""),
+    "have no rows": "person,time,lat,lon\n",
+    "traces are empty": "",
+    "in degrees": text(line="{person},{unix},4984000.5,657000.5"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_refusals_name_the_cause(cause, save):
+    with pytest.raises(InputError, match=cause):
+        counts(save(REFUSED[cause]))
+
+
+def test_damaged_and_foreign_files(save):
+    whole = gzip.compress((text() * 50).encode())
+    for name, content, cause in [
+        ("cut.csv.gz", whole[: len(whole) // 2], "damaged"),
+        ("cut.parquet", b"PAR1", "not a whole Parquet"),
+        ("sheet.xlsx", b"PK", "Save it as CSV"),
+        ("cabs.tar.xz", b"", "Unpack"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            counts(save(content, name))
+
+
+def test_doubtful_columns_get_a_warning(save, caplog):
+    counts(table([{**row, "person": number} for number, row in enumerate(ROWS)]))
+    assert "an id of its own" in caplog.text
+    counts(save(timed("{:%Y-%m-%d}".format)))
+    assert "only dates" in caplog.text
+    counts([save(text()), save(text("device_id,time,lat,lon"), "more.csv")])
+    assert "'deviceid' and 'person'" in caplog.text

@@ -1,0 +1,46 @@
+"""Public data sets as they are distributed. These skip when ../shared/data is absent."""
+
+import tarfile
+
+import pandas as pd
+import pytest
+from builders import grids, rmse
+
+import crowdveil
+
+BIKE_STARTS = "person=bikeid,time=starttime,lat=start station latitude,lon=start station longitude"
+
+
+def test_the_cab_week(cabs, seeded):
+    area = crowdveil.Area(
+        bbox="-122.53,37.60,-122.35,37.83", grid="0.01deg", start="2008-05-19", end="2008-05-26"
+    )
+    found = crowdveil.inspect(cabs)
+    assert (found.people, found.rows, found.dropped) == (536, 11_219_955, {})
+    truth = crowdveil.aggregate(cabs, area).to_numpy()
+    assert rmse(0, truth) == pytest.approx(4.09, abs=0.005)
+    release = crowdveil.release(cabs, area, epsilon=1, unit="person-day")
+    assert rmse(*grids(release, "count"), truth) < 3.93 / 2.3
+
+
+def test_check_ins_without_a_header(shared_data):
+    found = crowdveil.inspect(shared_data / "gowalla_nyc")
+    assert (found.people, found.rows) == (7115, 138_957)
+
+
+def test_vessels_in_new_yorks_zones(shared_data, tmp_path):
+    file = shared_data / "ais_ny_harbor" / "NYHarbor_2020_06_30_first_hour.csv.gz"
+    assert crowdveil.inspect(file).people == pd.read_csv(file)["MMSI"].nunique()
+    with tarfile.open(shared_data / "zones" / "nyc_taxi_zones_shapefile.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    for zones in (next(tmp_path.rglob("*.shp")), *(shared_data / "zones").glob("MODZCTA*")):
+        area = crowdveil.Area(grid=zones, start="2020-06-30", end="2020-07-01")
+        assert 0 < crowdveil.aggregate(file, area).to_numpy().sum() < crowdveil.inspect(file).people
+
+
+def test_bikes_read_unless_a_spreadsheet_ate_their_times(shared_data):
+    bikes = shared_data / "citibike"
+    sound = crowdveil.inspect(bikes / "JC-202101-citibike-tripdata.csv.gz", columns=BIKE_STARTS)
+    assert sound.rows == 11_624
+    with pytest.raises(crowdveil.InputError, match="unreadable time"):
+        crowdveil.inspect(bikes / "JC-201801-citibike-tripdata.csv.gz", columns=BIKE_STARTS)

@@ -1,0 +1,88 @@
+import csv
+import json
+
+import numpy as np
+import pyogrio.raw
+import pyproj
+import pytest
+import shapely
+from builders import fix, square, table, town, town_zones, townsfolk, write_zones
+
+import crowdveil
+from crowdveil import InputError
+
+TRACES = table(townsfolk(20))
+BY_COLUMN = crowdveil.aggregate(TRACES, town()).to_numpy().reshape(48, 2, 3).sum(axis=1)
+
+
+def test_zones_count_like_the_squares_they_are_made_of(tmp_path):
+    area = town(bbox=None, grid=town_zones(tmp_path / "zones.geojson", ["007", "b", "c"]))
+    counts = crowdveil.aggregate(TRACES, area)
+    assert (counts.to_numpy() == BY_COLUMN).all()
+    assert set(counts.table["cell"].to_pylist()) == {"007", "b", "c"}
+
+
+def test_a_projected_shapefile(tmp_path):
+    to_metres = pyproj.Transformer.from_crs(4326, 2154, always_xy=True).transform
+    columns = [shapely.box(5 + number / 100, 45, 5.01 + number / 100, 45.02) for number in range(3)]
+    shapes = shapely.to_wkb(shapely.transform(columns, to_metres, interleaved=False))
+    path = tmp_path / "zones.shp"
+    pyogrio.raw.write(
+        path, shapes, [np.arange(3)], ["zone_id"], geometry_type="Polygon", crs="EPSG:2154"
+    )
+    assert (crowdveil.aggregate(TRACES, town(grid=path)).to_numpy() == BY_COLUMN).all()
+    path.with_suffix(".prj").unlink()
+    with pytest.raises(InputError, match="coordinate system"):
+        town(grid=path)
+
+
+def test_overlapping_repeated_and_twisted_zones_count_each_person_once(tmp_path):
+    twisted = {
+        "type": "Polygon",
+        "coordinates": [[[5, 45], [5.03, 45.02], [5.03, 45], [5, 45.02], [5, 45]]],
+    }
+    zones = [
+        ({"id": "ends"}, square(5, 45, 5.01, 45.02)),
+        ({"id": "all"}, square(5, 45, 5.02, 45.02)),
+        ({"id": "ends"}, square(5.02, 45, 5.03, 45.02)),
+        ({"id": "bow tie"}, twisted),
+        ({"id": "nowhere"}, None),
+    ]
+    counts = crowdveil.aggregate(TRACES, town(grid=write_zones(tmp_path / "z.geojson", zones)))
+    expected = [BY_COLUMN[:, 0] + BY_COLUMN[:, 2], BY_COLUMN[:, 1], np.zeros(48)]
+    assert (expected == counts.to_numpy().T).all()
+
+
+def test_the_last_fix_inside_a_zone_counts_even_if_a_later_one_is_in_none(tmp_path):
+    zones = write_zones(tmp_path / "z.geojson", [({"id": 1}, square(5, 45, 5.01, 45.01))])
+    counts = crowdveil.aggregate(table([fix("a", 0.1, 0), fix("a", 0.9, 4)]), town(grid=zones))
+    assert counts.to_numpy().sum() == 1
+
+
+def test_zone_names_stay_text_in_the_csv_and_the_path_is_not_published(tmp_path):
+    names = ["=HYPERLINK(1)", 'Zoë, "x"\n', "@home"]
+    area = town(grid=town_zones(tmp_path / "secret-place.geojson", names))
+    crowdveil.release(TRACES, area, epsilon=1, output=tmp_path / "out")
+    crowdveil.aggregate(TRACES, area, output=tmp_path / "true.csv")
+    for file in ("out/counts.csv", "true.csv"):
+        with (tmp_path / file).open(newline="", encoding="utf-8") as rows:
+            cells = {row["cell"] for row in csv.DictReader(rows)}
+        assert cells == {"'=HYPERLINK(1)", 'Zoë, "x"\n', "'@home"}
+    features = json.loads((tmp_path / "out/cells.geojson").read_bytes())["features"]
+    assert [feature["properties"]["cell"] for feature in features] == names
+    assert not any(b"secret-place" in file.read_bytes() for file in (tmp_path / "out").iterdir())
+
+
+def test_bad_zone_files_are_refused(tmp_path):
+    path = town_zones(tmp_path / "zones.geojson", ["a", "b", None])
+    with pytest.raises(InputError, match="have no 'name'"):
+        town(grid=path)
+    with pytest.raises(InputError, match="--zone-id one of: name"):
+        town(grid=path, zone_id="code")
+    with pytest.raises(InputError, match="No zone"):
+        town(grid=town_zones(path, "abc"), bbox="1,1,2,2")
+    with pytest.raises(InputError, match="no polygons"):
+        town(grid=write_zones(path, [({}, {"type": "Point", "coordinates": [5, 45]})]))
+    path.write_text("not a map")
+    with pytest.raises(InputError, match="cannot be read as zones"):
+        town(grid=path)
