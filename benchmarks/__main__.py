@@ -6,6 +6,8 @@ import logging
 from dataclasses import asdict
 from pathlib import Path
 
+import duckdb
+
 from benchmarks import accuracy, leakage, speed
 from benchmarks.cases import Data
 from benchmarks.figure import Figure
@@ -22,6 +24,7 @@ def main():
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"no row {', '.join(sorted(unknown))}; the rows are {', '.join(ROWS)}")
     logging.getLogger("crowdveil").setLevel(logging.ERROR)
+    duckdb.execute("SET enable_progress_bar = false")
     options.work.mkdir(parents=True, exist_ok=True)
     data = Data(options.data, options.work)
     print("| Row | Figure | Measured | Target | |\n|---|---|---|---|---|")

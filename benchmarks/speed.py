@@ -43,6 +43,18 @@ def hourly_fixes(data):
     return _whole_release(Case(file, CITY_BOX, "2024-05-06", "2024-05-13"))
 
 
+def fine_grid(data):
+    """Ten million cell-steps, where estimating and writing take the time."""
+    file = data.work / "fine.parquet"
+    crowdveil.simulate(people=20_000, days=7, output=file)
+    area = Case(file, CITY_BOX, "2024-05-06", "2024-05-13").options | {"grid": "64m"}
+    seconds, gigabytes = _command(
+        "release", file, *_flags(area), "--epsilon=4", "--unit=person-day"
+    )
+    yield Figure("seconds", seconds)
+    yield Figure("GB", gigabytes)
+
+
 def noise(_):
     gaussian = gaussian_noise(Fraction(500))
     rate = _rate(lambda size: draw(gaussian, size, Randomness()), 10_000_000)
@@ -64,7 +76,7 @@ def _whole_release(case):
     )
     script = "import duckdb, sys; duckdb.execute(sys.argv[1], sys.argv[2:]).fetchnumpy()"
     plain_seconds, plain_gigabytes = _measure(lambda _: ["-c", script, counts, case.traces])
-    area = [f"--{name}={value}" for name, value in case.options.items()]
+    area = _flags(case.options)
     yield Figure("seconds of the plain query", plain_seconds)
     yield Figure("GB of the plain query", plain_gigabytes)
     for unit in ("person", "person-day"):
@@ -74,6 +86,10 @@ def _whole_release(case):
         yield Figure(f"seconds per {unit}", seconds)
         yield Figure(f"times the plain query per {unit}", seconds / plain_seconds, at_most=2.5)
         yield Figure(f"GB per {unit}", gigabytes, at_most=2)
+
+
+def _flags(options):
+    return [f"--{name}={value}" for name, value in options.items()]
 
 
 def _command(*arguments):
@@ -111,6 +127,7 @@ def _rate(sample, size):
 ROWS = {
     "speed-frequent": frequent_fixes,
     "speed-hourly": hourly_fixes,
+    "speed-fine-grid": fine_grid,
     "noise": noise,
     "demo": demo,
 }

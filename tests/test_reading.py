@@ -202,6 +202,8 @@ def test_ids_that_went_through_pandas(save):
 
 def test_a_file_longer_than_one_block(save):
     assert counts(save(text() + text("") * 400)) == EXPECTED
+    with pytest.raises(InputError, match="quotation mark"):
+        counts(save(text() + '"' + text("") * 1000))
 
 
 EARLY_MAY = [fix("a", -200, 0)]

@@ -13,7 +13,7 @@ from crowdveil.leakage.water_filling import WaterFilling
 
 # The share of a direction's day-to-day drift that lasts, as the city moves on from the prior.
 _LASTING = 0.5
-_ALIKE = 0.02  # how far the errors of separate directions go together all the same
+_ALIKE = 0.04  # how far the errors of separate directions go together all the same
 
 
 class SensorEstimate:

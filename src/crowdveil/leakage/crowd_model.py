@@ -107,7 +107,7 @@ def fit_crowd_model(history: History, grid: Grid, slots: int) -> CrowdModel:
         energy = np.mean(along**2, axis=0) + extra
         persistence[members] = np.clip(np.mean(along[1:] * along[:-1], axis=0) / energy, -0.9, 0.98)
         daily = np.mean([along[day == each].mean(axis=0) ** 2 for each in np.unique(day)], axis=0)
-        drift[members] = variance[members] * (daily + extra / 4) / energy
+        drift[members] = variance[members] * (daily + extra / 2) / energy
         bases.append(basis)
     typical = _typical(history.counts, history.regime, slots)
     return CrowdModel(typical, block_of_cell, bases, variance, persistence, drift)

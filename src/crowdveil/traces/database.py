@@ -40,3 +40,8 @@ def connect(zone: ZoneInfo) -> Iterator[duckdb.DuckDBPyConnection]:
                     f"Counting ran out of memory or disk space. Point TMPDIR at a larger disk. "
                     f"({str(error).splitlines()[0]})"
                 ) from error
+            except RuntimeError as error:
+                # DuckDB wraps Ctrl-C and other signals, which are no fault of the program's.
+                if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
+                    raise error.__cause__ from None
+                raise

@@ -65,6 +65,11 @@ def reading(path: Path, encoding: str) -> Iterator[None]:
                 f"{path} is not {encoding} text. Name its encoding, such as --encoding cp1252 or "
                 "--encoding utf-16."
             ) from error
+        if "straddl" in str(error):
+            raise InputError(
+                f"A row of {path} runs on for megabytes. Look for a quotation mark that is not "
+                "closed on its row, and remove it."
+            ) from error
         raise InputError(f"{path} cannot be read as a table: {error}") from error
     except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, csv.Error) as error:
         raise InputError(f"{path} cannot be read, or is damaged: {error}") from error

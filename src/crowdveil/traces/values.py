@@ -38,7 +38,10 @@ class Value:
 
 
 def person_sql(value: Value) -> str:
-    """The id as text. pandas writes 7 as 7.0 when any id is missing, and both are person 7."""
+    """The id as text, spelled one way: a person under two ids would have twice the cap.
+
+    pandas writes 7 as 7.0 when any id is missing, and an accent can be one character or two.
+    """
     text = value.text
     mangled = f"contains({text}, 'E+') AND regexp_full_match({text}, '\\d[.,]\\d+E\\+\\d\\d')"
     if value.type in ("DOUBLE", "FLOAT"):
@@ -48,7 +51,7 @@ def person_sql(value: Value) -> str:
     return f"""CASE
         WHEN {mangled} THEN error({quoted(_LOST_DIGITS)})
         WHEN contains({text}, '.0') THEN regexp_replace({text}, '^(-?\\d+)\\.0+$', '\\1')
-        ELSE {text} END"""
+        ELSE nfc_normalize({text}) END"""
 
 
 def coordinate_sql(value: Value) -> str:
