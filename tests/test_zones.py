@@ -53,6 +53,17 @@ def test_overlapping_repeated_and_twisted_zones_count_each_person_once(tmp_path)
     assert (expected == counts.to_numpy().T).all()
 
 
+def test_a_box_cuts_the_zones(tmp_path):
+    area = town(grid=town_zones(tmp_path / "zones.geojson", "abc"), bbox="5,45,5.02,45.01")
+    rows = crowdveil.aggregate(TRACES, area).table
+    assert area.cells == 2
+    assert set(rows["lat"].to_pylist()) == {45.005}
+    assert (
+        sum(rows["count"].to_pylist())
+        == crowdveil.aggregate(TRACES, town()).to_numpy()[:, :2].sum()
+    )
+
+
 def test_the_last_fix_inside_a_zone_counts_even_if_a_later_one_is_in_none(tmp_path):
     zones = write_zones(tmp_path / "z.geojson", [({"id": 1}, square(5, 45, 5.01, 45.01))])
     counts = crowdveil.aggregate(table([fix("a", 0.1, 0), fix("a", 0.9, 4)]), town(grid=zones))

@@ -29,3 +29,6 @@ def main() -> None:
     except (crowdveil.CrowdveilError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("Error: Out of memory. Use fewer cells or steps.", file=sys.stderr)
+        sys.exit(2)

@@ -59,7 +59,7 @@ class ZoneGrid(IrregularGrid):
 
 
 def read_zones(path: Path, id_field: str | None, box: Box | None) -> ZoneGrid:
-    """Zones that share an id become one. With a box, zones outside it are left out."""
+    """Zones that share an id become one. With a box, zones are cut to it."""
     table, shapes = _read_polygons(path)
     usable = shapely.area(shapes) > 0
     if not usable.any():
@@ -68,7 +68,10 @@ def read_zones(path: Path, id_field: str | None, box: Box | None) -> ZoneGrid:
         _log.warning("%d features of %s are not areas and are left out.", (~usable).sum(), path)
     ids = _ids(table, id_field, usable, path)
     if box is not None:
-        usable &= shapely.intersects(shapes, _outline(box))
+        # Only fixes inside the box count, so the published outlines must not claim more.
+        cut = usable & ~shapely.covers(_outline(box), shapes)
+        shapes[cut] = shapely.buffer(shapely.intersection(shapes[cut], _outline(box)), 0)
+        usable &= shapely.area(shapes) > 0
         if not usable.any():
             raise InputError(f"No zone of {path} lies in --bbox. Correct it, or leave it out.")
     parts: dict[str, list[int]] = {}

@@ -18,6 +18,7 @@ from crowdveil.estimate.neighbours import Neighbours
 
 _FITTED_CELLS = 600
 _LADDER = np.linspace(-7, 5, 17)  # logs of multiples of the usual variance
+_CITY_DOUBT = 2.0  # the prior spread, on that ladder, of the city-wide part
 _CHANCE_LADDER = np.linspace(-3.2, 2.4, 8)
 _PULLS = np.array([0.0, 0.4, 0.8, 1.2])  # how strongly a cell follows its neighbours
 _PULL_PRIOR = np.log([0.2, 0.3, 0.3, 0.2])
@@ -89,7 +90,9 @@ class Shrinker:
             variances = band.usual * np.exp(_LADDER)
             spread = variances + 1 / precision
             fit = -(len(slopes) * np.log(spread) + slopes @ slopes / spread) / 2
-            gain = special.softmax(fit - (_LADDER + 1) ** 2 / 8) @ (variances / spread)
+            gain = special.softmax(fit - ((_LADDER + 1) / _CITY_DOUBT) ** 2 / 2) @ (
+                variances / spread
+            )
             part += np.outer(gain * slopes, trait[:cells])
             errors[index] = trait[:cells] * np.sqrt(gain / precision)
         return part, errors

@@ -41,7 +41,6 @@ def connect(zone: ZoneInfo) -> Iterator[duckdb.DuckDBPyConnection]:
                     f"({str(error).splitlines()[0]})"
                 ) from error
             except RuntimeError as error:
-                # DuckDB wraps Ctrl-C and other signals, which are no fault of the program's.
-                if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
-                    raise error.__cause__ from None
+                if str(error) == "Query interrupted":  # All that DuckDB leaves of a Ctrl-C.
+                    raise KeyboardInterrupt from None
                 raise
