@@ -53,6 +53,12 @@ def test_overlapping_repeated_and_twisted_zones_count_each_person_once(tmp_path)
     assert (expected == counts.to_numpy().T).all()
 
 
+def test_an_unusual_field_identifies_zones_if_it_tells_them_apart(tmp_path):
+    zones = [({"kind": "ward", "bezirk": name}, square(5, 45, 5.01, 45.02)) for name in "xy"]
+    area = town(grid=write_zones(tmp_path / "z.geojson", zones))
+    assert set(crowdveil.aggregate(TRACES, area).table["cell"].to_pylist()) == {"x"}
+
+
 def test_a_box_cuts_the_zones(tmp_path):
     area = town(grid=town_zones(tmp_path / "zones.geojson", "abc"), bbox="5,45,5.02,45.01")
     rows = crowdveil.aggregate(TRACES, area).table

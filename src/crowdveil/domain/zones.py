@@ -118,7 +118,13 @@ def _ids(table: pa.Table, field: str | None, usable: np.ndarray, path: Path) -> 
             f"{path} has no field {field!r}. Give --zone-id one of: "
             f"{', '.join(table.column_names)}."
         )
-    field = field or _first_field(table, _ID_FIELDS)
+    distinct_texts = (
+        name
+        for name in table.column_names
+        if pa.types.is_string(table[name].type)
+        and len(set(_texts(table[name])) - {""}) == len(table)
+    )
+    field = field or _first_field(table, _ID_FIELDS) or next(distinct_texts, None)
     if field is None:
         _log.warning("%s has no usual id field, so zones are numbered. See --zone-id.", path)
         return [str(number) for number in range(table.num_rows)]

@@ -1,7 +1,7 @@
 """Each cell's mean count, by empirical Bayes.
 
 Most cells are nearly empty and a few are busy, and busy ones lie together. So a cell's prior is
-a mixture of two log-normals whose centre follows its neighbours, fitted to the noisy levels.
+a mixture of zero and two log-normals that follows its neighbours, fitted to the noisy levels.
 """
 
 from dataclasses import dataclass
@@ -15,9 +15,10 @@ from crowdveil.estimate.neighbours import Neighbours
 _FITTED_CELLS = 1500
 _CHUNK = 50_000
 # The centre's constant and its slopes on the two rings; the log width and its slope; the log
-# odds, and the extra width, of a cell that is unlike its neighbours. Then how far each may stray.
-_USUAL = np.array([-0.7, 0.9, 0.1, 0.0, -0.1, -2.0, 0.8])
-_LEEWAY = np.array([1.0, 0.4, 0.4, 0.4, 0.15, 0.7, 0.3])
+# odds, and the extra width, of a cell that is unlike its neighbours; the log odds of one that is
+# wholly empty, and their slope. Then how far each may stray.
+_USUAL = np.array([-0.7, 0.9, 0.1, 0.0, -0.1, -2.0, 0.8, -1.5, -0.7])
+_LEEWAY = np.array([1.0, 0.4, 0.4, 0.4, 0.15, 0.7, 0.3, 1.0, 0.5])
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,9 @@ class _Bins:
         above = (1 - odd) * special.ndtr(-distance) + odd * special.ndtr(
             -distance / np.exp(shape[6])
         )
-        masses: Floats = np.maximum(-np.diff(above, axis=1), 1e-200)
+        empty = special.expit(shape[7] + shape[8] * features[0])
+        masses: Floats = np.maximum(-np.diff(above, axis=1) * (1 - empty[:, None]), 1e-200)
+        masses[:, 0] += empty
         return masses
 
     def moments(self, shape: Floats, features: Floats, tilt: float) -> Floats:
