@@ -48,10 +48,10 @@ def person_sql(value: Value) -> str:
         text = f"CASE WHEN isfinite({value.sql}) THEN {text} END"
         exact_below = 2 ** (53 if value.type == "DOUBLE" else 24)
         mangled = f"isfinite({value.sql}) AND abs({value.sql}) >= {exact_below}"
-    return f"""CASE
+    return f"""nfc_normalize(CASE
         WHEN {mangled} THEN error({quoted(_LOST_DIGITS)})
         WHEN contains({text}, '.0') THEN regexp_replace({text}, '^(-?\\d+)\\.0+$', '\\1')
-        ELSE nfc_normalize({text}) END"""
+        ELSE {text} END)"""
 
 
 def coordinate_sql(value: Value) -> str:
