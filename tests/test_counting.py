@@ -150,6 +150,7 @@ def test_one_id_is_one_person_whatever_its_type():
     frames[0] = frames[0].dropna().astype({"person": int})
     assert crowdveil.aggregate(frames, town()).to_numpy().sum() == 1
     assert crowdveil.inspect(table([fix("Zo\u00eb", 0, 0), fix("Zoe\u0308", 0, 0)])).people == 1
+    assert crowdveil.inspect(pd.DataFrame([fix(b"\xff", 0, 0), fix(b"\xfe", 0, 0)])).people == 2
     assert crowdveil.inspect(frames[2]).dropped == {"no person id": 1}
     assert crowdveil.inspect(table([fix(person, 0, 0) for person in ("7", "07", "NA")])).people == 3
 

@@ -63,6 +63,7 @@ SAME = {
     "a note of two lines": text("note,user,ts,y,x", '"a\nb",{person},{unix},{lat},{lon}'),
     "date and time": text("uid,date,time,lat,lon", "{person},{time:%F},{time:%R},{lat},{lon}"),
     "date and hour": text("uid,date,hour,lat,lon", "{person},{time:%F},{time:%H},{lat},{lon}"),
+    "hour from pandas": text("uid,date,hour,y,x", "{person},{time:%F},{time.hour}.0,{lat},{lon}"),
     "milliseconds": timed(lambda time: int(time.timestamp() * 1000)),
     "nanoseconds": timed(lambda time: int(time.timestamp()) * 10**9),
     "fractional seconds": timed(lambda time: time.timestamp() + 0.25),
@@ -110,6 +111,8 @@ def test_times_without_an_offset_are_local(save):
     assert counts(save(spark.read_bytes(), "date=2024-05-13/0.parquet"), area) == EXPECTED
     named_utc = text("person,timestamp_utc,lat,lon", "{person},{time:%Y-%m-%d %H:%M},{lat},{lon}")
     assert counts(save(named_utc), area) == EXPECTED
+    both = text("user,utc_date,local_time,y,x", "{person},2024-05-13,{time},{lat},{lon}", local)
+    assert counts(save(both), area) == EXPECTED
     frame = table(ROWS).to_pandas().astype({"time": "datetime64[ns, Asia/Tokyo]"})
     assert counts(frame, area) == counts(frame) == EXPECTED
 
@@ -173,7 +176,13 @@ def test_unusable_rows_are_counted_by_reason(save):
 
 
 @pytest.mark.parametrize(
-    "odd", ["x,9,50.0,9.0,extra,values", "x", "x,2024-05-13 01:00 Asia/Tokyo,50,9"]
+    "odd",
+    [
+        "x,9,50.0,9.0,extra,values",
+        "x",
+        "Bus,2024-05-13 09:00,,,T",
+        "x,2024-05-13 01:00 Asia/Tokyo,50,9",
+    ],
 )
 def test_one_persons_odd_row_does_not_change_how_others_are_read(odd, save):
     rows = text("", "{person},{time:%Y-%m-%d %H:%M},{lat},{lon}")
@@ -190,6 +199,16 @@ def test_a_folder_name_never_replaces_a_column(save):
     file = save("", "person=ann/all.parquet")
     pq.write_table(table(ROWS), file)
     assert counts(file) == EXPECTED
+    for number, row in enumerate(ROWS[:2]):  # The clash over `time` must not hide `user`.
+        trip = table([{**row, "id": number}]).drop_columns("person")
+        pq.write_table(trip, save("", f"trips/user=a%20b/time=x/{number}.parquet"))
+    assert crowdveil.inspect(file.parents[1] / "trips").people == 1
+
+
+def test_endless_uneven_rows_are_refused_before_they_fill_memory(save, monkeypatch):
+    monkeypatch.setattr("crowdveil.traces.text_rows._MOST_UNEVEN", 20)
+    with pytest.raises(InputError, match="as many delimiters"):
+        counts(save(SAME["trailing commas"]))
 
 
 def test_ids_that_went_through_pandas(save):
@@ -222,6 +241,9 @@ REFUSED = {
     "lost digits": text() + "3.56938E+14,1715558400,45,5\n",
     "day-first or month": "user,t,y,x\na,05/06/2024,45,5\nb,13/05/2019,0,0\n",
     "Give all four": text("", "{lat} {lon} 1 {unix}"),
+    "have lost": text() + "1.2345678901234568e+17,1715558400,45,5\n",
+    "first or month": "user,t,y,x\na,05/06/2024,45,5\nb,12/31/9999,45,5\n",
+    "time in 'minute'": text("user,date,hour,minute,lat,lon"),
     "--encoding": text().replace("person 5", "é").encode("cp1252"),
     "is not utf-8": (text() * 30).encode() + b"\xe9,1,2,3\n",
     "any of 'user_id', 'device_id'": text("user_id,device_id,time,lat,lon"),

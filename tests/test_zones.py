@@ -54,7 +54,10 @@ def test_overlapping_repeated_and_twisted_zones_count_each_person_once(tmp_path)
 
 
 def test_an_unusual_field_identifies_zones_if_it_tells_them_apart(tmp_path):
-    zones = [({"kind": "ward", "bezirk": name}, square(5, 45, 5.01, 45.02)) for name in "xy"]
+    zones = [
+        ({"kind": "ward", "label": ["a", "b"], "bezirk": name}, square(5, 45, 5.01, 45.02))
+        for name in "xy"
+    ]
     area = town(grid=write_zones(tmp_path / "z.geojson", zones))
     assert set(crowdveil.aggregate(TRACES, area).table["cell"].to_pylist()) == {"x"}
 

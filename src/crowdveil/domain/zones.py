@@ -142,6 +142,8 @@ def _first_field(table: pa.Table, wanted: tuple[str, ...]) -> str | None:
 
 
 def _texts(column: pa.ChunkedArray) -> list[str]:
+    if pa.types.is_nested(column.type):
+        return [str(value or "") for value in column.to_pylist()]
     return [text or "" for text in column.cast(pa.string()).to_pylist()]
 
 

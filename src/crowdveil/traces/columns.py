@@ -56,7 +56,8 @@ class ColumnMap:
 
     @property
     def time_is_utc(self) -> bool:
-        return bool(self.names) and any("utc" in _plain(self.names[part]) for part in self.time)
+        words = " ".join(_plain(self.names[part]) for part in self.time) if self.names else ""
+        return "utc" in words and "local" not in words
 
     @property
     def person_name(self) -> str:
@@ -88,6 +89,11 @@ def match_columns(names: Sequence[str], chosen: Mapping[str, str], source: str) 
     person = chosen["person"] if chosen.get("person") in FROM_PATH else find("person")
     if "time" not in chosen:
         time = _with_clock(find("time"), names)
+        if len(time) == 2 and (rest := _matching("min(ute)?s?|ampm", names)):
+            raise InputError(
+                f"{source} keeps part of the time in {names[rest[0]]!r}, which cannot be read. "
+                "Join the parts into one column, or leave it out with --columns time=DATE+TIME."
+            )
     elif chosen["time"].count("+") == 1 and chosen["time"] not in names:
         time = tuple(_named(part.strip(), names, source) for part in chosen["time"].split("+"))
     else:

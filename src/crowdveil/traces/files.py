@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -54,6 +55,12 @@ def is_parquet(path: Path) -> bool:
 def bare_name(path: Path) -> str:
     """The name without its endings, so that `ann.csv` and `ann.csv.gz` are one person."""
     return _uncompressed(path).stem
+
+
+def partitions(path: Path) -> dict[str, str]:
+    """What folders such as `user=ann` say about a file. Hive's mark for no value becomes empty."""
+    pairs = (folder.split("=", 1) for folder in path.absolute().parent.parts if "=" in folder[1:])
+    return {key: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
 
 
 def open_bytes(path: Path) -> IO[bytes]:

@@ -149,12 +149,16 @@ class Fixes:
             test for fault, test in FAULTS.items() if fault not in (UNSETTLED, BAD_TIME)
         )
         readings = self._rows({"day_first": "day", "month_first": "month"})
+        day, month = (
+            f"coalesce({order}_first BETWEEN {_EARLIEST} AND {_LATEST - 1}, false)"
+            for order in ("day", "month")
+        )
         ((needs_day, needs_month, either),) = self.run(
             "Reading the dates",
             f"""SELECT
-                min(raw_time) FILTER (day_first IS NOT NULL AND month_first IS NULL),
-                min(raw_time) FILTER (day_first IS NULL AND month_first IS NOT NULL),
-                min(raw_time) FILTER (day_first != month_first)
+                min(raw_time) FILTER ({day} AND NOT {month}),
+                min(raw_time) FILTER ({month} AND NOT {day}),
+                min(raw_time) FILTER ({day} AND {month} AND day_first != month_first)
             FROM ({readings}) WHERE NOT ({" OR ".join(other_faults)})""",
         )
         remedy = "Say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M:%S'."

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from crowdveil.domain.errors import InputError
 from crowdveil.traces.columns import ColumnMap, match_columns
-from crowdveil.traces.files import bare_name, find_files, is_parquet
+from crowdveil.traces.files import bare_name, find_files, is_parquet, partitions
 from crowdveil.traces.options import ReadOptions, Traces
 from crowdveil.traces.text_layout import find_layout
 from crowdveil.traces.text_rows import TextRows
@@ -105,38 +105,38 @@ def _text(
 def _parquet(
     database: duckdb.DuckDBPyConnection, files: Sequence[Path], options: ReadOptions
 ) -> Iterator[Source]:
-    # Files are grouped by schema, so that one file's types never change how another is read.
-    groups: dict[tuple[tuple[str, str, str], ...], list[Path]] = {}
+    # Files are grouped by their columns, so that one file never changes how another is read.
+    groups: dict[tuple[tuple[tuple[str, str, str], ...], tuple[str, ...]], list[Path]] = {}
     for file in files:
         try:
             schema = pq.read_metadata(file).schema
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"{file} is not a whole Parquet file: {error}") from error
-        key = tuple((field.path, field.physical_type, str(field.logical_type)) for field in schema)
-        key += tuple(
-            (part.split("=")[0], "folder", "") for part in file.absolute().parts[:-1] if "=" in part
+        fields = tuple(
+            (field.path, field.physical_type, str(field.logical_type)) for field in schema
         )
-        groups.setdefault(key, []).append(file)
-    for number, (key, group) in enumerate(groups.items()):
+        groups.setdefault((fields, tuple(partitions(file))), []).append(file)
+    for number, ((fields, keys), group) in enumerate(groups.items()):
         paths = [str(file.absolute()) for file in group]
         patterns = ", ".join(quoted(glob.escape(path)) for path in paths)
-        # Folders such as user=ann add columns, but never replace one that the files have.
-        names = [name.casefold() for name, *_ in key]
-        partitioned = key[-1][1] == "folder" and len(set(names)) == len(names)
-        hive = "true, hive_types_autocast = false" if partitioned else "false"
-        scan = f"read_parquet([{patterns}], filename = 'file path', hive_partitioning = {hive})"
+        scan = f"read_parquet([{patterns}], filename = 'file path', hive_partitioning = false)"
         described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
         types = {name: kind for name, kind, *_ in described if name != "file path"}
-        columns = match_columns(list(types), options.columns, str(group[0]))
-        values = [Value('"' + name.replace('"', '""') + '"', kind) for name, kind in types.items()]
-        for index, name in enumerate(types):
-            if (name, "INT96", "None") in key:  # Spark's timestamps: UTC, without saying so.
-                values[index] = replace(values[index], utc=True)
-        if isinstance(columns.person, str):
-            people = [columns.person_from(file) for file in group]
-            owners = pa.table({"file path": paths, "file owner": people})
-            database.register(f"owners_{number}", owners)
-            scan += f' JOIN owners_{number} USING ("file path")'
+        # Folders such as user=ann add columns, but never replace one that the files have.
+        added = [key for key in keys if key.casefold() not in map(str.casefold, types)]
+        columns = match_columns([*types, *added], options.columns, str(group[0]))
+        values = [
+            # Spark's INT96 timestamps are UTC without saying so.
+            Value('"' + name.replace('"', '""') + '"', kind, utc=(name, "INT96", "None") in fields)
+            for name, kind in (types | dict.fromkeys(added, "VARCHAR")).items()
+        ]
+        if isinstance(columns.person, str) or max(columns.used) >= len(types):
+            by_file = {key: [partitions(file)[key] for file in group] for key in added}
+            owners = [columns.person_from(file) for file in group]
+            database.register(
+                f"paths_{number}", pa.table({"file path": paths, "file owner": owners, **by_file})
+            )
+            scan += f' JOIN paths_{number} USING ("file path")'
         yield _typed(scan, dict(enumerate(values)), columns, "Parquet")
 
 
@@ -171,7 +171,10 @@ def _table(
 
 def _from_pandas(series: Any) -> pa.Array:
     # Columns of Python objects become text: inferring a type would let one row decide for all.
-    return pa.array(series.astype("string") if series.dtype == object else series)
+    if series.dtype != object:
+        return pa.array(series)
+    texts = [value.hex() if isinstance(value, bytes) else str(value) for value in series]
+    return pa.array(texts, pa.string(), mask=series.isna().to_numpy())
 
 
 def _typed(relation: str, values: dict[int, Value], columns: ColumnMap, kind: str) -> Source:

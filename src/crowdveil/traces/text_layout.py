@@ -81,9 +81,11 @@ def find_layout(path: Path, options: ReadOptions) -> TextLayout | None:
         lines = _head(path, options.encoding)
         if not any(line.strip() for line in lines):
             return None
-        return _with_header(lines, options.columns, path) or _without_header(
-            lines, options.columns, path
+        # Positions need no header, and looking for one would let a row of data pass for it.
+        header = (
+            None if _by_position(options.columns) else _with_header(lines, options.columns, path)
         )
+        return header or _without_header(lines, options.columns, path)
 
 
 def split_row(line: str, delimiter: str) -> list[str]:
@@ -128,7 +130,7 @@ def _with_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> Tex
 
 def _looks_like_data(delimiter: str, values: list[str]) -> bool:
     # A title may well hold two numbers between spaces, but hardly two with decimals.
-    number = r"-?[0-9]+[.,][0-9]+" if delimiter in " ," else _NUMBER
+    number = r"[-+]?[0-9]+[.,][0-9]+([eE][-+]?[0-9]+)?" if delimiter in " ," else _NUMBER
     return sum(bool(re.fullmatch(number, value.strip())) for value in values) >= 2
 
 

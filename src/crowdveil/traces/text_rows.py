@@ -1,6 +1,7 @@
 """Streams delimited text files to DuckDB, a block at a time and with every value as text."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from crowdveil.traces.text_layout import TextLayout, fitting_delimiters, reading
 
 _SCHEMA = pa.schema([(name, pa.string()) for name in ("person", "date", "time", "lat", "lon")])
 _BLOCK_BYTES = 1 << 21
+_MOST_UNEVEN = 1_000_000  # in a row: Arrow hands back nothing until a row fits, so they pile up
 
 
 class TextRows:
@@ -52,10 +54,10 @@ class TextRows:
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
             uneven.append(row.text)
-            return "skip"
+            return "skip" if len(uneven) <= _MOST_UNEVEN else "error"
 
         names = [str(column) for column in range(layout.width)]
-        with open_bytes(path) as stream:
+        with open_bytes(path) as stream, _refusing_if_overrun(uneven, path, layout):
             try:
                 reader = pyarrow.csv.open_csv(
                     stream,
@@ -106,6 +108,19 @@ class TextRows:
             elif "".join(values).strip():
                 self.misshapen += 1
         return {column: pa.array([row[column] for row in rows], pa.string()) for column in used}
+
+
+@contextmanager
+def _refusing_if_overrun(uneven: list[str], path: Path, layout: TextLayout) -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowInvalid as error:
+        if len(uneven) <= _MOST_UNEVEN:
+            raise
+        raise InputError(
+            f"Row after row of {path} does not have {layout.width} values, such as "
+            f"{uneven[0][:80]!r}. Give the header as many delimiters as the rows have."
+        ) from error
 
 
 def _fields(values: dict[int, pa.Array], path: Path, layout: TextLayout) -> pa.RecordBatch:

@@ -40,12 +40,12 @@ def joined_time(date: Value, clock: Value) -> Value:
     if clock.type.startswith("TIMESTAMP"):
         return clock
     day = f"regexp_replace({date.text}, '[ T]00:00(:00)?([-+]\\d\\d(:\\d\\d)?)?$', '')"
+    hour = f"regexp_extract({clock.text}, '^(\\d\\d?)(\\.0+)?$', 1)"  # pandas may write 10.0
     return Value(
         f"""CASE
             WHEN {date.sql} IS NULL THEN {clock.text}
-            WHEN regexp_full_match({clock.text}, '\\d\\d?')
-                THEN {day} || ' ' || {clock.text} || ':00'
-            WHEN regexp_matches({clock.text}, '^(\\d\\d?:|\\d{{3,6}}$)')
+            WHEN {hour} != '' THEN {day} || ' ' || {hour} || ':00'
+            WHEN regexp_matches({clock.text}, '^(\\d\\d?:|\\d{{1,6}}([.,]\\d+)?$)')
                 THEN {day} || ' ' || {clock.text}
             ELSE {clock.text} END""",
         "VARCHAR",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 _INTEGERS = ("INT", "INTEGER")
 # What databases and spreadsheets write for a missing value. A bare NA may be someone's id.
 MISSING_IDS = ("", "NULL", "\\N", "#N/A", "<NA>")
+_EXPONENT = r"-?\d([.,]\d+)?[eE]\+\d\d"
 _LOST_DIGITS = (
     "Some ids were saved as floating-point numbers and have lost digits, so different people "
     "would count as one. Export the ids as text."
@@ -43,7 +44,7 @@ def person_sql(value: Value) -> str:
     pandas writes 7 as 7.0 when any id is missing, and an accent can be one character or two.
     """
     text = value.text
-    mangled = f"contains({text}, 'E+') AND regexp_full_match({text}, '\\d[.,]\\d+E\\+\\d\\d')"
+    mangled = f"contains({text}, '+') AND regexp_full_match({text}, '{_EXPONENT}')"
     if value.type in ("DOUBLE", "FLOAT"):
         text = f"CASE WHEN isfinite({value.sql}) THEN {text} END"
         exact_below = 2 ** (53 if value.type == "DOUBLE" else 24)
