@@ -76,7 +76,6 @@ class _SlotMeans:
     values: Floats  # (slots, cells)
     noise: Floats  # (cells,) variance of a single count
     steps_in_slot: Ints
-    in_band: Floats  # (bands, slots) each slot's share of a band's steps
     spread: Floats  # (bands, slots) the share of each slot's steps that lie in the band
     saved: Floats  # (bands, cells) variance of a band's mean that the habits remove
 
@@ -143,7 +142,7 @@ def _merge(evidence: Evidence, cycle: Cycle) -> _SlotMeans:
         weight = counts_variance / (counts_variance + habits_variance)
         values = values + spread.T @ (weight * (from_habits - in_band @ values))
         saved = weight * counts_variance
-    return _SlotMeans(values, noise, cycle.steps_in_slot, in_band, spread, saved)
+    return _SlotMeans(values, noise, cycle.steps_in_slot, spread, saved)
 
 
 def _learn_patterns(
