@@ -31,7 +31,7 @@ class Units:
         presence.database.register("labels", pa.table(labels))
         self._execute(
             "CREATE OR REPLACE TABLE steps AS SELECT COLUMNS(*)::INTEGER FROM labels;"
-            "DROP TABLE IF EXISTS units; DROP TABLE IF EXISTS places; DROP TABLE IF EXISTS norms"
+            "DROP TABLE IF EXISTS units"
         )
         self._labelled = f"FROM ({presence.rows}) JOIN steps USING (step)"
 
@@ -74,6 +74,8 @@ class CappedUnits:
 
     def __init__(self, kept: Presence, pooling: Pooling) -> None:
         self._kept, self._pooling = kept, pooling
+        # Habits found under another cap would pass this one's bounds.
+        kept.database.execute("DROP TABLE IF EXISTS places; DROP TABLE IF EXISTS norms")
 
     def counts(self) -> Ints:
         return self._kept.counts()
