@@ -116,6 +116,12 @@ def test_the_curator_alone_is_told_the_true_error(run, tmp_path):
         assert "Worst case" in ran.out
 
 
+def test_python_shows_the_true_error_without_any_logging_set_up(caplog):
+    with caplog.at_level("WARNING", "crowdveil"):
+        crowdveil.release(TRACES, town(), rmse=1, **PUBLIC)
+    assert "true RMSE" in caplog.text
+
+
 def test_a_target_that_the_prior_alone_meets_measures_nothing(tmp_path):
     release = crowdveil.release(TRACES, town(), rmse=100, output=tmp_path / "out", **PUBLIC)
     assert release.manifest["privacy"]["epsilon"] == 0

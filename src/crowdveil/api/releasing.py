@@ -203,7 +203,8 @@ def _refuse_options(owner: str, **options: object) -> None:
 
 
 def _tell_curator(error: float, target: float) -> None:
-    _log.info("For the curator only: the true RMSE is %.3f, and the target %.3g.", error, target)
+    # As a warning, because Python shows nothing lower unless logging is set up.
+    _log.warning("For the curator only: the true RMSE is %.3f, and the target %.3g.", error, target)
     if error > _TOLERATED_ERROR * target:
         _log.warning(
             "The true error is %.0f%% above the target: the period is unlike the prior, so the "
