@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import shapely
 
 from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.box import UNITS_PER_DEGREE
-from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import DAY
 from crowdveil.domain.publication import Publication
 from crowdveil.estimate.intervals import Z_90
 from crowdveil.estimate.protocol import Estimate
+from crowdveil.report.cells import cell_facts
 
 _MOST_CELLS = 20_000
 _MOST_VALUES = 1_500_000
@@ -45,16 +43,10 @@ class View:
         totals = frames(_city_totals(publication, estimate)).T
         moments = [period.local_starts[step] for step in starts]
         clock = "" if period.step_seconds % DAY == 0 else ", %H:%M"
-        ids, names = grid.ids().take(cells).to_pylist(), grid.names()
         facts = {
             "times": [f"{moment:%Y-%m-%d %H:%M}" for moment in moments],
             "captions": [f"{moment:%A} {moment.day} {moment:%B %Y{clock}}" for moment in moments],
-            "labels": [
-                _label(grid, cell_id, names[cell] if names else "")
-                for cell, cell_id in zip(cells, ids, strict=True)
-            ],
-            "centres": np.column_stack(grid.centres())[cells].round(4).tolist(),
-            "outlines": _outlines(grid, cells),
+            **cell_facts(grid, cells),
             "totals": totals.round(1).tolist(),
         }
         return cls(cells, stride, values, totals, facts)
@@ -68,29 +60,3 @@ def _city_totals(publication: Publication, estimate: Estimate) -> Floats:
     reach = Z_90 * np.sqrt(np.median(variances))
     total, centre = publication.estimates.count.sum(axis=1), estimate.mean.sum(axis=1)
     return np.column_stack([total, np.clip(centre - reach, 0, total), centre + reach])
-
-
-def _label(grid: Grid, cell_id: object, name: str) -> str:
-    if name:
-        return name if name == cell_id else f"{name} ({cell_id})"
-    return f"{'Zone' if grid.label == 'zones' else 'Cell'} {cell_id}"
-
-
-def _outlines(grid: Grid, cells: Ints) -> list[list[list[float]]]:
-    """For each cell its rings, each as longitude, latitude, longitude, …"""
-    shapes = grid.shapes(cells)
-    if grid.label == "zones":
-        shapes = shapely.simplify(shapes, grid.box.height / UNITS_PER_DEGREE / 3000)
-    polygons, owners = shapely.get_parts(shapes, return_index=True)
-    rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
-    points = shapely.get_coordinates(rings)
-    # Longitudes run on past 180°, so that a city on the antimeridian stays in one piece.
-    middle = (grid.box.west + grid.box.width / 2) / UNITS_PER_DEGREE
-    sizes = shapely.get_num_coordinates(rings)
-    turns = np.rint((middle - points[np.cumsum(sizes) - 1, 0]) / 360)
-    points[:, 0] += 360 * np.repeat(turns, sizes)
-    outlines: list[list[list[float]]] = [[] for _ in cells]
-    pieces = np.split(points.round(6), np.cumsum(sizes)[:-1])
-    for owner, ring in zip(owners[polygon_of_ring], pieces, strict=True):
-        outlines[owner].append(ring.ravel().tolist())
-    return outlines
