@@ -4,15 +4,22 @@ import argparse
 import json
 import logging
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
 import duckdb
 
-from benchmarks import accuracy, leakage, speed
+import benchmarks
 from benchmarks.cases import Data
 from benchmarks.figure import Figure
 
-ROWS = {**accuracy.ROWS, **leakage.ROWS, **speed.ROWS}
+MODULES = [module.name for module in iter_modules(benchmarks.__path__) if module.name[0] != "_"]
+ROWS = {
+    name: measure
+    for module in MODULES
+    for name, measure in getattr(import_module(f"benchmarks.{module}"), "ROWS", {}).items()
+}
 
 
 def main():
@@ -37,4 +44,5 @@ def main():
                 print(f"| {name} | {Figure(**fields)} |", flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

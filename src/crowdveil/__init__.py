@@ -34,24 +34,32 @@ __all__ = [
     "simulate",
 ]
 
-# Loaded on first use, lightest first, so that `--help` and refusals of bad options are quick.
-_MODULES = (
-    "domain.errors",
-    "domain.area",
-    "api.counting",
-    "api.released",
-    "api.planning",
-    "api.releasing",
-    "api.simulating",
-)
+# Loaded on first use, so that `--help` and refusals of bad options are quick.
+_HOMES = {
+    "Counts": "api.counting",
+    "Inspection": "api.counting",
+    "aggregate": "api.counting",
+    "inspect": "api.counting",
+    "Plan": "api.planning",
+    "plan": "api.planning",
+    "Release": "api.released",
+    "Total": "api.released",
+    "open_release": "api.released",
+    "release": "api.releasing",
+    "Simulation": "api.simulating",
+    "demo": "api.simulating",
+    "simulate": "api.simulating",
+    "Area": "domain.area",
+    "CrowdveilError": "domain.errors",
+    "InputError": "domain.errors",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'crowdveil' has no attribute {name!r}")
-        modules = (import_module(f"crowdveil.{module}") for module in _MODULES)
-        return next(getattr(module, name) for module in modules if hasattr(module, name))
+        return getattr(import_module(f"crowdveil.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -4,9 +4,14 @@ import io
 import logging
 import signal
 import sys
+from importlib import import_module
 
 import crowdveil
-from crowdveil.cli.commands import app
+from crowdveil.cli.app import app
+
+# Importing a module adds its commands, in the order in which `--help` lists them.
+for _module in ("traces", "release"):
+    import_module(f"crowdveil.cli.{_module}")
 
 
 class _ToStandardError(logging.Handler):

@@ -5,31 +5,31 @@ from typing import Annotated, Any
 import typer
 
 
-def _option(panel: str, text: str, metavar: str, *names: str) -> Any:
+def option(panel: str, text: str, metavar: str, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
 Traces = Annotated[
     list[str], typer.Argument(metavar="TRACES...", help="CSV or Parquet files, folders or globs.")
 ]
-OutputFile = Annotated[str, _option("Output", "A .csv or .parquet file.", "FILE", "--output", "-o")]
-OutputFolder = Annotated[str, _option("Output", "A new folder.", "DIR", "--output", "-o")]
+OutputFile = Annotated[str, option("Output", "A .csv or .parquet file.", "FILE", "--output", "-o")]
+OutputFolder = Annotated[str, option("Output", "A new folder.", "DIR", "--output", "-o")]
 
-Bbox = Annotated[str | None, _option("Area", "In degrees; write --bbox=W,S,E,N.", "W,S,E,N")]
+Bbox = Annotated[str | None, option("Area", "In degrees; write --bbox=W,S,E,N.", "W,S,E,N")]
 Grid = Annotated[
-    str | None, _option("Area", "1km, 500m, 0.01deg, h3:8, or a file of zones.", "CELLS")
+    str | None, option("Area", "1km, 500m, 0.01deg, h3:8, or a file of zones.", "CELLS")
 ]
-Start = Annotated[str | None, _option("Area", "An ISO date or time.", "TIME")]
-End = Annotated[str | None, _option("Area", "An ISO date or time, not included.", "TIME")]
-Every = Annotated[str, _option("Area", "15m, 1h, 24h, or 1d for a local day.", "STEP")]
+Start = Annotated[str | None, option("Area", "An ISO date or time.", "TIME")]
+End = Annotated[str | None, option("Area", "An ISO date or time, not included.", "TIME")]
+Every = Annotated[str, option("Area", "15m, 1h, 24h, or 1d for a local day.", "STEP")]
 Zone = Annotated[
-    str | None, _option("Area", "IANA zone of days and of times without an offset (UTC).", "ZONE")
+    str | None, option("Area", "IANA zone of days and of times without an offset (UTC).", "ZONE")
 ]
-ZoneId = Annotated[str | None, _option("Area", "The field that identifies a zone.", "FIELD")]
+ZoneId = Annotated[str | None, option("Area", "The field that identifies a zone.", "FIELD")]
 
 Columns = Annotated[
     str | None,
-    _option(
+    option(
         "Reading",
         "person=,time=,lat=,lon= by name or position from 1; person=@file or @folder; "
         "time=date+hour joins two.",
@@ -37,31 +37,31 @@ Columns = Annotated[
     ),
 ]
 TimeFormat = Annotated[
-    str | None, _option("Reading", "Such as '%d/%m/%Y %H:%M', if not ISO or Unix.", "FORMAT")
+    str | None, option("Reading", "Such as '%d/%m/%Y %H:%M', if not ISO or Unix.", "FORMAT")
 ]
-Encoding = Annotated[str, _option("Reading", "Of text files.", "NAME")]
+Encoding = Annotated[str, option("Reading", "Of text files.", "NAME")]
 
-Epsilon = Annotated[float | None, _option("Privacy", "The budget; smaller is more private.", "E")]
-Delta = Annotated[float, _option("Privacy", "0 gives pure DP, with Laplace noise.", "D")]
-Unit = Annotated[str, _option("Privacy", "What is protected: person or person-day.", "KIND")]
+Epsilon = Annotated[float | None, option("Privacy", "The budget; smaller is more private.", "E")]
+Delta = Annotated[float, option("Privacy", "0 gives pure DP, with Laplace noise.", "D")]
+Unit = Annotated[str, option("Privacy", "What is protected: person or person-day.", "KIND")]
 MaxSteps = Annotated[
-    int | None, _option("Privacy", "Steps counted per unit; chosen privately if left out.", "K")
+    int | None, option("Privacy", "Steps counted per unit; chosen privately if left out.", "K")
 ]
-Sampler = Annotated[str, _option("Privacy", "Who draws the noise: builtin or opendp.", "NAME")]
+Sampler = Annotated[str, option("Privacy", "Who draws the noise: builtin or opendp.", "NAME")]
 Mechanism = Annotated[
-    str, _option("Privacy", "dp, or pamdrm-agg for the least leakage at a given error.", "NAME")
+    str, option("Privacy", "dp, or pamdrm-agg for the least leakage at a given error.", "NAME")
 ]
 
 _LEAKAGE = "Least leakage"
 Prior = Annotated[
-    list[str] | None, _option(_LEAKAGE, "An earlier release, or traces (repeatable).", "PATH")
+    list[str] | None, option(_LEAKAGE, "An earlier release, or traces (repeatable).", "PATH")
 ]
 PriorIsPublic = Annotated[
-    bool, _option(_LEAKAGE, "The prior's traces need no protection.", "", "--prior-is-public")
+    bool, option(_LEAKAGE, "The prior's traces need no protection.", "", "--prior-is-public")
 ]
-PriorStart = Annotated[str | None, _option(_LEAKAGE, "Use the prior from here.", "TIME")]
-PriorEnd = Annotated[str | None, _option(_LEAKAGE, "Use the prior up to here.", "TIME")]
-Rmse = Annotated[float | None, _option(_LEAKAGE, "The error to aim for in each cell.", "X")]
+PriorStart = Annotated[str | None, option(_LEAKAGE, "Use the prior from here.", "TIME")]
+PriorEnd = Annotated[str | None, option(_LEAKAGE, "Use the prior up to here.", "TIME")]
+Rmse = Annotated[float | None, option(_LEAKAGE, "The error to aim for in each cell.", "X")]
 Distortion = Annotated[
-    float | None, _option(_LEAKAGE, "The same as a Euclidean distance per step.", "D")
+    float | None, option(_LEAKAGE, "The same as a Euclidean distance per step.", "D")
 ]
