@@ -1,0 +1,1 @@
+"""Confidential: attacks on releases, and their scores. They see both sides of the noise."""
