@@ -10,7 +10,7 @@ def option(panel: str, text: str, metavar: str, *names: str) -> Any:
 
 
 Traces = Annotated[
-    list[str], typer.Argument(metavar="TRACES...", help="CSV or Parquet files, folders or globs.")
+    list[str], typer.Argument(metavar="TRACES...", help="Files, folders, archives or globs.")
 ]
 OutputFile = Annotated[str, option("Output", "A .csv or .parquet file.", "FILE", "--output", "-o")]
 OutputFolder = Annotated[str, option("Output", "A new folder.", "DIR", "--output", "-o")]
@@ -40,6 +40,10 @@ TimeFormat = Annotated[
     str | None, option("Reading", "Such as '%d/%m/%Y %H:%M', if not ISO or Unix.", "FORMAT")
 ]
 Encoding = Annotated[str, option("Reading", "Of text files.", "NAME")]
+Crs = Annotated[
+    str | None,
+    option("Reading", "Of coordinates that are not degrees, such as EPSG:32618.", "CODE"),
+]
 
 Epsilon = Annotated[float | None, option("Privacy", "The budget; smaller is more private.", "E")]
 Delta = Annotated[float, option("Privacy", "0 gives pure DP, with Laplace noise.", "D")]

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crowdveil.domain.errors import InputError
 from crowdveil.traces.files import bare_name
+from crowdveil.traces.options import ReadOptions
+from crowdveil.traces.projection import crs_name
 
 FROM_PATH = ("@file", "@folder")
+ONE_PERSON = "@one"
 SIMULATED_COLUMN = "simulated_by"
 
 _PEOPLE = (
@@ -16,6 +19,7 @@ _PEOPLE = (
     "|member|account|employee|passenger|patient|client"
     "|device|vehicle|vessel|ship|taxi|cab|car|bus|bike|truck"
 )
+_PLACES = "gps|location|position|decimal|coords?|coordinates?|geo"
 # For each field, patterns from the surest to the least sure. The wrong person column voids the
 # guarantee, so none is preferred over another, except that a bare `id` often numbers the rows.
 # Trip ids never count: one person makes many trips.
@@ -30,8 +34,12 @@ _USUAL_NAMES = {
         "ts|epoch|unix|recordedat|trackedat|t",
         "date|day",
     ),
-    "lat": (r"(gps|location|position|decimal)?(lat|latitude)(deg|dd)?", "y"),
-    "lon": (r"(gps|location|position|decimal)?(lon|lng|long|longitude)(deg|dd)?", "x"),
+    "lat": (rf"({_PLACES})?(lat|latitude)(deg|dd)?", "geometryy", rf"({_PLACES}|utm)?(y|northing)"),
+    "lon": (
+        rf"({_PLACES})?(lon|lng|long|longitude)(deg|dd)?",
+        "geometryx",
+        rf"({_PLACES}|utm)?(x|easting)",
+    ),
 }
 
 
@@ -44,11 +52,15 @@ class ColumnMap:
     lat: int
     lon: int
     names: tuple[str, ...] = ()
+    label: int | None = None
+    crs: str | None = None  # None for longitude and latitude
+    utc_by_format: bool = False
 
     @property
     def used(self) -> list[int]:
         person = [self.person] if isinstance(self.person, int) else []
-        return [*person, *self.time, self.lat, self.lon]
+        label = [] if self.label is None else [self.label]
+        return [*person, *self.time, self.lat, self.lon, *label]
 
     @property
     def simulated(self) -> bool:
@@ -57,7 +69,7 @@ class ColumnMap:
     @property
     def time_is_utc(self) -> bool:
         words = " ".join(_plain(self.names[part]) for part in self.time) if self.names else ""
-        return "utc" in words and "local" not in words
+        return self.utc_by_format or ("utc" in words and "local" not in words)
 
     @property
     def person_name(self) -> str:
@@ -66,6 +78,8 @@ class ColumnMap:
         return self.person if isinstance(self.person, str) else f"column {self.person + 1}"
 
     def person_from(self, path: Path) -> str:
+        if self.person == ONE_PERSON:
+            return ONE_PERSON
         return bare_name(path) if self.person == "@file" else path.absolute().parent.name
 
     def __str__(self) -> str:
@@ -75,18 +89,30 @@ class ColumnMap:
             return self.names[column] if self.names else str(column + 1)
 
         time = "+".join(map(show, self.time))
-        return f"person={show(self.person)},time={time},lat={show(self.lat)},lon={show(self.lon)}"
+        person = "" if self.person == ONE_PERSON else f"person={show(self.person)},"
+        system = f" in {crs_name(self.crs)}" if self.crs else ""
+        return f"{person}time={time},lat={show(self.lat)},lon={show(self.lon)}{system}"
 
 
-def match_columns(names: Sequence[str], chosen: Mapping[str, str], source: str) -> ColumnMap:
+def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> ColumnMap:
     """Takes the user's choices, and recognises the rest by their usual names."""
+    chosen = options.columns
 
     def find(field: str) -> int:
         if field in chosen:
             return _named(chosen[field], names, source)
-        return _recognised(field, names, source)
+        usual = _USUAL_NAMES[field]
+        if options.crs and field in ("lat", "lon"):  # Beside x and y, lat and lon are degrees.
+            usual = usual[::-1]
+        return _recognised(field, usual, names, source)
 
-    person = chosen["person"] if chosen.get("person") in FROM_PATH else find("person")
+    person: int | str
+    if chosen.get("person") in FROM_PATH:
+        person = chosen["person"]
+    elif options.one_person and "person" not in chosen:
+        person = next(iter(_matching(_USUAL_NAMES["person"][0], names)), ONE_PERSON)
+    else:
+        person = find("person")
     if "time" not in chosen:
         time = _with_clock(find("time"), names)
         if len(time) == 2 and (rest := _matching("min(ute)?s?|ampm", names)):
@@ -98,7 +124,17 @@ def match_columns(names: Sequence[str], chosen: Mapping[str, str], source: str) 
         time = tuple(_named(part.strip(), names, source) for part in chosen["time"].split("+"))
     else:
         time = (find("time"),)
-    return distinct(ColumnMap(person, time, find("lat"), find("lon"), tuple(names)))
+    label = None if options.label is None else _named(options.label, names, source, "the split")
+    place = find("lat"), find("lon")
+    return distinct(ColumnMap(person, time, *place, tuple(names), label, options.crs))
+
+
+def fixed_columns(names: Sequence[str], person: str, options: ReadOptions, path: Path) -> ColumnMap:
+    """For a format that names its own fields, in degrees, and leaves the person to the path."""
+    if options.columns.get("person") in FROM_PATH:
+        person = options.columns["person"]
+    chosen = {} if options.one_person else {"person": person}
+    return match_columns(names, replace(options, columns=chosen, crs=None), str(path))
 
 
 def distinct(columns: ColumnMap) -> ColumnMap:
@@ -124,7 +160,7 @@ def is_position(column: str) -> bool:
     return column.strip().isdecimal()
 
 
-def _named(column: str, names: Sequence[str], source: str) -> int:
+def _named(column: str, names: Sequence[str], source: str, option: str = "--columns") -> int:
     found = [index for index, name in enumerate(names) if name == column]
     if not found and is_position(column) and 1 <= int(column) <= len(names):
         return int(column) - 1
@@ -132,13 +168,13 @@ def _named(column: str, names: Sequence[str], source: str) -> int:
     if len(found) != 1:
         raise InputError(
             f"{source} has {'several columns' if found else 'no column'} {column!r}. Give "
-            f"--columns a name or a position from 1, out of: {_listing(names)}."
+            f"{option} a name or a position from 1, out of: {_listing(names)}."
         )
     return found[0]
 
 
-def _recognised(field: str, names: Sequence[str], source: str) -> int:
-    found = next(filter(None, (_matching(usual, names) for usual in _USUAL_NAMES[field])), [])
+def _recognised(field: str, usual: Sequence[str], names: Sequence[str], source: str) -> int:
+    found = next(filter(None, (_matching(pattern, names) for pattern in usual)), [])
     if field == "person" and [_plain(names[index]) for index in found] == ["id"]:
         # Beside a `holder_id`, a bare `id` may well be the row's own.
         others = (i for i, name in enumerate(names) if re.search(r".([\W_](id|ID)|Id|ID)$", name))

@@ -1,5 +1,6 @@
 """Finds trace files and opens them."""
 
+import csv
 import glob
 import logging
 import lzma
@@ -7,6 +8,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -20,7 +22,7 @@ _log = logging.getLogger(__name__)
 _COMPRESSED = {".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip"}
 _PARQUET = {".parquet", ".parq", ".pq"}
 _TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ""}
-_NOT_READ = {".tar", ".tgz", ".xlsx", ".xls", ".json", ".jsonl", ".geojson", ".gpx", ".plt"}
+_NOT_READ = {".tar", ".tgz", ".xlsx", ".xls", ".json", ".jsonl", ".geojson", ".plt"}
 _NOT_TRACES = re.compile(r"[._].*|(.*[-_.])?(readme|licen[cs]e)", re.IGNORECASE)
 
 
@@ -29,8 +31,8 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     text = os.fspath(pattern)
     path = Path(text).expanduser()
     if text and path.is_file():
-        if _kind(path) in _NOT_READ:
-            remedy = "Unpack it" if _kind(path) in {".tar", ".tgz"} else "Save it as CSV or Parquet"
+        if kind(path) in _NOT_READ:
+            remedy = "Unpack it" if kind(path) in {".tar", ".tgz"} else "Save it as CSV or Parquet"
             raise InputError(f"{path} is not a kind of file that crowdveil reads. {remedy} first.")
         return [path]
     matches = [path] if path.is_dir() else glob.glob(str(path), recursive=True)  # noqa: PTH207
@@ -81,6 +83,27 @@ def open_bytes(path: Path) -> IO[bytes]:
     return stream
 
 
+@contextmanager
+def reading(path: Path, encoding: str) -> Iterator[None]:
+    """Turns what can go wrong with a file's bytes into a message."""
+    try:
+        yield
+    except (UnicodeError, pa.ArrowInvalid) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            raise InputError(
+                f"{path} is not {encoding} text. Name its encoding, such as --encoding cp1252 or "
+                "--encoding utf-16."
+            ) from error
+        if "straddl" in str(error):
+            raise InputError(
+                f"A row of {path} runs on for megabytes. Look for a quotation mark that is not "
+                "closed on its row, and remove it."
+            ) from error
+        raise InputError(f"{path} cannot be read as a table: {error}") from error
+    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, csv.Error) as error:
+        raise InputError(f"{path} cannot be read, or is damaged: {error}") from error
+
+
 def _files_in(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
@@ -92,10 +115,10 @@ def _files_in(path: Path) -> Iterator[Path]:
 
 
 def _holds_traces(path: Path) -> bool:
-    return _kind(path) in _TEXT | _PARQUET and not _NOT_TRACES.fullmatch(bare_name(path))
+    return kind(path) in _TEXT | _PARQUET | {".gpx"} and not _NOT_TRACES.fullmatch(bare_name(path))
 
 
-def _kind(path: Path) -> str:
+def kind(path: Path) -> str:
     return _uncompressed(path).suffix.lower()
 
 

@@ -12,7 +12,8 @@ from crowdveil.domain.errors import InputError
 from crowdveil.domain.progress import working
 from crowdveil.traces.database import connect
 from crowdveil.traces.options import ReadOptions, Traces
-from crowdveil.traces.sources import attach
+from crowdveil.traces.projection import projected_sql, register_projection
+from crowdveil.traces.sources import Source, attach
 from crowdveil.traces.times import ORDER_UNSETTLED, DateOrder, time_sql
 from crowdveil.traces.values import MISSING_IDS, Value, coordinate_sql, person_sql, quoted
 
@@ -25,7 +26,6 @@ _EARLIEST, _LATEST = -2_208_988_800 * 10**6, 7_258_118_400 * 10**6
 # Why a row cannot be used. The first that applies is counted, and none looks at another row.
 FAULTS = {
     "no person id": "person IS NULL",
-    UNSETTLED: f"micros = {ORDER_UNSETTLED}",
     BAD_TIME: f"micros IS NULL OR micros < {_EARLIEST} OR micros >= {_LATEST}",
     "unreadable latitude or longitude": "lat IS NULL OR lon IS NULL",
     "latitude or longitude out of range or NaN": "abs(lat) > 90 OR abs(lon) > 180",
@@ -47,7 +47,10 @@ class Fixes:
         self._time_format = options.time_format
         self._order: DateOrder | None = None
         self._sources = attach(database, traces, options)
-        self._text = next((source.text for source in self._sources if source.text), None)
+        self._labelled = options.label is not None
+        self._texts = [source.text for source in self._sources if source.text]
+        systems = {source.columns[0].crs for source in self._sources}
+        self._projections = {crs: register_projection(database, crs) for crs in systems if crs}
         if "%Z" in (options.time_format or ""):
             raise InputError(
                 "--time-format cannot hold %Z, because names such as BST stand for several zones. "
@@ -74,7 +77,7 @@ class Fixes:
     @property
     def misshapen(self) -> int:
         """Rows that the latest query never saw, because they could not be split into values."""
-        return self._text.misshapen if self._text else 0
+        return sum(text.misshapen for text in self._texts)
 
     @cached_property
     def hashed(self) -> bool:
@@ -83,7 +86,7 @@ class Fixes:
         It does only where that changes nothing: no id needs tidying, and no two share a hash.
         Text files are too slow to read twice for that check.
         """
-        if self._text or any(source.person.type != "VARCHAR" for source in self._sources):
+        if self._texts or any(source.person.type != "VARCHAR" for source in self._sources):
             return False
         ids = (f"SELECT {source.person.sql} FROM {source.relation}" for source in self._sources)
         ((harmless,),) = self.run(
@@ -98,27 +101,37 @@ class Fixes:
         return bool(harmless)
 
     def sql(self) -> str:
-        """Also has `raw_time`, for messages. Rows with nothing in them are not rows."""
-        return self._rows({"micros": self._order})
+        """A query for `run`. Rows with nothing in them are not rows.
+
+        It also has `raw_time`, for messages, and `label` if one was asked for.
+        """
+        self._define_view()
+        return "SELECT * FROM cleaned_fixes"
+
+    def run(self, task: str, sql: str) -> list[tuple[Any, ...]]:
+        """Runs a statement that reads the sources, again if their dates had to be settled."""
+        try:
+            with working(task, self._fraction_done):
+                return self.database.execute(sql).fetchall()
+        except duckdb.Error as error:
+            for text in self._texts:
+                if text.error:
+                    raise text.error from None
+            if isinstance(error, duckdb.OutOfMemoryException):
+                raise
+            if self._order or ORDER_UNSETTLED not in str(error):
+                cause = str(error).splitlines()[0]
+                raise InputError(f"The traces cannot be read: {cause}") from error
+        self.settle_date_order()
+        self._define_view()
+        return self.run(task, sql)
+
+    def _define_view(self) -> None:
+        rows = self._rows({"micros": self._order})
+        self.database.execute(f"CREATE OR REPLACE VIEW cleaned_fixes AS {rows}")
 
     def _rows(self, times: dict[str, DateOrder | None]) -> str:
-        def readings(time: Value) -> str:
-            return ", ".join(
-                f"{time_sql(time, self._time_format, order, self.zone.key == 'UTC')} AS {name}"
-                for name, order in times.items()
-            )
-
-        rows = " UNION ALL ".join(
-            f"""SELECT
-                {self._person(source.person)} AS person,
-                {readings(source.time)},
-                {coordinate_sql(source.lat)} AS lat,
-                {coordinate_sql(source.lon)} AS lon,
-                {source.time.text} AS raw_time
-            FROM {source.relation}"""
-            + (f" WHERE {source.time.sql} != '' OR {source.lat.sql} != ''" if source.text else "")
-            for source in self._sources
-        )
+        rows = " UNION ALL ".join(self._rows_of(source, times) for source in self._sources)
         if self._all_integers:
             return rows
         missing = [*map(quoted, MISSING_IDS)]
@@ -127,17 +140,25 @@ class Fixes:
         person = f"CASE WHEN person NOT IN ({', '.join(missing)}) THEN person END"
         return f"SELECT * REPLACE ({person} AS person) FROM ({rows})"
 
-    def run(self, task: str, sql: str) -> list[tuple[Any, ...]]:
-        """Runs a query that reads the sources."""
-        try:
-            with working(task, self._fraction_done):
-                return self.database.execute(sql).fetchall()
-        except duckdb.Error as error:
-            if self._text and self._text.error:
-                raise self._text.error from None
-            if isinstance(error, duckdb.OutOfMemoryException):
-                raise
-            raise InputError(f"The traces cannot be read: {str(error).splitlines()[0]}") from error
+    def _rows_of(self, source: Source, times: dict[str, DateOrder | None]) -> str:
+        crs, utc = source.columns[0].crs, self.zone.key == "UTC"
+        values = {
+            "person": self._person(source.person),
+            **{
+                name: time_sql(source.time, self._time_format, order, utc)
+                for name, order in times.items()
+            },
+            "lat": coordinate_sql(source.lat, projected=bool(crs)),
+            "lon": coordinate_sql(source.lon, projected=bool(crs)),
+            "raw_time": source.time.text,
+        }
+        if self._labelled and source.label:
+            values["label"] = f"nullif(nfc_normalize({source.label.text}), '')"
+        selected = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
+        rows = f"SELECT {selected} FROM {source.relation}"
+        if source.text:
+            rows += f" WHERE {source.time.sql} != '' OR {source.lat.sql} != ''"
+        return projected_sql(rows, self._projections[crs]) if crs else rows
 
     def settle_date_order(self) -> None:
         """Takes day-first or month-first only if it is the sole order that fits every row.
@@ -145,9 +166,7 @@ class Fixes:
         So one person's rows can bring about a refusal, but never another reading of the others.
         """
         # Only rows that would otherwise be counted have a say.
-        other_faults = (
-            test for fault, test in FAULTS.items() if fault not in (UNSETTLED, BAD_TIME)
-        )
+        other_faults = (test for fault, test in FAULTS.items() if fault != BAD_TIME)
         readings = self._rows({"day_first": "day", "month_first": "month"})
         day, month = (
             f"coalesce({order}_first BETWEEN {_EARLIEST} AND {_LATEST - 1}, false)"
@@ -181,8 +200,9 @@ class Fixes:
         return all(source.person.is_integer for source in self._sources)
 
     def _fraction_done(self) -> float | None:
-        if self._text:
-            return self._text.fraction_done
+        if self._texts:
+            parts = sum(len(text.parts) for text in self._texts)
+            return sum(text.parts_read for text in self._texts) / parts if parts > 1 else None
         percent = self.database.query_progress()
         return percent / 100 if percent > 0 else None
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias
 
 from crowdveil.domain.errors import InputError
+from crowdveil.traces.projection import checked_crs
 
 FIELDS = ("person", "time", "lat", "lon")
 
@@ -26,16 +27,26 @@ class ReadOptions:
     columns: Mapping[str, str]
     time_format: str | None = None
     encoding: str = "utf-8"
+    crs: str | None = None  # of the coordinates, where the file does not say
+    label: str | None = None  # one more column to read, as text
+    one_person: bool = False  # rows need no id, because they are all one person's
 
     @classmethod
-    def parse(cls, columns: Columns | None, time_format: str | None, encoding: str) -> Self:
+    def parse(
+        cls,
+        columns: Columns | None,
+        time_format: str | None,
+        encoding: str,
+        crs: str | int | None = None,
+    ) -> Self:
         try:
             "".encode(encoding)
         except LookupError:
             raise InputError(
                 f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
             ) from None
-        return cls(_columns(columns or {}), time_format, codecs.lookup(encoding).name)
+        system = None if crs is None else checked_crs(crs, "--crs")
+        return cls(_columns(columns or {}), time_format, codecs.lookup(encoding).name, system)
 
 
 def _columns(columns: Columns) -> dict[str, str]:

@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crowdveil.domain.errors import InputError
-from crowdveil.traces.columns import ColumnMap, match_columns
-from crowdveil.traces.files import bare_name, find_files, is_parquet, partitions
+from crowdveil.traces.columns import ONE_PERSON, ColumnMap, match_columns
+from crowdveil.traces.delimited import delimited_parts
+from crowdveil.traces.files import bare_name, find_files, is_parquet, kind, partitions, reading
+from crowdveil.traces.gpx import gpx_parts
 from crowdveil.traces.options import ReadOptions, Traces
-from crowdveil.traces.text_layout import find_layout
-from crowdveil.traces.text_rows import TextRows
+from crowdveil.traces.text_rows import TEXT_FIELDS, TextPart, TextRows
 from crowdveil.traces.times import joined_time
 from crowdveil.traces.values import Value, quoted
 
@@ -33,6 +34,7 @@ class Source:
     time: Value
     lat: Value
     lon: Value
+    label: Value | None
     layouts: list[str]  # how they were understood, in words
     columns: list[ColumnMap]
     text: TextRows | None = None
@@ -81,25 +83,33 @@ def _items(traces: Traces) -> list[Any]:
 def _text(
     database: duckdb.DuckDBPyConnection, files: Sequence[Path], options: ReadOptions
 ) -> Iterator[Source]:
-    layouts = {file: layout for file in files if (layout := find_layout(file, options))}
-    if not layouts:
-        return
-    rows = TextRows(layouts, options.encoding)
-    database.register("text_rows", rows)
-    person, date, time, lat, lon = (
-        Value(f'"{name}"', "VARCHAR", trimmed=True)
-        for name in ("person", "date", "time", "lat", "lon")
-    )
-    if any(len(layout.columns.time) == 2 for layout in layouts.values()):
-        time = joined_time(date, time)
-    maps = list({layout.columns: None for layout in layouts.values()})
-    if len({columns.time_is_utc for columns in maps}) > 1:
+    groups: dict[tuple[bool, str | None], list[TextPart]] = {}
+    named_utc = set()
+    for part in (part for file in files for part in _text_parts(file, options)):
+        groups.setdefault((part.columns.time_is_utc, part.columns.crs), []).append(part)
+        if not part.columns.utc_by_format:
+            named_utc.add(part.columns.time_is_utc)
+    if len(named_utc) > 1:
         raise InputError(
             "Only some of the files name their time column as UTC. Give them all the same header."
         )
-    time = replace(time, utc=maps[0].time_is_utc)
-    described = sorted({str(layout) for layout in layouts.values()})
-    yield Source("text_rows", person, time, lat, lon, described, maps, rows)
+    for number, ((utc, _), parts) in enumerate(groups.items()):
+        rows = TextRows(parts, options.encoding)
+        database.register(f"text_{number}", rows)
+        person, date, time, lat, lon, label = (
+            Value(f'"{name}"', "VARCHAR", trimmed=True) for name in TEXT_FIELDS
+        )
+        if any(len(part.columns.time) == 2 for part in parts):
+            time = joined_time(date, time)
+        time = replace(time, utc=utc, iso_when="iso")
+        maps = list({part.columns: None for part in parts})
+        described = sorted(set(map(str, parts)))
+        yield Source(f"text_{number}", person, time, lat, lon, label, described, maps, rows)
+
+
+def _text_parts(file: Path, options: ReadOptions) -> Sequence[TextPart]:
+    with reading(file, options.encoding):
+        return gpx_parts(file, options) if kind(file) == ".gpx" else delimited_parts(file, options)
 
 
 def _parquet(
@@ -124,7 +134,7 @@ def _parquet(
         types = {name: kind for name, kind, *_ in described if name != "file path"}
         # Folders such as user=ann add columns, but never replace one that the files have.
         added = [key for key in keys if key.casefold() not in map(str.casefold, types)]
-        columns = match_columns([*types, *added], options.columns, str(group[0]))
+        columns = match_columns([*types, *added], options, str(group[0]))
         values = [
             # Spark's INT96 timestamps are UTC without saying so.
             Value('"' + name.replace('"', '""') + '"', kind, utc=(name, "INT96", "None") in fields)
@@ -156,8 +166,8 @@ def _table(
             f"Traces must be paths, or pandas, Polars or Arrow tables, not {type(table).__name__}."
         )
     names = [str(column) for column in (table.columns if is_pandas else table.column_names)]
-    columns = match_columns(names, options.columns, "The table")
-    if isinstance(columns.person, str):
+    columns = match_columns(names, options, "The table")
+    if isinstance(columns.person, str) and columns.person != ONE_PERSON:
         raise InputError(f"A table has no {columns.person}. Name its person column instead.")
     used = {
         f"column_{index}": _from_pandas(table.iloc[:, index]) if is_pandas else table[index]
@@ -178,7 +188,9 @@ def _from_pandas(series: Any) -> pa.Array:
 
 
 def _typed(relation: str, values: dict[int, Value], columns: ColumnMap, kind: str) -> Source:
-    from_path = Value('"file owner"', "VARCHAR")
+    from_path = Value(
+        quoted(ONE_PERSON) if columns.person == ONE_PERSON else '"file owner"', "VARCHAR"
+    )
     times = [values[column] for column in columns.time]
     times = [replace(time, utc=time.utc or columns.time_is_utc) for time in times]
     return Source(
@@ -187,6 +199,7 @@ def _typed(relation: str, values: dict[int, Value], columns: ColumnMap, kind: st
         time=joined_time(*times) if len(times) == 2 else times[0],
         lat=values[columns.lat],
         lon=values[columns.lon],
+        label=None if columns.label is None else values[columns.label],
         layouts=[f"{kind}, {columns}"],
         columns=[columns],
     )

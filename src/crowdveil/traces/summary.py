@@ -8,7 +8,7 @@ from crowdveil.domain.box import Box
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.period import Period
 from crowdveil.traces.binning import inside_sql, offsets_sql
-from crowdveil.traces.fixes import BAD_TIME, FAULTS, UNSETTLED, Fixes, fault_sql, tally
+from crowdveil.traces.fixes import BAD_TIME, FAULTS, Fixes, fault_sql, tally
 
 _log = logging.getLogger(__name__)
 
@@ -40,9 +40,6 @@ def summarise(fixes: Fixes) -> Summary:
         )
     }
     unusable = tally(FAULTS, {code: row[0] for code, row in by_code.items()}, fixes.misshapen)
-    if UNSETTLED in unusable:
-        fixes.settle_date_order()
-        return summarise(fixes)
     if 0 not in by_code:
         bad_times = by_code.get(-1 - list(FAULTS).index(BAD_TIME))
         raise _nothing_usable(fixes, unusable, bad_times[-1] if bad_times else None)
@@ -73,16 +70,13 @@ def nothing_inside(summary: Summary, box: Box, period: Period) -> InputError:
 def last_fix_before(fixes: Fixes, box: Box, end: int) -> int | None:
     """In Unix seconds, among the usable rows inside the box."""
     earlier = f"code = 0 AND micros < {end * 10**6} AND {inside_sql(box)}"
-    ((last, unsettled),) = fixes.run(
+    ((last,),) = fixes.run(
         "Finding the prior",
-        f"""SELECT max(micros) FILTER ({earlier}), count(*) FILTER ({FAULTS[UNSETTLED]})
+        f"""SELECT max(micros) FILTER ({earlier})
         FROM (
             SELECT *, {fault_sql(FAULTS, "0")} AS code, {offsets_sql(box)} FROM ({fixes.sql()})
         )""",
     )
-    if unsettled:
-        fixes.settle_date_order()
-        return last_fix_before(fixes, box, end)
     return None if last is None else int(last // 10**6)
 
 

@@ -5,26 +5,21 @@ Only a header, the user's --columns, or a well-known layout decides. Rows never 
 
 import csv
 import io
-import lzma
 import re
-import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-
-import pyarrow as pa
 
 from crowdveil.domain.errors import InputError
 from crowdveil.traces.columns import (
     FROM_PATH,
+    ONE_PERSON,
     ColumnMap,
     distinct,
     fields_named,
     is_position,
     match_columns,
 )
-from crowdveil.traces.files import open_bytes
+from crowdveil.traces.files import open_bytes, reading
 from crowdveil.traces.options import FIELDS, ReadOptions
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -54,27 +49,6 @@ class TextLayout:
         return f"text split by {_DELIMITERS[self.delimiter]}, {header}, {self.columns}"
 
 
-@contextmanager
-def reading(path: Path, encoding: str) -> Iterator[None]:
-    """Turns what can go wrong with a file's bytes into a message."""
-    try:
-        yield
-    except (UnicodeError, pa.ArrowInvalid) as error:
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise InputError(
-                f"{path} is not {encoding} text. Name its encoding, such as --encoding cp1252 or "
-                "--encoding utf-16."
-            ) from error
-        if "straddl" in str(error):
-            raise InputError(
-                f"A row of {path} runs on for megabytes. Look for a quotation mark that is not "
-                "closed on its row, and remove it."
-            ) from error
-        raise InputError(f"{path} cannot be read as a table: {error}") from error
-    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, csv.Error) as error:
-        raise InputError(f"{path} cannot be read, or is damaged: {error}") from error
-
-
 def find_layout(path: Path, options: ReadOptions) -> TextLayout | None:
     """None for a file with nothing in it."""
     with reading(path, options.encoding):
@@ -82,10 +56,8 @@ def find_layout(path: Path, options: ReadOptions) -> TextLayout | None:
         if not any(line.strip() for line in lines):
             return None
         # Positions need no header, and looking for one would let a row of data pass for it.
-        header = (
-            None if _by_position(options.columns) else _with_header(lines, options.columns, path)
-        )
-        return header or _without_header(lines, options.columns, path)
+        header = None if _by_position(options) else _with_header(lines, options, path)
+        return header or _without_header(lines, options, path)
 
 
 def split_row(line: str, delimiter: str) -> list[str]:
@@ -110,7 +82,7 @@ def _head(path: Path, encoding: str) -> list[str]:
     return head.split("\n")[:_HEAD_LINES]
 
 
-def _with_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> TextLayout | None:
+def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayout | None:
     """The header is the first line that names the most fields; titles above it are skipped."""
     best: tuple[int, str, list[str]] | None = None
     most_named = 1
@@ -119,12 +91,12 @@ def _with_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> Tex
         if any(_looks_like_data(delimiter, values) for delimiter, values in splits):
             break  # What a row of data holds must never pass for a header.
         for delimiter, names in splits:
-            if (named := fields_named(names, chosen)) > most_named:
+            if (named := fields_named(names, options.columns)) > most_named:
                 best, most_named = (number, delimiter, names), named
     if best is None:
         return None
     number, delimiter, names = best
-    columns = match_columns([name.strip(' "\xa0') for name in names], chosen, str(path))
+    columns = match_columns([name.strip(' "\xa0') for name in names], options, str(path))
     return TextLayout(delimiter, number + 1, len(names), columns)
 
 
@@ -134,7 +106,8 @@ def _looks_like_data(delimiter: str, values: list[str]) -> bool:
     return sum(bool(re.fullmatch(number, value.strip())) for value in values) >= 2
 
 
-def _without_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> TextLayout:
+def _without_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayout:
+    chosen = options.columns
     known = [
         positions
         for pattern, positions in _KNOWN_LAYOUTS.items()
@@ -144,7 +117,7 @@ def _without_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> 
     if usual.get("person") == "@file" and not path.name.startswith("new_"):
         # Only Cabspotting's own file names are sure to be people's. Others may be days.
         usual = {field: column for field, column in usual.items() if field != "person"}
-    columns = _by_position({**usual, **chosen})
+    columns = _by_position(replace(options, columns={**usual, **chosen}))
     first = next(line for line in lines if line.strip())
     if columns is None:
         raise InputError(
@@ -163,18 +136,22 @@ def _without_header(lines: list[str], chosen: Mapping[str, str], path: Path) -> 
     return TextLayout(delimiter, 0, width, columns)
 
 
-def _by_position(chosen: Mapping[str, str]) -> ColumnMap | None:
+def _by_position(options: ReadOptions) -> ColumnMap | None:
+    chosen = {"person": ONE_PERSON} if options.one_person else {}
+    chosen.update(options.columns)
     if set(chosen) != set(FIELDS):
         return None
-    from_path = chosen["person"] in FROM_PATH
+    from_path = chosen["person"] in (*FROM_PATH, ONE_PERSON)
     texts = [*chosen["time"].split("+", 1), chosen["lat"], chosen["lon"]]
     texts += [] if from_path else [chosen["person"]]
+    texts += [] if options.label is None else [options.label]
     if not all(is_position(text) and int(text) > 0 for text in texts):
         return None
     positions = [int(text) - 1 for text in texts]
+    label = None if options.label is None else positions.pop()
     person = chosen["person"] if from_path else positions.pop()
     *time, lat, lon = positions
-    return distinct(ColumnMap(person, tuple(time), lat, lon))
+    return distinct(ColumnMap(person, tuple(time), lat, lon, label=label, crs=options.crs))
 
 
 def _has_place(values: list[str], columns: ColumnMap) -> bool:

@@ -10,8 +10,8 @@ from crowdveil.traces.values import Value, quoted
 
 DateOrder = Literal["day", "month"]
 
-# Stands in for a time such as 03/04/2024 until the order of day and month is settled.
-ORDER_UNSETTLED = -(2**62)
+# A time such as 03/04/2024 stops the query with this, until the order of its parts is settled.
+ORDER_UNSETTLED = "the order of day and month is not settled"
 
 _ISO = (
     r"\d{4}[-/]\d\d?[-/]\d\d?"
@@ -60,12 +60,15 @@ def time_sql(value: Value, time_format: str | None, order: DateOrder | None, utc
     if value.type.startswith(("TIMESTAMP", "DATE")):
         return f"TRY({_micros(value.sql, utc and not value.type.startswith('TIMESTAMPTZ'))})"
     if time_format is not None:
-        return _micros(f"try_strptime({value.text}, {quoted(time_format)})", utc)
+        given = _micros(f"try_strptime({value.text}, {quoted(time_format)})", utc)
+        if value.iso_when is None:
+            return given
+        return f"CASE WHEN {value.iso_when} THEN {_loosely_iso(value.text, utc)} ELSE {given} END"
     if value.is_number:
         return _unix(value.sql, value.is_integer)
     text = value.text
     if order is None:
-        year_last = str(ORDER_UNSETTLED)
+        year_last = f"error({quoted(ORDER_UNSETTLED)})"
     else:
         year_first = r"\3-\2-\1" if order == "day" else r"\3-\1-\2"
         year_last = _loosely_iso(f"regexp_replace({text}, '{_YEAR_LAST}', '{year_first}')", utc)

@@ -6,6 +6,7 @@ _INTEGERS = ("INT", "INTEGER")
 # What databases and spreadsheets write for a missing value. A bare NA may be someone's id.
 MISSING_IDS = ("", "NULL", "\\N", "#N/A", "<NA>")
 _EXPONENT = r"-?\d([.,]\d+)?[eE]\+\d\d"
+_GROUPED = r"\D?[1-9]\d{0,2},\d{3}"
 _LOST_DIGITS = (
     "Some ids were saved as floating-point numbers and have lost digits, so different people "
     "would count as one. Export the ids as text."
@@ -23,6 +24,7 @@ class Value:
     type: str
     trimmed: bool = False
     utc: bool = False  # for times: those without an offset are UTC, not local
+    iso_when: str | None = None  # for times: the rows that are ISO whatever --time-format says
 
     @property
     def is_integer(self) -> bool:
@@ -55,9 +57,11 @@ def person_sql(value: Value) -> str:
         ELSE {text} END)"""
 
 
-def coordinate_sql(value: Value) -> str:
+def coordinate_sql(value: Value, projected: bool) -> str:
     if value.is_number:
         return f"CAST({value.sql} AS DOUBLE)"
-    # No coordinate reaches a thousand, so a comma can only be a decimal mark.
+    # No angle reaches a thousand, so its comma can only be a decimal mark.
     mended = f"replace(replace({value.text}, ',', '.'), '\u2212', '-')"
+    if projected:  # 583,960 could be either.
+        mended = f"CASE WHEN NOT regexp_full_match({value.text}, '{_GROUPED}') THEN {mended} END"
     return f"coalesce(TRY_CAST({value.text} AS DOUBLE), TRY_CAST({mended} AS DOUBLE))"

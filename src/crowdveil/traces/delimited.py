@@ -1,0 +1,135 @@
+"""Reads a delimited text file whose layout is known."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from crowdveil.domain.errors import InputError
+from crowdveil.traces.columns import ColumnMap
+from crowdveil.traces.files import open_bytes
+from crowdveil.traces.options import ReadOptions
+from crowdveil.traces.text_layout import TextLayout, find_layout, fitting_delimiters, split_row
+from crowdveil.traces.text_rows import Block
+
+_BLOCK_BYTES = 1 << 21
+_MOST_UNEVEN = 1_000_000  # in a row: Arrow hands back nothing until a row fits, so they pile up
+
+
+def delimited_parts(path: Path, options: ReadOptions) -> list["Delimited"]:
+    layout = find_layout(path, options)
+    return [Delimited(path, layout, options.encoding)] if layout else []
+
+
+@dataclass(frozen=True)
+class Delimited:
+    path: Path
+    layout: TextLayout
+    encoding: str
+
+    @property
+    def columns(self) -> ColumnMap:
+        return self.layout.columns
+
+    def __str__(self) -> str:
+        return str(self.layout)
+
+    def blocks(self) -> Iterator[Block]:
+        path, layout = self.path, self.layout
+        uneven: list[str] = []
+
+        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+            uneven.append(row.text)
+            return "skip" if len(uneven) <= _MOST_UNEVEN else "error"
+
+        names = [str(column) for column in range(layout.width)]
+        with open_bytes(path) as stream, _refusing_if_overrun(uneven, path, layout):
+            try:
+                reader = pyarrow.csv.open_csv(
+                    stream,
+                    pyarrow.csv.ReadOptions(
+                        column_names=names,
+                        skip_rows=layout.lines_to_skip,
+                        encoding=self.encoding,
+                        block_size=_BLOCK_BYTES,
+                        use_threads=False,
+                    ),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=layout.delimiter,
+                        newlines_in_values=True,
+                        invalid_row_handler=set_aside,
+                    ),
+                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                )
+            except pa.ArrowInvalid as error:
+                if "Could not skip initial" in str(error) or "Empty CSV" in str(error):
+                    return  # A header and nothing after it.
+                raise
+            for batch in reader:
+                _refuse_swallowed_rows(batch, path, layout)
+                yield Block({column: batch[column] for column in layout.columns.used})
+                if uneven:
+                    yield self._recovered(uneven)
+        if uneven:
+            yield self._recovered(uneven)
+
+    def _recovered(self, lines: list[str]) -> Block:
+        """Takes lines of another width out of `lines`, and keeps those that are still clear.
+
+        Without a header the width came from one row, so it must not decide another row's fate.
+        With one, extra values mean a stray delimiter, which may have shifted the columns.
+        """
+        path, layout = self.path, self.layout
+        used, rows, misshapen = layout.columns.used, [], 0
+        while lines:
+            line = lines.pop()
+            if "\n" in line.strip() or "\r" in line.strip():
+                raise _stray_quote(path, line)
+            values = split_row(line, layout.delimiter)
+            shifted = layout.lines_to_skip and "".join(values[layout.width :]).strip()
+            if len(values) > max(used) and not shifted:
+                rows.append(values)
+            elif not layout.lines_to_skip and fitting_delimiters([line], layout.columns):
+                # Or the first rows, which may all be one person's, would choose for everyone.
+                raise InputError(f"{path} mixes delimiters, as in {line[:80]!r}. Use one kind.")
+            elif "".join(values).strip():
+                misshapen += 1
+        return Block.of_rows(rows, layout.columns, misshapen)
+
+
+@contextmanager
+def _refusing_if_overrun(uneven: list[str], path: Path, layout: TextLayout) -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowInvalid as error:
+        if len(uneven) <= _MOST_UNEVEN:
+            raise
+        raise InputError(
+            f"Row after row of {path} does not have {layout.width} values, such as "
+            f"{uneven[0][:80]!r}. Give the header as many delimiters as the rows have."
+        ) from error
+
+
+def _refuse_swallowed_rows(batch: pa.RecordBatch, path: Path, layout: TextLayout) -> None:
+    """A stray quote in one person's row would turn other people's rows into part of a value.
+
+    A line break is harmless only in a column that is not used, with no delimiter after it.
+    """
+    for position, column in enumerate(batch.columns):
+        text = column.buffers()[2].to_pybytes()
+        if b"\n" in text or b"\r" in text:
+            after = "" if position in layout.columns.used else f".*[{layout.delimiter}]"
+            doubtful = column.filter(pc.match_substring_regex(column, f"[\r\n]{after}"))
+            if len(doubtful):
+                raise _stray_quote(path, doubtful[0].as_py())
+
+
+def _stray_quote(path: Path, text: str) -> InputError:
+    return InputError(
+        f"{path} has a quotation mark that is not closed on its row, near {text[:80]!r}, so the "
+        "rows after it cannot be told apart. Remove the mark or the line break, or use Parquet."
+    )

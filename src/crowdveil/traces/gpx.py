@@ -1,0 +1,50 @@
+"""Reads the track points of a GPX file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from xml.etree import ElementTree
+
+from crowdveil.domain.errors import InputError
+from crowdveil.traces.columns import ColumnMap, fixed_columns
+from crowdveil.traces.files import open_bytes
+from crowdveil.traces.options import ReadOptions
+from crowdveil.traces.text_rows import BLOCK_ROWS, Block
+
+_NAMES = ("time", "lat", "lon")
+
+
+def gpx_parts(path: Path, options: ReadOptions) -> list["Gpx"]:
+    with open_bytes(path) as stream:
+        if not stream.read(1 << 10).strip():
+            return []
+    columns = fixed_columns(_NAMES, "@file", options, path)
+    return [Gpx(path, replace(columns, utc_by_format=True))]
+
+
+@dataclass(frozen=True)
+class Gpx:
+    path: Path
+    columns: ColumnMap
+
+    def __str__(self) -> str:
+        return f"GPX track points, {self.columns}"
+
+    def blocks(self) -> Iterator[Block]:
+        points = self._points()
+        while rows := list(islice(points, BLOCK_ROWS)):
+            yield Block.of_rows(rows, self.columns, iso=True)
+
+    def _points(self) -> Iterator[list[str | None]]:
+        """Waypoints and routes are places that someone marked or planned, not visits."""
+        try:
+            with open_bytes(self.path) as stream:
+                for _, element in ElementTree.iterparse(stream):
+                    if element.tag.rpartition("}")[2] == "trkpt":
+                        yield [element.findtext("{*}time"), element.get("lat"), element.get("lon")]
+                        element.clear()
+        except (ElementTree.ParseError, LookupError, ValueError) as error:
+            raise InputError(
+                f"{self.path} is not whole GPX ({error}). Export it again, or leave it out."
+            ) from error
