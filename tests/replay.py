@@ -60,12 +60,16 @@ class Replayer:
         return measurement
 
 
-def check_neighbours(rows, neighbour, area, *, whole_person=False, seed=0, **options):
-    """`neighbour` differs from `rows` by one unit, or with `whole_person` by all of a person's."""
+def check_neighbours(rows, neighbour, area, *, whole_person=False, seed=0, publish=None, **options):
+    """`neighbour` differs from `rows` by one unit, or with `whole_person` by all of a person's.
+
+    `publish` stands in for `_publish`, to test another command than `release`.
+    """
+    publish = publish or _publish
     recorder = Recorder(seed)
-    manifest, files = _publish(rows, area, recorder, options)
+    manifest, files = publish(rows, area, recorder, options)
     replayer = Replayer(recorder)
-    _, replayed_files = _publish(neighbour, area, replayer, options)
+    _, replayed_files = publish(neighbour, area, replayer, options)
     require(not replayer.waiting, "the calls differ")
     privacy = manifest["privacy"]
     if whole_person:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from crowdveil.api.display import Facts, degrees
 from crowdveil.domain.area import Area, unpack, zone_was_given
 from crowdveil.domain.arrays import Ints
+from crowdveil.domain.counted import Counted
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.output import check_file, staged
 from crowdveil.domain.period import time_zone
@@ -59,8 +60,11 @@ class Inspection(Facts):
 class Counts(Facts):
     """True counts. Confidential: they have no noise, and can give people away."""
 
-    def __init__(self, area: Area, counts: Ints, simulated: bool) -> None:
+    def __init__(
+        self, area: Area, counts: Ints, simulated: bool, counted: Counted = Counted.PEOPLE
+    ) -> None:
         self._area, self._counts, self._simulated = area, counts, simulated
+        self._counted = counted
 
     @property
     def table(self) -> pa.Table:
@@ -78,9 +82,10 @@ class Counts(Facts):
         return f"True counts ({'simulated' if self._simulated else 'confidential'})"
 
     def _facts(self) -> dict[str, str]:
+        mean = self._counts.sum(axis=1).mean()
         return {
             "Area": str(self._area),
-            "People in a step": f"{self._counts.sum(axis=1).mean():,.1f} on average",
+            f"{self._counted.capitalize()} in a step": f"{mean:,.1f} on average",
             "Largest count": f"{self._counts.max():,}",
         }
 
@@ -122,16 +127,18 @@ def aggregate(
     traces: Traces,
     area: Area,
     *,
+    count: str = "people",
     output: str | os.PathLike[str] | None = None,
     columns: Columns | None = None,
     time_format: str | None = None,
     encoding: str = "utf-8",
 ) -> Counts:
-    """Counts the people in each cell and step exactly. The result is confidential.
+    """Counts the people or events in each cell and step exactly. The result is confidential.
 
     `output` is a `.csv` or `.parquet` file to write. The other arguments are as for `release`.
     """
     grid, period = unpack(area)
+    counted = Counted.parse(count)
     options = ReadOptions.parse(columns, time_format, encoding)
     if output is not None:
         output = Path(output)
@@ -141,7 +148,8 @@ def aggregate(
             raise InputError(f"{output} is one of the traces. Write the counts to another file.")
     warn_if_days_are_utc(area, Unit.PERSON)
     with open_fixes(traces, options, period.zone) as fixes:
-        counts = Counts(area, require_presence(fixes, grid, period).counts(), fixes.simulated)
+        presence = require_presence(fixes, grid, period, counted)
+        counts = Counts(area, presence.counts(), fixes.simulated, counted)
     if output is not None:
         with staged(output) as draft:
             write_table(counts._rows(), draft)

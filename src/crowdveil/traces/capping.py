@@ -36,10 +36,10 @@ class Units:
         self._labelled = f"FROM ({presence.rows}) JOIN steps USING (step)"
 
     def sizes(self, most_steps: int) -> Ints:
-        """For each pool, how many units have 0, 1, … `most_steps` steps."""
+        """For each pool, how many units have 0, 1, … `most_steps` or more rows."""
         self._count_steps()
         return self._presence.table(
-            "SELECT pool, size, count(*) FROM units GROUP BY ALL",
+            f"SELECT pool, least(size, {most_steps}), count(*) FROM units GROUP BY ALL",
             (self._pooling.pools, most_steps + 1),
         )
 

@@ -7,6 +7,7 @@ import duckdb
 import numpy as np
 
 from crowdveil.domain.arrays import Ints
+from crowdveil.domain.counted import Counted
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import Period
 from crowdveil.traces.binning import cell_sql, offsets_sql, step_sql
@@ -20,7 +21,10 @@ _OUTSIDE_PERIOD, _OUTSIDE_AREA = "outside the period", "outside the area"
 
 @dataclass(frozen=True)
 class Presence:
-    """`rows` is a query with the columns person, step and cell, unique by person and step."""
+    """`rows` is a query with the columns person, step and cell, unique by person and step.
+
+    Of events it has a row for each, and `nth` tells apart those that share all three.
+    """
 
     database: duckdb.DuckDBPyConnection
     rows: str
@@ -50,10 +54,13 @@ class RowCounts:
     outside: dict[str, int]
 
 
-def find_presence(fixes: Fixes, grid: Grid, period: Period) -> tuple[Presence, RowCounts]:
+def find_presence(
+    fixes: Fixes, grid: Grid, period: Period, counted: Counted = Counted.PEOPLE
+) -> tuple[Presence, RowCounts]:
     """A person counts in the cell of their last fix inside the area during the step.
 
     Of two fixes at the same instant the one in the higher cell wins, so row order is irrelevant.
+    An event counts where and when its row says.
     """
     start, end = period.start * 10**6, period.end * 10**6
     in_period = f"micros >= {start} AND micros < {end}"
@@ -62,18 +69,25 @@ def find_presence(fixes: Fixes, grid: Grid, period: Period) -> tuple[Presence, R
     # One integer orders fixes by time and then by cell, which is much quicker than arg_max.
     wide = "BIGINT" if (end - start) * grid.size < 2**62 else "HUGEINT"
     lateness = f"CASE WHEN cell >= 0 THEN (micros - ({start}))::{wide} * {grid.size} + cell END"
+    if counted is Counted.EVENTS:
+        place, groups = "cell::INTEGER", "1, 2, 3"
+        repeats = "(count(*) - count(DISTINCT (micros, lat, lon)))::UINTEGER AS repeats,"
+        rows = "SELECT person, step, cell, unnest(range(fixes)) AS nth"
+    else:
+        place, groups, repeats = f"(max({lateness}) % {grid.size})::INTEGER", "1, 2", ""
+        rows = "SELECT person, step, cell"
 
     def read() -> tuple[int, dict[str, int]]:
         fixes.run(
-            "Counting people",
+            f"Counting {counted}",
             f"""CREATE OR REPLACE TABLE last_fixes AS
             SELECT person, ({fault_sql(faults, step_sql(period))})::INTEGER AS step,
-                (max({lateness}) % {grid.size})::INTEGER AS cell, count(*)::UINTEGER AS fixes
+                {place} AS cell, {repeats} count(*)::UINTEGER AS fixes
             FROM (
                 SELECT *, {cell} AS cell
                 FROM (SELECT person, micros, lat, lon, {offsets_sql(grid.box)} FROM ({fixes.sql()}))
             )
-            GROUP BY 1, 2""",
+            GROUP BY {groups}""",
         )
         by_code = dict(
             fixes.database.execute(
@@ -88,22 +102,52 @@ def find_presence(fixes: Fixes, grid: Grid, period: Period) -> tuple[Presence, R
         used, dropped = read()
     outside = {why: dropped.pop(why) for why in (_OUTSIDE_PERIOD, _OUTSIDE_AREA) if why in dropped}
     person_hash = "person" if fixes.hashed else "hash(person::VARCHAR)"
-    rows = "SELECT person, step, cell FROM last_fixes WHERE step >= 0"
+    rows += " FROM last_fixes WHERE step >= 0"
     return Presence(fixes.database, rows, period.steps, grid.size, person_hash), RowCounts(
         used, dropped, outside
     )
 
 
-def require_presence(fixes: Fixes, grid: Grid, period: Period) -> Presence:
-    """Tells the curator what became of the rows, and refuses if none was inside."""
-    presence, rows = find_presence(fixes, grid, period)
-    if not rows.used:
-        raise nothing_inside(summarise(fixes), grid.box, period)
+def require_presence(
+    fixes: Fixes,
+    grid: Grid,
+    period: Period,
+    counted: Counted = Counted.PEOPLE,
+    *,
+    may_be_empty: bool = False,
+) -> Presence:
+    """Tells the curator what became of the rows, and refuses if none was inside.
+
+    With `may_be_empty` that is only a warning, since a refusal would show that nobody was there.
+    Rows of which not one can be read are refused all the same: that is a fault of their layout.
+    """
+    presence, rows = find_presence(fixes, grid, period, counted)
+    if not rows.used and may_be_empty and not (rows.outside or rows.unusable):
+        _log.warning("The traces have no rows, so the result is noise alone.")
+    elif not rows.used:
+        refusal = nothing_inside(summarise(fixes), grid.box, period)
+        if not may_be_empty:
+            raise refusal
+        _log.warning("The result is noise alone. %s", refusal)
     _log.info("Read as %s.", "; ".join(fixes.layouts))
     _log.info("Rows used: %s", describe_tally({"inside": rows.used, **rows.outside}))
     report_unusable("Rows", rows.unusable)
     _warn_of_doubtful_columns(presence, period, rows.used)
+    if counted is Counted.EVENTS:
+        _warn_of_repeats(presence)
     return presence
+
+
+def _warn_of_repeats(events: Presence) -> None:
+    ((repeats,),) = events.database.execute(
+        "SELECT sum(repeats) FROM last_fixes WHERE step >= 0"
+    ).fetchall()
+    if repeats:
+        _log.warning(
+            "Rows that repeat another's person, time and place: %s. Each counts as an event, so "
+            "remove them if they are copies.",
+            f"{repeats:,}",
+        )
 
 
 def _warn_of_doubtful_columns(presence: Presence, period: Period, used: int) -> None:
