@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
+    from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
     from crowdveil.api.planning import Plan, plan
     from crowdveil.api.released import Release, Total, open_release
     from crowdveil.api.releasing import release
@@ -19,6 +20,7 @@ __all__ = [
     "Area",
     "Counts",
     "CrowdveilError",
+    "EpsilonAudit",
     "InputError",
     "Inspection",
     "Plan",
@@ -26,6 +28,7 @@ __all__ = [
     "Simulation",
     "Total",
     "aggregate",
+    "audit_epsilon",
     "demo",
     "inspect",
     "open_release",
@@ -52,6 +55,8 @@ _HOMES = {
     "Area": "domain.area",
     "CrowdveilError": "domain.errors",
     "InputError": "domain.errors",
+    "audit_epsilon": "api.epsilon_audit",
+    "EpsilonAudit": "api.epsilon_audit",
 }
 
 if not TYPE_CHECKING:
