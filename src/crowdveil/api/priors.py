@@ -116,6 +116,12 @@ def _from_release(
             "The prior release must have the same cells and steps: give the --bbox, --grid and "
             "--every that its manifest.json shows."
         )
+    privacy, before = earlier.manifest.privacy, earlier.manifest.prior
+    if privacy is None:
+        raise InputError(
+            "The prior release is not differentially private, so a model fitted on it would not "
+            "be protected. Use a release made with --epsilon, or public traces."
+        )
     if earlier.manifest.too_little_data:
         raise InputError(
             "The prior release has too little data for its noise to fit a model on. Use one with "
@@ -128,7 +134,6 @@ def _from_release(
     used = (past.edges[:-1] >= (past.start if start is None else start)) & (past.edges[1:] <= end)
     here = Period(past.edges, period.every, period.zone)
     history, dates = _history(earlier.estimates.count, doubt, here, used)
-    privacy, before = earlier.manifest.privacy, earlier.manifest.prior
     note = (
         f"The prior is an earlier release, with ε = {figure_above(privacy.epsilon)} per "
         f"{privacy.unit}. It can be read back from this one, whose own ε covers this period only."

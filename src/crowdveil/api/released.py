@@ -11,6 +11,7 @@ import pyarrow as pa
 from crowdveil.api.display import Facts
 from crowdveil.domain.area import describe_area
 from crowdveil.domain.folder import read_folder, write_folder
+from crowdveil.domain.manifest import FORMAT_VERSION
 from crowdveil.domain.progress import working
 from crowdveil.domain.publication import Publication
 from crowdveil.domain.rounding import figure_above
@@ -20,6 +21,7 @@ from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.estimate.intervals import sum_interval
 from crowdveil.estimate.protocol import Estimate
 from crowdveil.report.page import render_page
+from crowdveil.report.wording import leakage_in_words
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ class Release(Facts):
     @property
     def manifest(self) -> dict[str, Any]:
         """The contents of `manifest.json`."""
-        return self._publication.manifest.model_dump(mode="json")
+        manifest = self._publication.manifest
+        # An older release is shown as it was stored, without the defaults of later fields.
+        older = manifest.format_version < FORMAT_VERSION
+        return manifest.model_dump(mode="json", exclude_unset=older)
 
     def total(self, cells: Cells = None, times: Times = None) -> Total:
         """The sum of `count` over some cells and steps, with its own 90% interval.
@@ -90,20 +95,15 @@ class Release(Facts):
     def _facts(self) -> dict[str, str]:
         publication = self._publication
         manifest, privacy = publication.manifest, publication.manifest.privacy
-        kind = "Worst case" if manifest.leakage else "Guarantee"
-        facts = {
-            "Area": describe_area(publication.grid, publication.period),
-            kind: f"ε = {figure_above(privacy.epsilon)}, δ = {privacy.delta:g} per {privacy.unit}",
-            "Whole period": f"ε = {figure_above(privacy.epsilon_whole_period)} per person",
-        }
-        if leakage := manifest.leakage:
-            facts["Leakage"] = (
-                f"at most {figure_above(leakage.aggregate_bits_per_step)} bits a step about the "
-                f"counts, if they move as the prior did; "
-                f"{figure_above(leakage.worst_user_bits_per_step)} about one person, given "
-                "the others"
+        facts = {"Area": describe_area(publication.grid, publication.period)}
+        if privacy:
+            facts["Worst case" if manifest.leakage else "Guarantee"] = (
+                f"ε = {figure_above(privacy.epsilon)}, δ = {privacy.delta:g} per {privacy.unit}"
             )
-        else:
+            facts["Whole period"] = f"ε = {figure_above(privacy.epsilon_whole_period)} per person"
+        if manifest.leakage:
+            facts["Leakage"] = leakage_in_words(manifest.leakage)
+        elif privacy:
             chosen = ", chosen privately" if manifest.caps.chosen_privately else ""
             facts["Cap"] = f"{manifest.caps.max_steps:,} steps per {privacy.unit}{chosen}"
             noise = publication.measurements["counts"].noise

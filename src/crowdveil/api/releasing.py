@@ -1,19 +1,15 @@
 """`release`: from traces to counts that may be published."""
 
 import logging
-import math
 import os
 from importlib.metadata import version
-from numbers import Real
 from pathlib import Path
 
-import numpy as np
-
 from crowdveil.api.counting import warn_if_days_are_utc
-from crowdveil.api.priors import PriorRequest, load_prior
+from crowdveil.api.mechanism_choice import MechanismRequest, choose_mechanism
 from crowdveil.api.released import Release
+from crowdveil.api.true_error import tell_true_error
 from crowdveil.domain.area import Area, unpack
-from crowdveil.domain.errors import InputError
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.manifest import AreaRecord, Manifest, NoiseRecord
 from crowdveil.domain.output import check_new_folder
@@ -25,21 +21,13 @@ from crowdveil.estimate.caveats import caveats
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.estimate.intervals import with_intervals
 from crowdveil.estimate.protocol import too_little_data
-from crowdveil.leakage.crowd_model import fit_crowd_model
-from crowdveil.mechanisms.capped_counts import CappedCounts
-from crowdveil.mechanisms.least_leakage import LeastLeakage
-from crowdveil.mechanisms.protocol import Measured, Mechanism
-from crowdveil.privacy.accounting import Budget, checked_delta
+from crowdveil.mechanisms.protocol import Measured
 from crowdveil.privacy.noise_source import noise_source
 from crowdveil.traces.fixes import open_fixes
 from crowdveil.traces.options import Columns, ReadOptions, Traces
 from crowdveil.traces.presence import require_presence
 
 _log = logging.getLogger(__name__)
-
-_MAX_MODEL_CELLS = 50_000
-_LEAST_RMSE, _MOST_RMSE = 0.001, 10_000
-_TOLERATED_ERROR = 1.25
 
 
 def release(
@@ -57,6 +45,9 @@ def release(
     prior_end: Moment | None = None,
     rmse: float | None = None,
     distortion: float | None = None,
+    exact: bool = False,
+    places: int | None = None,
+    objective: str | None = None,
     sampler: str = "builtin",
     output: str | os.PathLike[str] | None = None,
     columns: Columns | None = None,
@@ -75,13 +66,18 @@ def release(
         delta: 0 gives pure DP, with discrete Laplace noise.
         unit: What is protected: `"person"`, or `"person-day"` for one person's local day.
         max_steps: The steps counted for each unit. Chosen privately if left out.
-        mechanism: `"dp"`, or `"pamdrm-agg"` for the least leakage at a given error.
-        prior: For `pamdrm-agg`: an earlier release or its folder, or traces.
+        mechanism: `"dp"`, or at a given error the least leakage about the counts
+            (`"pamdrm-agg"`) or about the worst-off person (`"pamdrm-user"`), or a trained network
+            (`"adversarial"`, which is not DP).
+        prior: For all but `dp`: an earlier release or its folder, or traces.
         prior_is_public: Confirms that a prior made of traces needs no protection.
         prior_start: Leaves out the prior's rows before this.
         prior_end: Leaves out the prior's rows from this on. At most the area's start.
-        rmse: For `pamdrm-agg`: the error to aim for in each cell.
+        rmse: For all but `dp`: the error to aim for in each cell.
         distortion: The same aim as the Euclidean distance of a whole step's counts.
+        exact: For a small group: solves its finite model. Not DP, and discloses the head count.
+        places: With `exact`: how many of the prior's busiest cells to follow.
+        objective: For `adversarial`: `"aggregate"` (the default) or `"worst-user"`.
         sampler: `"opendp"` draws the noise with OpenDP, which is far slower.
         output: A new folder to save the release in.
         columns: Such as `{"person": "uid", "time": 2}`, where the names are not usual ones.
@@ -94,29 +90,23 @@ def release(
     protected.span_of_step(period)
     if output is not None:
         check_new_folder(Path(output))
-    chosen: Mechanism
-    if mechanism == "dp":
-        _refuse_options(
-            "--mechanism pamdrm-agg",
-            prior=prior,
-            prior_is_public=prior_is_public or None,
-            prior_start=prior_start,
-            prior_end=prior_end,
-            rmse=rmse,
-            distortion=distortion,
-        )
-        budget = Budget.checked(epsilon, delta)
-        chosen = CappedCounts(period, grid.size, budget, protected, max_steps)
-    elif mechanism == "pamdrm-agg":
-        _refuse_options("--mechanism dp", epsilon=epsilon, max_steps=max_steps)
-        if prior is None:
-            raise InputError("Missing --prior: an earlier release's folder, or public traces.")
-        earlier = prior._publication if isinstance(prior, Release) else prior
-        request = PriorRequest(earlier, prior_is_public, prior_start, prior_end)
-        target = _target_rmse(rmse, distortion, grid)
-        chosen = _least_leakage(request, target, protected, delta, grid, period, options)
-    else:
-        raise InputError(f"--mechanism must be dp or pamdrm-agg, not {mechanism!r}.")
+    request = MechanismRequest(
+        mechanism=mechanism,
+        unit=protected,
+        epsilon=epsilon,
+        delta=delta,
+        max_steps=max_steps,
+        prior=prior._publication if isinstance(prior, Release) else prior,
+        prior_is_public=prior_is_public,
+        prior_start=prior_start,
+        prior_end=prior_end,
+        rmse=rmse,
+        distortion=distortion,
+        exact=exact,
+        places=places,
+        objective=objective,
+    )
+    chosen = choose_mechanism(request, grid, period, options)
     warn_if_days_are_utc(area, protected)
 
     with open_fixes(traces, options, period.zone) as fixes:
@@ -126,9 +116,8 @@ def release(
         truth = presence.counts() if measured.terms.leakage else None
         simulated = fixes.simulated
     result = publish(measured, grid, period, sampler, simulated)
-    if truth is not None and measured.terms.leakage:
-        error = math.sqrt(np.mean((result._publication.estimates.count - truth) ** 2))
-        _tell_curator(error, measured.terms.leakage.target_rmse)
+    if truth is not None:
+        tell_true_error(result._publication, truth)
     if output is not None:
         result.save(output)
     return result
@@ -157,58 +146,3 @@ def publish(
     return Release(
         Publication(manifest, grid, period, measurements, measured.model, estimates), estimate
     )
-
-
-def _least_leakage(
-    request: PriorRequest,
-    rmse: float,
-    unit: Unit,
-    delta: float,
-    grid: Grid,
-    period: Period,
-    options: ReadOptions,
-) -> LeastLeakage:
-    if checked_delta(delta) == 0:
-        raise InputError("pamdrm-agg adds Gaussian noise, so --delta cannot be 0. Leave it out.")
-    if grid.size > _MAX_MODEL_CELLS:
-        raise InputError(
-            f"pamdrm-agg models at most {_MAX_MODEL_CELLS:,} cells, and this area has "
-            f"{grid.size:,}. Use a coarser --grid."
-        )
-    history, record = load_prior(request, grid, period, options)
-    with working("Fitting the prior"):
-        model = fit_crowd_model(history, grid, period.slots_per_day)
-    return LeastLeakage(period, model, record, rmse, unit, float(delta))
-
-
-def _target_rmse(rmse: float | None, distortion: float | None, grid: Grid) -> float:
-    given = distortion if rmse is None else rmse
-    if given is None or (rmse is not None and distortion is not None):
-        raise InputError("pamdrm-agg needs the error to aim for: either --rmse or --distortion.")
-    # The mean distance is at most the root of the mean squared distance, and close to it.
-    per_cell = 1.0 if rmse is not None else math.sqrt(grid.size)
-    if not (isinstance(given, Real) and _LEAST_RMSE <= given / per_cell <= _MOST_RMSE):
-        raise InputError(
-            f"{'--distortion' if rmse is None else '--rmse'} must be a number from "
-            f"{_LEAST_RMSE * per_cell:g} to {_MOST_RMSE * per_cell:g}, not {given!r}."
-        )
-    return given / per_cell
-
-
-def _refuse_options(owner: str, **options: object) -> None:
-    for name, value in options.items():
-        if value is not None:
-            option = "--" + name.replace("_", "-")
-            raise InputError(f"{option} goes with {owner}. Leave it out, or use that mechanism.")
-
-
-def _tell_curator(error: float, target: float) -> None:
-    # As a warning, because Python shows nothing lower unless logging is set up.
-    _log.warning("For the curator only: the true RMSE is %.3f, and the target %.3g.", error, target)
-    if error > _TOLERATED_ERROR * target:
-        _log.warning(
-            "The true error is %.0f%% above the target: the period is unlike the prior, so the "
-            "intervals and the bits a step are too small. The worst-case ε still holds. Trying "
-            "again because of this figure is itself a use of the private data.",
-            100 * (error / target - 1),
-        )

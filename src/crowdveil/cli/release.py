@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import crowdveil
+from crowdveil.cli import leakage_options as leakage
 from crowdveil.cli import options
 from crowdveil.cli.app import app, arguments
 
@@ -22,7 +23,7 @@ def release(
     delta: options.Delta = 1e-6,
     unit: options.Unit = "person",
     max_steps: options.MaxSteps = None,
-    mechanism: options.Mechanism = "dp",
+    mechanism: leakage.Mechanism = "dp",
     sampler: options.Sampler = "builtin",
     prior: options.Prior = None,
     prior_is_public: options.PriorIsPublic = False,
@@ -30,6 +31,9 @@ def release(
     prior_end: options.PriorEnd = None,
     rmse: options.Rmse = None,
     distortion: options.Distortion = None,
+    exact: leakage.Exact = False,
+    places: leakage.Places = None,
+    objective: leakage.LearnedObjective = None,
     columns: options.Columns = None,
     time_format: options.TimeFormat = None,
     encoding: options.Encoding = "utf-8",

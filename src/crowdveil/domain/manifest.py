@@ -11,7 +11,7 @@ from crowdveil.domain.measurement import Measurement, Noise, Sensitivity
 from crowdveil.domain.period import Period
 from crowdveil.domain.unit import Unit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Record(BaseModel):
@@ -54,11 +54,37 @@ class Guarantee(Record):
 
 
 class Leakage(Record):
-    """Upper bounds on mutual information. The first rests on the prior's model; neither is DP."""
+    """Mutual information. It rests on the prior, and is not DP."""
 
     aggregate_bits_per_step: float
     worst_user_bits_per_step: float
     target_rmse: float
+    # Upper bounds, the true values under a finite model, or what a trained network estimates.
+    kind: Literal["bound", "filtered", "estimated"] = "bound"
+    # Whether the worst person is anyone at all, or someone who moves as the prior's people did.
+    worst_user_of: Literal["anyone", "prior"] = "anyone"
+
+
+class FiniteRecord(Record):
+    """How an `--exact` release was solved. The head count is disclosed as it is."""
+
+    people: int
+    places: list[int]  # cells, numbered from 0 in the order of the table; the rest are one place
+    solver: str
+    measure: Literal["distance", "rmse"]  # of `distortion`
+    distortion: float
+    aggregate_bits_per_step_se: float
+    worst_user_bits_per_step_se: float
+    lower_bound_bits_per_step: float
+
+
+class LearnedRecord(Record):
+    """What a fresh adversary learned from held-out days of the prior: lower bounds, in bits."""
+
+    objective: str
+    held_out_rmse: float
+    aggregate_adversary_bits_per_step: float
+    worst_user_adversary_bits_per_step: float
 
 
 class HabitCap(Record):
@@ -118,13 +144,15 @@ class Terms(Record):
     """What a mechanism states about its own run."""
 
     mechanism: str
-    privacy: Guarantee
+    privacy: Guarantee | None  # None where the mechanism is not DP
     caps: Caps
     scale_factor: float = 1.0  # makes up for the steps that the cap dropped
     scale_error: float = 0.0  # its standard error, as a share of it
     budget_split: dict[str, float]
     leakage: Leakage | None = None
     prior: PriorRecord | None = None
+    exact: FiniteRecord | None = None
+    learned: LearnedRecord | None = None
 
 
 class _Heading(Record):

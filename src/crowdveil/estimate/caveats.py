@@ -27,22 +27,16 @@ def caveats(terms: Terms, estimate: Estimate) -> list[str]:
             "left out. A crowd of one-time visitors loses no steps, so it appears that many times "
             "too large."
         )
-    privacy = terms.privacy
-    if privacy.epsilon > MEANINGFUL_EPSILON:
-        notes.append(
-            f"An ε of {figure_above(privacy.epsilon)} per {privacy.unit} is no meaningful "
-            "differential-privacy guarantee."
-        )
-    elif privacy.epsilon_whole_period > MEANINGFUL_EPSILON:
-        notes.append(
-            f"For someone present every day, ε is {figure_above(privacy.epsilon_whole_period)} "
-            "over the whole period. That is no meaningful differential-privacy guarantee for "
-            "their routine."
-        )
+    notes += _of_the_guarantee(terms)
     if terms.leakage and terms.leakage.aggregate_bits_per_step == 0:
         notes.append(
             "The prior alone is expected to meet the error target, so nothing was measured: these "
             "counts are the prior's typical day and say nothing about this period."
+        )
+    elif terms.exact:
+        notes.append(
+            f"Only the prior's {len(terms.exact.places)} busiest cells are followed. Counts in "
+            "the others are the prior's usual share of everybody else."
         )
     elif terms.leakage:
         notes.append(
@@ -52,3 +46,29 @@ def caveats(terms: Terms, estimate: Estimate) -> list[str]:
     if terms.prior and not terms.prior.protected:
         notes.append(terms.prior.note)
     return notes
+
+
+def _of_the_guarantee(terms: Terms) -> list[str]:
+    privacy = terms.privacy
+    if privacy is None:
+        head_count = (
+            f" It discloses the head count exactly: {terms.exact.people:,} people."
+            if terms.exact
+            else " The bits are estimates from samples, and no bound."
+        )
+        return [
+            "This release is not differentially private. Its leakage figures hold only if people "
+            f"move as they did in the prior.{head_count}"
+        ]
+    if privacy.epsilon > MEANINGFUL_EPSILON:
+        return [
+            f"An ε of {figure_above(privacy.epsilon)} per {privacy.unit} is no meaningful "
+            "differential-privacy guarantee."
+        ]
+    if privacy.epsilon_whole_period > MEANINGFUL_EPSILON:
+        return [
+            f"For someone present every day, ε is {figure_above(privacy.epsilon_whole_period)} "
+            "over the whole period. That is no meaningful differential-privacy guarantee for "
+            "their routine."
+        ]
+    return []

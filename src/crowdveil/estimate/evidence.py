@@ -46,6 +46,7 @@ class Evidence:
             luck = (factor - 1) * max(float(totals.values.mean()), 0)
             totals = replace(totals, variance=totals.variance + luck)
         if cap := terms.caps.habits:
+            assert terms.privacy
             bands = Pooling.of(period, terms.privacy.unit, cap.band_seconds).band_of_step
             bias = float(np.hypot(1 - 1 / cap.scale_factor, cap.scale_error))
             pools = _scaled(measurements["habits"], factor * cap.scale_factor / cap.weight)

@@ -22,6 +22,7 @@ def render_page(publication: Publication, estimate: Estimate) -> str:
         dates=wording.period_in_words(period),
         cells=wording.cells_in_words(manifest.area.grid),
         guessing_limit=wording.guessing_limit,
+        leakage_in_words=wording.leakage_in_words,
         average=publication.estimates.count.sum() / period.steps,
         peak=view.totals[:, peak],
         peak_time=view.facts["captions"][peak],

@@ -2,7 +2,9 @@
 
 import math
 
+from crowdveil.domain.manifest import Leakage
 from crowdveil.domain.period import DAY, HOUR, Period
+from crowdveil.domain.rounding import figure_above
 
 
 def guessing_limit(epsilon: float, delta: float) -> str:
@@ -12,6 +14,17 @@ def guessing_limit(epsilon: float, delta: float) -> str:
     if percent > 99:
         return "could be right nearly every time"
     return f"is right at most {percent} times in 100"
+
+
+def leakage_in_words(leakage: Leakage) -> str:
+    about = {"bound": "at most", "filtered": "about", "estimated": "an estimated"}[leakage.kind]
+    whom = "who moves as someone in the prior did" if leakage.worst_user_of == "prior" else "at all"
+    return (
+        f"{about} {figure_above(leakage.aggregate_bits_per_step)} bits a step on the counts, if "
+        f"they move as the prior did, and {about} "
+        f"{figure_above(leakage.worst_user_bits_per_step)} on any one person {whom}"
+        + (", beyond what the others' movements say" if leakage.kind == "bound" else "")
+    )
 
 
 def step_in_words(period: Period) -> str:
