@@ -98,13 +98,14 @@ def inspect(
     columns: Columns | None = None,
     time_format: str | None = None,
     encoding: str = "utf-8",
+    crs: str | int | None = None,
 ) -> Inspection:
     """Shows how traces are understood, their extent, and the rows that would be dropped.
 
     With an `area`, the rows outside it are counted too. Without one, `tz` is the zone of times
     that have no offset. The other arguments are as for `release`.
     """
-    options = ReadOptions.parse(columns, time_format, encoding)
+    options = ReadOptions.parse(columns, time_format, encoding, crs)
     if area is not None and tz is not None:
         raise InputError("Give the time zone once, as part of the area.")
     with open_fixes(traces, options, unpack(area)[1].zone if area else time_zone(tz)) as fixes:
@@ -132,6 +133,7 @@ def aggregate(
     columns: Columns | None = None,
     time_format: str | None = None,
     encoding: str = "utf-8",
+    crs: str | int | None = None,
 ) -> Counts:
     """Counts the people or events in each cell and step exactly. The result is confidential.
 
@@ -139,7 +141,7 @@ def aggregate(
     """
     grid, period = unpack(area)
     counted = Counted.parse(count)
-    options = ReadOptions.parse(columns, time_format, encoding)
+    options = ReadOptions.parse(columns, time_format, encoding, crs)
     if output is not None:
         output = Path(output)
         check_table_name(output)

@@ -33,7 +33,7 @@ def main() -> None:
         app(prog_name="crowdveil")
     except (crowdveil.CrowdveilError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(3 if isinstance(error, crowdveil.BudgetError) else 2)
     except MemoryError:
         print("Error: Out of memory. Use fewer cells or steps.", file=sys.stderr)
         sys.exit(2)

@@ -26,6 +26,7 @@ Zone = Annotated[
     str | None, option("Area", "IANA zone of days and of times without an offset (UTC).", "ZONE")
 ]
 ZoneId = Annotated[str | None, option("Area", "The field that identifies a zone.", "FIELD")]
+Count = Annotated[str, option("Area", "people present, or events: one for each row.", "KIND")]
 
 Columns = Annotated[
     str | None,
@@ -49,11 +50,20 @@ Epsilon = Annotated[float | None, option("Privacy", "The budget; smaller is more
 Delta = Annotated[float, option("Privacy", "0 gives pure DP, with Laplace noise.", "D")]
 Unit = Annotated[str, option("Privacy", "What is protected: person or person-day.", "KIND")]
 MaxSteps = Annotated[
-    int | None, option("Privacy", "Steps counted per unit; chosen privately if left out.", "K")
+    int | None,
+    option("Privacy", "Steps or events counted per unit; chosen privately if left out.", "K"),
 ]
 Sampler = Annotated[str, option("Privacy", "Who draws the noise: builtin or opendp.", "NAME")]
 Mechanism = Annotated[
     str, option("Privacy", "dp, or pamdrm-agg for the least leakage at a given error.", "NAME")
+]
+
+Ledger = Annotated[str | None, option("Ledger", "Charge the budget kept in this file.", "FILE")]
+Name = Annotated[
+    str | None, option("Ledger", "Identifies the request, in place of its output path.", "TEXT")
+]
+Fresh = Annotated[
+    bool, option("Ledger", "Charge again, although the request was finished.", "", "--fresh")
 ]
 
 _LEAKAGE = "Least leakage"

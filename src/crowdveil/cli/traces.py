@@ -42,13 +42,14 @@ def inspect(
     columns: options.Columns = None,
     time_format: options.TimeFormat = None,
     encoding: options.Encoding = "utf-8",
+    crs: options.Crs = None,
 ) -> None:
     """Show how traces are understood, and the rows that would be dropped (confidential)."""
     if bbox or grid or start or end:
         found = crowdveil.inspect(**arguments(locals()))
     else:
         found = crowdveil.inspect(
-            traces, tz=tz, columns=columns, time_format=time_format, encoding=encoding
+            traces, tz=tz, columns=columns, time_format=time_format, encoding=encoding, crs=crs
         )
     print(found)
 
@@ -83,9 +84,11 @@ def aggregate(
     every: options.Every = "1h",
     tz: options.Zone = None,
     zone_id: options.ZoneId = None,
+    count: options.Count = "people",
     columns: options.Columns = None,
     time_format: options.TimeFormat = None,
     encoding: options.Encoding = "utf-8",
+    crs: options.Crs = None,
 ) -> None:
     """Write the true counts, without noise (confidential)."""
     given = arguments(locals())

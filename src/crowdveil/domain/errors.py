@@ -7,3 +7,7 @@ class CrowdveilError(Exception):
 
 class InputError(CrowdveilError, ValueError):
     """Bad input or options. The command line exits with status 2."""
+
+
+class BudgetError(CrowdveilError):
+    """A ledger has too little left, and nothing was spent. The command line exits with status 3."""

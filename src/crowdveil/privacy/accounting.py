@@ -49,7 +49,9 @@ class Budget:
     @property
     def amount(self) -> Fraction:
         """What there is to spend: ε if the budget is pure, and otherwise ρ."""
-        return Fraction(self.epsilon if self.is_pure else rho_within(self.epsilon, self.delta))
+        if self.is_pure:  # Never above the ε as typed, so that ten of 0.1 fit a ledger of 1.
+            return min(Fraction(self.epsilon), as_typed(self.epsilon))
+        return Fraction(rho_within(self.epsilon, self.delta))
 
     def noise(self, share: Fraction, sensitivity: Sensitivity) -> Noise:
         """The least noise whose `cost` is within this share of the budget."""
@@ -105,6 +107,11 @@ def rho_within(epsilon: float, delta: float) -> float:
         else:
             too_much = middle
     return fits
+
+
+def as_typed(number: float) -> Fraction:
+    """The decimal that a float stands for: exactly a tenth for 0.1."""
+    return Fraction(repr(number))
 
 
 def float_above(value: Fraction) -> float:

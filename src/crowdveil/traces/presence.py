@@ -11,7 +11,7 @@ from crowdveil.domain.counted import Counted
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import Period
 from crowdveil.traces.binning import cell_sql, offsets_sql, step_sql
-from crowdveil.traces.fixes import FAULTS, UNSETTLED, Fixes, fault_sql, tally
+from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql, tally
 from crowdveil.traces.summary import describe_tally, nothing_inside, report_unusable, summarise
 
 _log = logging.getLogger(__name__)
@@ -77,29 +77,23 @@ def find_presence(
         place, groups, repeats = f"(max({lateness}) % {grid.size})::INTEGER", "1, 2", ""
         rows = "SELECT person, step, cell"
 
-    def read() -> tuple[int, dict[str, int]]:
-        fixes.run(
-            f"Counting {counted}",
-            f"""CREATE OR REPLACE TABLE last_fixes AS
-            SELECT person, ({fault_sql(faults, step_sql(period))})::INTEGER AS step,
-                {place} AS cell, {repeats} count(*)::UINTEGER AS fixes
-            FROM (
-                SELECT *, {cell} AS cell
-                FROM (SELECT person, micros, lat, lon, {offsets_sql(grid.box)} FROM ({fixes.sql()}))
-            )
-            GROUP BY {groups}""",
+    fixes.run(
+        f"Counting {counted}",
+        f"""CREATE OR REPLACE TABLE last_fixes AS
+        SELECT person, ({fault_sql(faults, step_sql(period))})::INTEGER AS step,
+            {place} AS cell, {repeats} count(*)::UINTEGER AS fixes
+        FROM (
+            SELECT *, {cell} AS cell
+            FROM (SELECT person, micros, lat, lon, {offsets_sql(grid.box)} FROM ({fixes.sql()}))
         )
-        by_code = dict(
-            fixes.database.execute(
-                "SELECT least(step, 0), sum(fixes) FROM last_fixes GROUP BY 1"
-            ).fetchall()
-        )
-        return by_code.get(0, 0), tally(faults, by_code, fixes.misshapen)
-
-    used, dropped = read()
-    if UNSETTLED in dropped:
-        fixes.settle_date_order()
-        used, dropped = read()
+        GROUP BY {groups}""",
+    )
+    by_code = dict(
+        fixes.database.execute(
+            "SELECT least(step, 0), sum(fixes) FROM last_fixes GROUP BY 1"
+        ).fetchall()
+    )
+    used, dropped = by_code.get(0, 0), tally(faults, by_code, fixes.misshapen)
     outside = {why: dropped.pop(why) for why in (_OUTSIDE_PERIOD, _OUTSIDE_AREA) if why in dropped}
     person_hash = "person" if fixes.hashed else "hash(person::VARCHAR)"
     rows += " FROM last_fixes WHERE step >= 0"
