@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from crowdveil.api.releasing import release
     from crowdveil.api.simulating import Simulation, demo, simulate
     from crowdveil.domain.area import Area
-    from crowdveil.domain.errors import CrowdveilError, InputError
+    from crowdveil.domain.errors import BudgetError, CrowdveilError, InputError
 
 __all__ = [
     "Area",
+    "BudgetError",
     "Counts",
     "CrowdveilError",
     "EpsilonAudit",
@@ -57,6 +58,7 @@ _HOMES = {
     "InputError": "domain.errors",
     "audit_epsilon": "api.epsilon_audit",
     "EpsilonAudit": "api.epsilon_audit",
+    "BudgetError": "domain.errors",
 }
 
 if not TYPE_CHECKING:
