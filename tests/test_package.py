@@ -18,9 +18,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_export_list():
     """Every name here is a promise to users. Add with care, and never remove."""
     assert " ".join(crowdveil.__all__) == (
-        "Area BudgetError Counts CrowdveilError EpsilonAudit InputError Inspection Plan Release "
-        "Simulation Total aggregate audit_epsilon demo inspect open_release plan release "
-        "simulate"
+        "Area Balance BudgetError Counts CrowdveilError EpsilonAudit InputError Inspection Plan "
+        "Release Simulation Total aggregate audit_epsilon budget_init budget_show demo inspect "
+        "open_release plan release simulate"
     )
     assert all(getattr(crowdveil, name).__doc__ for name in crowdveil.__all__)
     assert not hasattr(crowdveil, "Publication")

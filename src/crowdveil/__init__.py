@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from crowdveil.api.budgeting import Balance, budget_init, budget_show
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
     from crowdveil.api.planning import Plan, plan
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Area",
+    "Balance",
     "BudgetError",
     "Counts",
     "CrowdveilError",
@@ -30,6 +32,8 @@ __all__ = [
     "Total",
     "aggregate",
     "audit_epsilon",
+    "budget_init",
+    "budget_show",
     "demo",
     "inspect",
     "open_release",
@@ -59,6 +63,9 @@ _HOMES = {
     "audit_epsilon": "api.epsilon_audit",
     "EpsilonAudit": "api.epsilon_audit",
     "BudgetError": "domain.errors",
+    "Balance": "api.budgeting",
+    "budget_init": "api.budgeting",
+    "budget_show": "api.budgeting",
 }
 
 if not TYPE_CHECKING:
