@@ -3,9 +3,11 @@
 from fractions import Fraction
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from crowdveil.domain.arrays import Ints
+from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.domain.counted import Counted
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.measurement import Measurement, Noise, Sensitivity
 from crowdveil.domain.period import Period
@@ -98,9 +100,30 @@ class HabitCap(Record):
 
 
 class Caps(Record):
-    max_steps: int
+    max_steps: int  # or events
     chosen_privately: bool = False
     habits: HabitCap | None = None
+    most_squared: int | None = None  # of events: the limit on the sum of one unit's squared counts
+
+
+class AreaChoice(Record):
+    """The parts of the area that were chosen from noisy measurements."""
+
+    chosen: list[Literal["bbox", "grid", "start", "end"]]
+    budget_share: float
+
+
+class Part(Record):
+    """The steps that one run added to an appended release."""
+
+    start: str
+    end: str
+    steps: int
+    privacy: Guarantee | None  # of that run alone
+    scale_factor: float
+    scale_error: float
+    has_habits: bool  # whether it added pools to the `habits` measurement
+    sampler: str
 
 
 class PriorRecord(Record):
@@ -144,6 +167,7 @@ class Terms(Record):
     """What a mechanism states about its own run."""
 
     mechanism: str
+    counted: Counted = Counted.PEOPLE
     privacy: Guarantee | None  # None where the mechanism is not DP
     caps: Caps
     scale_factor: float = 1.0  # makes up for the steps that the cap dropped
@@ -153,6 +177,15 @@ class Terms(Record):
     prior: PriorRecord | None = None
     exact: FiniteRecord | None = None
     learned: LearnedRecord | None = None
+    area_choice: AreaChoice | None = None
+    parts: list[Part] = []  # empty unless days were appended
+
+    def scale_factors(self, steps: int) -> Floats:
+        """Of each step. They differ only between the parts of an appended release."""
+        if not self.parts:
+            return np.full(steps, self.scale_factor)
+        factors = [part.scale_factor for part in self.parts]
+        return np.repeat(factors, [part.steps for part in self.parts])
 
 
 class _Heading(Record):

@@ -1,6 +1,7 @@
 """Chooses caps, and the factors that make up for them, from noisy histograms alone."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -9,6 +10,7 @@ from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.measurement import Measurement
 
 KNOT_WEIGHT = 256  # what one unit adds to the histogram of sizes
+_KNOTS_BEYOND = 5  # A long tail goes on past the last knot that shows.
 _SURPRISE = 0.01  # the chance that a bin is far fuller than its neighbours suggest
 
 
@@ -17,6 +19,12 @@ class Choice:
     cap: int
     scale_factor: float
     scale_error: float  # as a share of the factor
+
+    def and_then(self, other: "Choice") -> "Choice":
+        """This cap, with a factor that also makes up for what a second limit drops."""
+        factor = self.scale_factor * other.scale_factor
+        error = min(math.hypot(self.scale_error, other.scale_error), 1.0)
+        return Choice(self.cap, round(factor, 6), round(error, 6))
 
 
 def size_knots(most_steps: int, cap: int | None) -> Ints:
@@ -55,6 +63,27 @@ def choose_step_cap(
     else:
         best = int(np.searchsorted(knots, given))
     return _choice(int(knots[best]), kept_of_each[best], steps, doubt * knots)
+
+
+def occupied(sizes: Measurement, knots: Ints, given: int | None) -> tuple[Measurement, Ints]:
+    """Without the knots far beyond any unit that shows, where noise would pass for huge units."""
+    noisy = sizes.noisy.sum(axis=0)
+    sd = math.sqrt(sizes.noise.variance * len(sizes.noisy))
+    clear = 4 if sizes.noise.distribution == "discrete_gaussian" else 6
+    shows = (noisy > clear * sd) | (np.convolve(noisy, [1, 1, 1], "same") > clear * sd * 3**0.5)
+    count = max(np.flatnonzero(shows).max(initial=0) + _KNOTS_BEYOND, (knots <= (given or 0)).sum())
+    return replace(sizes, noisy=sizes.noisy[:, :count]), knots[:count]
+
+
+def choose_pile_limit(
+    piles: Measurement, limits: Ints, variances: Floats | None, cell_steps: int
+) -> Choice:
+    """`variances` is the counts' noise under each limit. Without them the first limit is taken."""
+    events, doubt = _denoise(piles, limits)
+    kept_of_each = np.tri(len(limits))
+    kept, mean_count = np.cumsum(events) / events.sum(), events.sum() / cell_steps
+    best = 0 if variances is None else _least_error(kept, variances, mean_count)
+    return _choice(int(limits[best]), kept_of_each[best], events, doubt)
 
 
 def habit_limits(longest_squared: int, cap: int) -> Ints:

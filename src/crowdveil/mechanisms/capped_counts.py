@@ -4,23 +4,25 @@ A unit is present at most once in a step, and `Units` handles each unit without 
 other. So adding or removing a unit changes each sum below by that unit's own term and no more.
 """
 
-import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from numbers import Integral
+from typing import ClassVar
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.domain.arrays import Ints
+from crowdveil.domain.counted import Counted
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.manifest import Caps, Guarantee, HabitCap, Terms
 from crowdveil.domain.measurement import Measurement, Noise, Sensitivity
 from crowdveil.domain.period import Period
-from crowdveil.domain.pooling import BAND_SECONDS, Pooling
+from crowdveil.domain.pooling import Pooling
 from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms import cap_choice
 from crowdveil.mechanisms.cap_choice import KNOT_WEIGHT, Choice
+from crowdveil.mechanisms.habits import Habits
 from crowdveil.mechanisms.protocol import Measured
 from crowdveil.privacy.accounting import Budget, float_above
 from crowdveil.privacy.noise_source import NoiseSource
@@ -32,10 +34,20 @@ from crowdveil.traces.presence import Presence
 # show what is unusual. Person-days are more numerous, so their histograms need less; and pooling
 # them costs more over the whole period.
 _PERCENT = {
-    Unit.PERSON: {"sizes": 5, "totals": 4, "lengths": 2, "habits": 39},
-    Unit.PERSON_DAY: {"sizes": 1, "totals": 2, "lengths": 1, "habits": 21},
+    Unit.PERSON: {"sizes": 5, "totals": 4, "lengths": 2, "habits": 39, "piles": 4},
+    Unit.PERSON_DAY: {"sizes": 1, "totals": 2, "lengths": 1, "habits": 21, "piles": 2},
 }
-_HABIT_WEIGHT = 64
+# A unit splits KNOT_WEIGHT between two entries of its pool's row of the sizes, and a + b = w with
+# a, b ≥ 0 gives a² + b² ≤ w².
+SIZES_SENSITIVITY = Sensitivity(KNOT_WEIGHT**2, KNOT_WEIGHT)
+
+
+@dataclass(frozen=True)
+class Kept:
+    units: CappedUnits
+    choice: Choice
+    sensitivity: Sensitivity  # of their counts
+    most_squared: int | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,9 @@ class CappedCounts:
     budget: Budget
     unit: Unit
     max_steps: int | None
+    area_share: Fraction = Fraction(0)  # what choosing the area has taken of the budget
+
+    counted: ClassVar[Counted] = Counted.PEOPLE
 
     def __post_init__(self) -> None:
         cap = self.max_steps
@@ -70,29 +85,34 @@ class CappedCounts:
         """The most that each side measurement can take, whatever the data."""
         if self.counts_only:
             return {}
-        # Habits are worth their share only if each of them sums several steps.
-        habits = self.period.steps >= 3 * self.pooling.bands * self.pooling.pools
-        useful = {
-            "sizes": self.most_steps > 1,
-            "totals": True,
-            "lengths": habits and self.most_steps > 1 and not self.budget.is_pure,
-            "habits": habits,
-        }
-        percents = _PERCENT[self.unit].items()
-        return {name: Fraction(percent, 100) for name, percent in percents if useful[name]}
+        percent = (1 - self.area_share) / 100
+        names = (name for name, useful in self._useful().items() if useful)
+        return {name: _PERCENT[self.unit][name] * percent for name in names}
+
+    @property
+    def counts_share(self) -> Fraction:
+        """The least that is left for the counts."""
+        return 1 - sum(self.largest_shares.values(), self.area_share)
+
+    def sensitivity(self, cap: int) -> Sensitivity:
+        """Of the counts, and of any sums of them that keep the steps apart."""
+        return steps_sensitivity(cap)
 
     def guarantee(self) -> Guarantee:
         """The whole period's figure is for the costliest split, as the split follows the noise.
 
         One person is a unit in every span. Counts and totals keep the spans apart, so their
         cost adds up. The other measurements sum a pool's d spans, which multiplies their
-        sensitivity by d: that is d² times the ρ, or d times the pure ε.
+        sensitivity by d: that is d² times the ρ, or d times the pure ε. The area is chosen
+        from one vote of each person, however many days they have.
         """
         budget, pooling = self.budget, self.pooling
         power = 1 if budget.is_pure else 2
         pooled = sum(share for name, share in self.largest_shares.items() if name != "totals")
-        multiple = Fraction(
-            (1 - pooled) * pooling.spans + pooled * sum(d**power for d in pooling.spans_per_pool)
+        multiple = (
+            self.area_share
+            + (1 - self.area_share - pooled) * pooling.spans
+            + pooled * sum(d**power for d in pooling.spans_per_pool)
         )
         return Guarantee(
             epsilon=budget.epsilon,
@@ -105,29 +125,31 @@ class CappedCounts:
 
     def counts_noise(self, cap: int) -> Noise:
         """The most noise that the counts can get under this cap."""
-        share = 1 - sum(self.largest_shares.values(), Fraction(0))
-        return self.budget.noise(share, _capped_sensitivity(cap))
+        return self.budget.noise(self.counts_share, self.sensitivity(cap))
 
     def measure(self, presence: Presence, source: NoiseSource) -> Measured:
-        spending = Spending(self.budget, source)
+        return self.spend(presence, Spending(self.budget, source))
+
+    def spend(self, presence: Presence, spending: Spending) -> Measured:
+        """Uses all that `spending` has left."""
         units = Units(presence, self.pooling)
-        choice = self._choose_cap(units, spending)
-        kept = units.capped(choice.cap, source.key())
-        counts, sensitivity = kept.counts(), _capped_sensitivity(choice.cap)
-        habit_cap = None
+        kept = self._keep(presence, units, self._choose_cap(units, spending), spending)
+        choice, counts, habit_cap = kept.choice, kept.units.counts(), None
         if "totals" in self.largest_shares:
             # A unit adds 1 to the total of each of its kept steps, as it does to the counts.
-            share = self.largest_shares["totals"]
+            share, sensitivity = self.largest_shares["totals"], self.sensitivity(choice.cap)
             totals = spending.measure("totals", counts.sum(axis=1), sensitivity, share)
-            habit_cap = self._measure_habits(kept, choice.cap, totals, spending)
-        spending.measure("counts", counts, sensitivity, spending.left)
+            habit_cap = self._measure_habits(kept, totals, spending)
+        spending.measure("counts", counts, kept.sensitivity, spending.left)
         terms = Terms(
             mechanism="dp",
+            counted=self.counted,
             privacy=self.guarantee(),
             caps=Caps(
                 max_steps=choice.cap,
                 chosen_privately=self.max_steps is None and self.most_steps > 1,
                 habits=habit_cap,
+                most_squared=kept.most_squared,
             ),
             scale_factor=choice.scale_factor,
             scale_error=choice.scale_error,
@@ -135,71 +157,53 @@ class CappedCounts:
         )
         return Measured(terms, spending.measurements)
 
+    def _useful(self) -> dict[str, bool]:
+        # Habits are worth their share only if each of them sums several steps.
+        habits = self.period.steps >= 3 * self.pooling.bands * self.pooling.pools
+        return {
+            "sizes": self.most_steps > 1,
+            "totals": True,
+            "lengths": habits and self.most_steps > 1 and not self.budget.is_pure,
+            "habits": habits,
+        }
+
     def _choose_cap(self, units: Units, spending: Spending) -> Choice:
         if "sizes" not in self.largest_shares:
             return Choice(self.most_steps, 1.0, 0.0)
         knots = cap_choice.size_knots(self.most_steps, self.max_steps)
-        # A unit splits KNOT_WEIGHT between two entries of its pool's row, and a + b = w with
-        # a, b ≥ 0 gives a² + b² ≤ w².
-        sizes = spending.measure(
-            "sizes",
-            cap_choice.spread_over_knots(units.sizes(self.most_steps), knots),
-            Sensitivity(KNOT_WEIGHT**2, KNOT_WEIGHT),
-            self.largest_shares["sizes"],
-        )
-        variances = np.array([self.counts_noise(int(knot)).scale ** 2 for knot in knots])
+        exact = cap_choice.spread_over_knots(units.sizes(self.most_steps), knots)
+        sizes = spending.measure("sizes", exact, SIZES_SENSITIVITY, self.largest_shares["sizes"])
+        return self._cap_from(sizes, knots)
+
+    def _cap_from(self, sizes: Measurement, knots: Ints) -> Choice:
+        hoped = (self._hoped_sensitivity(int(knot)) for knot in knots)
+        variances = [self.budget.noise(self.counts_share, each).scale ** 2 for each in hoped]
         return cap_choice.choose_step_cap(
-            sizes, knots, variances, self.cells * self.period.steps, self.max_steps
+            sizes, knots, np.array(variances), self.cells * self.period.steps, self.max_steps
         )
+
+    def _hoped_sensitivity(self, cap: int) -> Sensitivity:
+        return self.sensitivity(cap)
+
+    def _keep(self, presence: Presence, units: Units, cap: Choice, spending: Spending) -> Kept:
+        return Kept(units.capped(cap.cap, spending.source.key()), cap, self.sensitivity(cap.cap))
+
+    def _longest_habit(self, cap: int) -> int:
+        """A habit's entries sum to at most the cap, and none passes the steps in a span's band."""
+        return cap * min(cap, self.pooling.most_steps_in_band)
 
     def _measure_habits(
-        self, kept: CappedUnits, cap: int, totals: Measurement, spending: Spending
+        self, kept: Kept, totals: Measurement, spending: Spending
     ) -> HabitCap | None:
-        """Counts by cell and part of the day, summed over days before the noise is added."""
         if "habits" not in self.largest_shares:
             return None
+        habits = Habits(self.budget, self.pooling, self.largest_shares, spending)
         mean_count = max(float(totals.noisy.mean()) / self.cells, 1e-6)
-        share = self.largest_shares["habits"] * _need(mean_count, self.counts_noise(cap).scale)
-        if share == 0:
-            return None
-        # A habit's entries sum to at most the cap, and none passes the steps in a span's band.
-        longest = cap * min(cap, self.pooling.most_steps_in_band)
-        choice, weight = Choice(longest, 1.0, 0.0), 1
-        if "lengths" in self.largest_shares and longest > cap:
-            limits = cap_choice.habit_limits(longest, cap)
-            # A unit adds its number of kept steps, at most the cap, to one entry.
-            lengths = spending.measure(
-                "lengths",
-                kept.steps_by_norm(limits),
-                Sensitivity(cap**2, cap),
-                self.largest_shares["lengths"],
-            )
-            variances = self._habit_variances(limits, share)
-            choice = cap_choice.choose_habit_limit(lengths, limits, variances, mean_count)
-            weight = _HABIT_WEIGHT
-        # `habits` holds each unit's term to this length. Its entries sum to weight × steps or less.
-        sensitivity = Sensitivity(weight**2 * choice.cap, weight * cap)
-        spending.measure("habits", kept.habits(choice.cap, weight), sensitivity, share)
-        return HabitCap(
-            most_squared=choice.cap,
-            weight=weight,
-            band_seconds=BAND_SECONDS,
-            scale_factor=choice.scale_factor,
-            scale_error=choice.scale_error,
-        )
-
-    def _habit_variances(self, limits: Ints, share: Fraction) -> Floats:
-        steps_in_band = self.period.steps / self.pooling.bands
-        on_sum = limits * self.pooling.pools / float(2 * share * self.budget.amount)
-        return on_sum / steps_in_band
+        noise = self.budget.noise(self.counts_share, kept.sensitivity)
+        cap = kept.choice.cap
+        return habits.measure(kept.units, cap, self._longest_habit(cap), mean_count, noise.scale)
 
 
-def _capped_sensitivity(cap: int) -> Sensitivity:
+def steps_sensitivity(cap: int) -> Sensitivity:
     """A unit adds 1 to at most `cap` entries, each in a different step."""
     return Sensitivity(l2_squared=cap, l1=cap)
-
-
-def _need(mean_count: float, noise_scale: float) -> Fraction:
-    """Habits matter less, and finally not at all, as the counts rise clear of the noise."""
-    tenths = round(10 / math.hypot(1, 2 * mean_count / noise_scale))
-    return Fraction(tenths if tenths > 3 else 0, 10)

@@ -12,7 +12,7 @@ class Spending:
     """Each measurement names its share, and the shares can never pass one."""
 
     def __init__(self, budget: Budget, source: NoiseSource) -> None:
-        self._budget, self._source = budget, source
+        self._budget, self.source = budget, source
         self.shares: dict[str, Fraction] = {}
         self.measurements: dict[str, Measurement] = {}
 
@@ -27,5 +27,5 @@ class Spending:
             raise ValueError(f"Measuring {name} would overspend the budget.")
         self.shares[name] = share
         noise = self._budget.noise(share, sensitivity)
-        self.measurements[name] = self._source.measure(name, exact, sensitivity, noise)
+        self.measurements[name] = self.source.measure(name, exact, sensitivity, noise)
         return self.measurements[name]
