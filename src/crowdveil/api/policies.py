@@ -1,0 +1,119 @@
+"""A solved mechanism, as its users hold, store and run it."""
+
+import os
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crowdveil.api.display import Facts
+from crowdveil.domain.arrays import Ints
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.output import check_file, staged
+from crowdveil.leakage.finite.chains import rank
+from crowdveil.leakage.finite.eopdpr import Eopdpr
+from crowdveil.leakage.finite.policy import Situation
+from crowdveil.leakage.finite.solvers import AnyPolicy
+from crowdveil.leakage.finite.storage import policy_arrays, policy_from
+from crowdveil.privacy.uniforms import system_uniforms
+
+FORMAT_VERSION = 1
+
+
+class Policy(Facts):
+    """A mechanism for a finite model, run one step at a time. It is not differentially private.
+
+    Made by `solve`, or opened with `open_policy`.
+    """
+
+    def __init__(self, policy: AnyPolicy) -> None:
+        self._policy = policy
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the releases so far, to begin another run."""
+        self._now = Situation.first(self._policy.model)
+        self._own_releases: Ints | None = None
+
+    def step(
+        self, counts: Sequence[int] | None = None, *, places: Sequence[int] | None = None
+    ) -> list[int]:
+        """The counts to release at the next step, drawn with the operating system's randomness.
+
+        Args:
+            counts: The true number of people in each place.
+            places: Instead, each person's place from 0, in the order of the model's groups.
+                An `eopdpr` policy needs this form.
+        """
+        policy, model = self._policy, self._policy.model
+        if (counts is None) == (places is None):
+            raise InputError("Give either the counts or each person's place.")
+        if places is not None:
+            where = _whole(places, "places", model.people, model.places - 1)
+            true = np.bincount(where, minlength=model.places)
+        else:
+            true = _whole(counts, "counts", model.places, model.people)
+            if true.sum() != model.people:
+                raise InputError(f"The counts sum to {true.sum()}, not to {model.people} people.")
+        if isinstance(policy, Eopdpr):
+            if places is None:
+                raise InputError("eopdpr distorts each person's own trace, so give `places`.")
+            self._own_releases = policy.release(where, self._own_releases, system_uniforms)
+            released = np.bincount(self._own_releases, minlength=model.places)
+        else:
+            channel = policy.channel(self._now)
+            release = channel.emit(rank(true[None]), system_uniforms)
+            self._now = self._now.after(release, channel.likelihood(release))
+            (released,) = policy.counts_of(release)
+        return [int(count) for count in released]
+
+    def save(self, file: str | os.PathLike[str]) -> None:
+        """Writes the policy and its model as a NumPy archive of numbers. A run is not saved."""
+        check_file(Path(file))
+        arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, **policy_arrays(self._policy)}
+        with staged(Path(file)) as draft, draft.open("wb") as archive:
+            np.savez_compressed(archive, **arrays)
+
+    def _title(self) -> str:
+        return "Policy (not differentially private)"
+
+    def _facts(self) -> dict[str, str]:
+        model = self._policy.model
+        return {
+            "People": f"{model.people:,}",
+            "Places": f"{model.places:,}",
+            "Solved for": f"{len(self._policy.prices):,} steps",
+        }
+
+
+def open_policy(file: str | os.PathLike[str]) -> Policy:
+    """Opens a policy that `solve` saved. The file holds only numbers, so no code is run."""
+    if not Path(file).is_file():
+        raise InputError(f"There is no file {file}.")
+    try:
+        with Path(file).open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+            arrays = dict(archive)
+        if arrays["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{file} was made by a later crowdveil. Upgrade to open it.")
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError("it holds a number that is not finite")
+        policy = Policy(policy_from(arrays))
+        policy.step(places=[0] * policy._policy.model.people)  # Do its arrays fit together?
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{file} is not a policy, or is damaged: {error}") from error
+    policy.reset()
+    return policy
+
+
+def _whole(values: object, name: str, length: int, most: int) -> Ints:
+    try:
+        numbers = np.array(values, float)
+    except (TypeError, ValueError):
+        numbers = np.zeros(0)
+    if numbers.shape != (length,) or not np.isin(numbers, np.arange(most + 1)).all():
+        raise InputError(f"`{name}` must be {length} whole numbers from 0 to {most}.")
+    return numbers.astype(np.int64)

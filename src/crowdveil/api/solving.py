@@ -1,0 +1,162 @@
+"""`solve`: the mechanism that leaks least for a finite model."""
+
+import json
+import math
+import os
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from crowdveil.api.display import Facts
+from crowdveil.api.policies import Policy
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.output import check_file
+from crowdveil.leakage.finite.calibration import MAX_STEPS, Target
+from crowdveil.leakage.finite.model import FiniteModel
+from crowdveil.leakage.finite.parsing import parse_model
+from crowdveil.leakage.finite.solvers import SOLVERS, Problem, Solved, solve_problem
+
+Model: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+_MAX_MODEL_BYTES = 300_000_000
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Solution(Facts):
+    """A mechanism and its true leakage under the model, which is not differential privacy.
+
+    Figures are means over the steps, on fresh trajectories. Each `…_se` is a standard error, and
+    is zero where every history was enumerated.
+    """
+
+    objective: str
+    solver: str  # the one that `auto` chose
+    steps: int
+    distortion: float
+    distortion_se: float
+    aggregate_bits_per_step: float
+    aggregate_bits_per_step_se: float
+    worst_user_bits_per_step: float
+    worst_user_bits_per_step_se: float
+    average_user_bits_per_step: float
+    average_user_bits_per_step_se: float
+    joint_bits_per_step: float | None  # None for `eopdpr`, which sees who is where
+    joint_bits_per_step_se: float | None
+    lower_bound_bits_per_step: float  # for the objective, on any mechanism with this distortion
+    policy: Policy
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the policy, as `--json` prints it."""
+        return {field.name: getattr(self, field.name) for field in fields(self)[:-1]}
+
+    def _title(self) -> str:
+        return f"{self.solver} for the {self.objective} objective, over {self.steps:,} steps"
+
+    def _facts(self) -> dict[str, str]:
+        def figure(name: str, unit: str = " bits a step") -> str:
+            mean, error = getattr(self, name), getattr(self, f"{name}_se")
+            return f"{mean:.4f}{f' ± {error:.4f}' if error >= 5e-5 else ''}{unit}"
+
+        return {
+            "Distortion": figure("distortion", " a step"),
+            "Aggregate": figure("aggregate_bits_per_step"),
+            "Worst user": figure("worst_user_bits_per_step"),
+            "Average user": figure("average_user_bits_per_step"),
+            "Lower bound": f"{math.floor(1e4 * self.lower_bound_bits_per_step) / 1e4:.4f} bits a "
+            f"step for this objective, for any mechanism",
+            "Note": "These figures hold under the model. They are not differential privacy.",
+        }
+
+
+def solve(
+    model: Model,
+    *,
+    distortion: float,
+    steps: int = 30,
+    objective: str = "aggregate",
+    solver: str = "auto",
+    each_step: bool = False,
+    seed: int | None = None,
+    output: str | os.PathLike[str] | None = None,
+) -> Solution:
+    """Finds the mechanism that leaks least at a given distortion, and measures its leakage.
+
+    Args:
+        model: A JSON file, or its contents as a dictionary.
+        distortion: The expected distance between the true and the released counts at a step.
+        steps: The horizon.
+        objective: `"aggregate"`, `"worst-user"`, `"average-user"` or `"joint"`.
+        solver: `"auto"`, `"tilted"`, `"greedy"`, `"myopic"`, `"gradient"`, or the baselines
+            `"eopdpr"` and `"dmlm"`.
+        each_step: Meets the distortion at every step, and not only on average.
+        seed: Makes the search and the figures repeatable. Running the policy never uses it.
+        output: A file to save the policy in.
+    """
+    names = ("auto", *SOLVERS)
+    if solver not in names:
+        raise InputError(f"--solver must be one of {', '.join(names)}, not {solver!r}.")
+    if not (isinstance(distortion, Real) and 0 <= distortion < math.inf):
+        raise InputError(
+            f"--distortion {distortion!r} cannot be met: it is a distance, so give a finite "
+            "number from 0."
+        )
+    if not (isinstance(steps, Integral) and 1 <= steps <= MAX_STEPS):
+        raise InputError(f"--steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps!r}.")
+    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise InputError(f"--seed must be a whole number from 0, not {seed!r}.")
+    if output is not None:
+        check_file(Path(output))
+    finite = read_model(model)
+    if (
+        output is not None
+        and not isinstance(model, Mapping)
+        and Path(output).resolve() == Path(model).resolve()
+    ):
+        raise InputError(f"{output} is the model. Save the policy in another file.")
+    target = Target(float(distortion), int(steps), each_step)
+    problem = Problem(finite, objective, target, secrets.randbits(64) if seed is None else seed)
+    solution = _solution(problem, solve_problem(problem, solver))
+    if output is not None:
+        solution.policy.save(output)
+    return solution
+
+
+def read_model(model: Model) -> FiniteModel:
+    if isinstance(model, Mapping):
+        return parse_model(model)
+    file = Path(model)
+    if not file.is_file():
+        raise InputError(f"There is no file {file}.")
+    if file.stat().st_size > _MAX_MODEL_BYTES:
+        raise InputError(f"{file} is over {_MAX_MODEL_BYTES // 10**6} MB, too large for a model.")
+    try:
+        contents = json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not valid JSON: {error}") from error
+    return parse_model(contents)
+
+
+def _solution(problem: Problem, solved: Solved) -> Solution:
+    scores = solved.scores
+    sees_only_counts = solved.solver != "eopdpr" or problem.model.people == 1
+    figures = {
+        "distortion": scores.distortion,
+        "aggregate_bits_per_step": scores.aggregate,
+        "worst_user_bits_per_step": scores.worst_user,
+        "average_user_bits_per_step": scores.average_user,
+        "joint_bits_per_step": scores.aggregate if sees_only_counts else None,
+    }
+    values: dict[str, Any] = {}
+    for name, figure in figures.items():
+        values |= {name: figure and figure.mean, f"{name}_se": figure and figure.error}
+    return Solution(
+        objective=problem.objective,
+        solver=solved.solver,
+        steps=problem.target.steps,
+        **values,
+        lower_bound_bits_per_step=solved.lower_bound,
+        policy=Policy(solved.policy),
+    )

@@ -1,0 +1,1 @@
+"""Small groups, exactly: every count vector is a state, and leakage comes from filters."""

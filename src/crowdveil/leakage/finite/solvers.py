@@ -1,0 +1,180 @@
+"""From a model, an objective and a target to a policy, its true leakage and a lower bound."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.progress import working
+from crowdveil.leakage.finite import gradient
+from crowdveil.leakage.finite.blahut import Myopic, Silent, Tilted, find_tilt
+from crowdveil.leakage.finite.bounds import lower_bound
+from crowdveil.leakage.finite.calibration import Target, calibrated, first_guess
+from crowdveil.leakage.finite.eopdpr import Eopdpr, measure_eopdpr, solve_eopdpr
+from crowdveil.leakage.finite.laplace import Dmlm
+from crowdveil.leakage.finite.measuring import Scores, measure
+from crowdveil.leakage.finite.model import FiniteModel
+from crowdveil.leakage.finite.policy import Policy
+
+_log = logging.getLogger(__name__)
+
+AnyPolicy: TypeAlias = Policy | Eopdpr
+OBJECTIVES = ("aggregate", "worst-user", "average-user", "joint")
+_BASELINES = ("eopdpr", "dmlm")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    model: FiniteModel
+    objective: str
+    target: Target
+    seed: int
+    share: float = 1.0  # scales the work of training and of measuring
+
+    def __post_init__(self) -> None:
+        if self.objective not in OBJECTIVES:
+            raise InputError(
+                f"--objective must be one of {', '.join(OBJECTIVES)}, not {self.objective!r}."
+            )
+
+    @property
+    def for_users(self) -> bool:
+        """A single person leaks just what the counts do."""
+        return self.objective.endswith("user") and self.model.people > 1
+
+    def rng(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, purpose])
+
+    @cached_property
+    def guess(self) -> float:
+        return first_guess(self.model, self.target)
+
+    @cached_property
+    def greedy(self) -> Tilted:
+        flat = np.zeros_like(self.model.distortion)
+        return calibrated(lambda p: Tilted(self.model, p, flat), self.target, self.guess, self.seed)
+
+    def over_the_steps(self, by_step: np.ndarray) -> float:
+        return float(by_step.max() if self.target.each_step else by_step.mean())
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    solver: str
+    policy: AnyPolicy
+    scores: Scores  # on trajectories that no search or training saw
+    lower_bound: float  # for the objective, at the distortion reached
+
+
+Solver: TypeAlias = Callable[[Problem], AnyPolicy]
+
+
+def _tilted(problem: Problem) -> Policy:
+    model, target = problem.model, problem.target
+    usual = model.chain.laws(target.steps).mean(axis=0)
+    return calibrated(
+        lambda prices: Tilted(model, prices, find_tilt(model, usual, prices[0])),
+        target,
+        0.7 * problem.guess,
+        problem.seed,
+    )
+
+
+def _myopic(problem: Problem) -> Policy:
+    model = problem.model
+    return calibrated(lambda p: Myopic(model, p), problem.target, problem.guess, problem.seed)
+
+
+def _gradient(problem: Problem) -> Policy:
+    target, price = problem.target, float(np.median(problem.greedy.prices))
+    if target.distortion == 0:
+        return problem.greedy
+    trained = gradient.train(
+        problem.model, problem.objective, target, price, problem.rng(1), problem.share
+    )
+    return calibrated(lambda prices: replace(trained, prices=prices), target, price, problem.seed)
+
+
+def _dmlm(problem: Problem) -> Policy:
+    return calibrated(lambda p: Dmlm(problem.model, p), problem.target, problem.guess, problem.seed)
+
+
+def _eopdpr(problem: Problem) -> AnyPolicy:
+    if problem.model.people == 1:  # Then it is that person's own mechanism.
+        return problem.greedy
+    if problem.objective == "joint":
+        raise InputError(
+            "--objective joint is for mechanisms that see only counts, and eopdpr sees who is "
+            "where. Use another objective."
+        )
+    return solve_eopdpr(problem.model, problem.target)
+
+
+SOLVERS: dict[str, Solver] = {
+    "tilted": _tilted,
+    "greedy": lambda problem: problem.greedy,
+    "myopic": _myopic,
+    "gradient": _gradient,
+    "eopdpr": _eopdpr,
+    "dmlm": _dmlm,
+}
+
+
+def solve_problem(problem: Problem, name: str, solver: Solver | None = None) -> Solved:
+    """`name` is `auto` or one of `SOLVERS`, unless a `solver` from elsewhere is given."""
+    model, target = problem.model, problem.target
+    laws = model.law_of_counts(model.chain.laws(target.steps))
+    least = problem.over_the_steps(laws @ model.distortion.min(axis=1))
+    if target.distortion < least * (1 - 1e-9):
+        raise InputError(
+            f"A distortion of {target.distortion:g} cannot be met: even the best release for the "
+            f"true counts has {least:.4g}."
+        )
+    free = problem.over_the_steps((laws @ model.distortion).min(axis=1))
+    policy: AnyPolicy
+    if target.distortion >= free and name not in _BASELINES:
+        _log.warning(
+            "The model alone gives a distortion of %.4g, which meets the target. So the releases "
+            "ignore the true counts, and leak nothing.",
+            free,
+        )
+        policy = Silent(model, np.zeros(target.steps))
+    elif name == "auto":
+        name, policy = _best(problem)
+    else:
+        policy = (solver or SOLVERS[name])(problem)
+    with working("Measuring the leakage"):
+        scores = score(policy, problem.rng(2), problem.share)
+        guess = float(np.median(policy.prices)) or problem.guess
+        bound = lower_bound(model, problem.objective, target.steps, scores.distortion.mean, guess)
+    if scores.distortion.mean < 0.9 * target.distortion and name in _BASELINES:
+        _log.warning("%s stays below the target here, at %.4g.", name, scores.distortion.mean)
+    return Solved(name, policy, scores, bound)
+
+
+def score(policy: AnyPolicy, rng: np.random.Generator, share: float = 1.0) -> Scores:
+    if isinstance(policy, Eopdpr):
+        return measure_eopdpr(policy, rng, share)
+    return measure(policy, rng, share)
+
+
+def _best(problem: Problem) -> tuple[str, AnyPolicy]:
+    """Rivals meet on the same random numbers, and the winner is then measured on fresh ones."""
+    trainable = problem.for_users and len(problem.model.counts) <= gradient.MAX_VECTORS
+    rivals = {
+        name: SOLVERS[name](problem) for name in ("gradient" if trainable else "tilted", "greedy")
+    }
+    # The searches leave each a little off its target, which is made up for at greedy's price.
+    slope = np.median(problem.greedy.prices) / np.log(2)
+    slope /= problem.model.people if problem.for_users else 1
+
+    def cost(name: str) -> float:
+        scores = score(rivals[name], problem.rng(3), 0.15 * problem.share)
+        return float(scores.of(problem.objective).mean + slope * scores.distortion.mean)
+
+    name = min(rivals, key=cost)
+    return name, rivals[name]
