@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from crowdveil.api.released import Release, Total, open_release
     from crowdveil.api.releasing import release
     from crowdveil.api.simulating import Simulation, demo, simulate
+    from crowdveil.api.solving import Solution, solve
     from crowdveil.domain.area import Area
     from crowdveil.domain.errors import BudgetError, CrowdveilError, InputError
 
@@ -29,6 +30,7 @@ __all__ = [
     "Plan",
     "Release",
     "Simulation",
+    "Solution",
     "Total",
     "aggregate",
     "audit_epsilon",
@@ -40,6 +42,7 @@ __all__ = [
     "plan",
     "release",
     "simulate",
+    "solve",
 ]
 
 # Loaded on first use, so that `--help` and refusals of bad options are quick.
@@ -66,6 +69,8 @@ _HOMES = {
     "Balance": "api.budgeting",
     "budget_init": "api.budgeting",
     "budget_show": "api.budgeting",
+    "solve": "api.solving",
+    "Solution": "api.solving",
 }
 
 if not TYPE_CHECKING:
