@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
     from crowdveil.api.planning import Plan, plan
+    from crowdveil.api.policies import Policy, open_policy
     from crowdveil.api.released import Release, Total, open_release
     from crowdveil.api.releasing import release
     from crowdveil.api.simulating import Simulation, demo, simulate
@@ -28,6 +29,7 @@ __all__ = [
     "InputError",
     "Inspection",
     "Plan",
+    "Policy",
     "Release",
     "Simulation",
     "Solution",
@@ -38,6 +40,7 @@ __all__ = [
     "budget_show",
     "demo",
     "inspect",
+    "open_policy",
     "open_release",
     "plan",
     "release",
@@ -71,6 +74,8 @@ _HOMES = {
     "budget_show": "api.budgeting",
     "solve": "api.solving",
     "Solution": "api.solving",
+    "Policy": "api.policies",
+    "open_policy": "api.policies",
 }
 
 if not TYPE_CHECKING:
