@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from crowdveil.api.budgeting import Balance, budget_init, budget_show
+    from crowdveil.api.canonical import CanonicalPairs, ConfidentialHeatmap, cca, dp_cca
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
     from crowdveil.api.planning import Plan, plan
@@ -23,6 +24,8 @@ __all__ = [
     "Area",
     "Balance",
     "BudgetError",
+    "CanonicalPairs",
+    "ConfidentialHeatmap",
     "Counts",
     "CrowdveilError",
     "EpsilonAudit",
@@ -38,7 +41,9 @@ __all__ = [
     "audit_epsilon",
     "budget_init",
     "budget_show",
+    "cca",
     "demo",
+    "dp_cca",
     "inspect",
     "open_policy",
     "open_release",
@@ -76,6 +81,10 @@ _HOMES = {
     "Solution": "api.solving",
     "Policy": "api.policies",
     "open_policy": "api.policies",
+    "CanonicalPairs": "api.canonical",
+    "ConfidentialHeatmap": "api.canonical",
+    "cca": "api.canonical",
+    "dp_cca": "api.canonical",
 }
 
 if not TYPE_CHECKING:
