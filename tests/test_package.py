@@ -18,10 +18,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_export_list():
     """Every name here is a promise to users. Add with care, and never remove."""
     assert " ".join(crowdveil.__all__) == (
-        "Area Balance BudgetError CanonicalPairs ConfidentialHeatmap Counts CrowdveilError "
-        "EpsilonAudit InputError Inspection Plan Policy Release Simulation Solution Total "
-        "aggregate audit_epsilon budget_init budget_show cca demo dp_cca inspect open_policy "
-        "open_release plan release simulate solve"
+        "Answer Area Balance BudgetError CanonicalPairs ConfidentialHeatmap Counts "
+        "CrowdveilError EpsilonAudit InputError Inspection Plan Policy Release Simulation "
+        "Solution Total aggregate audit_epsilon budget_init budget_show cca demo dp_cca inspect "
+        "open_policy open_release plan release simulate solve"
     )
     assert all(getattr(crowdveil, name).__doc__ for name in crowdveil.__all__)
     assert not hasattr(crowdveil, "Publication")

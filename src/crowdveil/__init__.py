@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from crowdveil.api.answers import Answer
     from crowdveil.api.budgeting import Balance, budget_init, budget_show
     from crowdveil.api.canonical import CanonicalPairs, ConfidentialHeatmap, cca, dp_cca
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from crowdveil.domain.errors import BudgetError, CrowdveilError, InputError
 
 __all__ = [
+    "Answer",
     "Area",
     "Balance",
     "BudgetError",
@@ -85,6 +87,7 @@ _HOMES = {
     "ConfidentialHeatmap": "api.canonical",
     "cca": "api.canonical",
     "dp_cca": "api.canonical",
+    "Answer": "api.answers",
 }
 
 if not TYPE_CHECKING:
