@@ -21,7 +21,7 @@ def test_the_export_list():
         "Answer Area Balance BudgetError CanonicalPairs ConfidentialHeatmap Counts "
         "CrowdveilError EpsilonAudit InputError Inspection Plan Policy Release Simulation "
         "Solution Total aggregate audit_epsilon budget_init budget_show cca demo dp_cca inspect "
-        "open_policy open_release plan release simulate solve"
+        "open_policy open_release plan query query_values release simulate solve"
     )
     assert all(getattr(crowdveil, name).__doc__ for name in crowdveil.__all__)
     assert not hasattr(crowdveil, "Publication")

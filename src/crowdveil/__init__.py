@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
     from crowdveil.api.planning import Plan, plan
     from crowdveil.api.policies import Policy, open_policy
+    from crowdveil.api.querying import query, query_values
     from crowdveil.api.released import Release, Total, open_release
     from crowdveil.api.releasing import release
     from crowdveil.api.simulating import Simulation, demo, simulate
@@ -50,6 +51,8 @@ __all__ = [
     "open_policy",
     "open_release",
     "plan",
+    "query",
+    "query_values",
     "release",
     "simulate",
     "solve",
@@ -88,6 +91,8 @@ _HOMES = {
     "cca": "api.canonical",
     "dp_cca": "api.canonical",
     "Answer": "api.answers",
+    "query": "api.querying",
+    "query_values": "api.querying",
 }
 
 if not TYPE_CHECKING:
