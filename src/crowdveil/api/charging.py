@@ -15,6 +15,7 @@ import logging
 import os
 from collections.abc import Callable, Mapping
 from fractions import Fraction
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -63,14 +64,15 @@ class Account:
         refusal = self._refusal_of_output()
         if ledger is not None:
             if guarantee is None:
-                raise InputError(
-                    "This has no differential-privacy guarantee, so a ledger cannot account for "
-                    "it. Use --epsilon, or leave out --ledger."
-                )
+                raise not_private()
             self._ledger = Ledger(Path(ledger))
             label = self._label(name)
-            given = {key: v for key, v in options.items() if v is not None and v is not False}
-            text = json.dumps([command, name is None, label, given], sort_keys=True)
+            given = {
+                key: float(value) if isinstance(value, Real) else value  # 1 and 1.0 are alike.
+                for key, value in options.items()
+                if value is not None and value is not False
+            }
+            text = json.dumps([command, name is None, label, given], sort_keys=True, default=str)
             cost = self._ledger.allowance.cost(guarantee, period)
             self._request = Request(_digest(text.encode()), command, label, cost, fresh)
             if (stored := self._ledger.look_up(self._request)) is not None:
@@ -135,6 +137,13 @@ class Account:
             raise InputError(f"--name must be some text, such as 2024-05-13, not {name!r}.")
         label = name or (str(self._output.resolve()) if self._output else "")
         return label.encode(errors="backslashreplace").decode()  # A path can hold any bytes.
+
+
+def not_private() -> InputError:
+    return InputError(
+        "This has no differential-privacy guarantee, so it cannot be charged to a ledger. Use "
+        "--epsilon, or leave out --ledger."
+    )
 
 
 def area_options(grid: Grid, period: Period) -> dict[str, object]:

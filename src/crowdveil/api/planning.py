@@ -6,19 +6,25 @@ from dataclasses import dataclass
 from crowdveil.api.counting import warn_if_days_are_utc
 from crowdveil.api.display import Facts
 from crowdveil.domain.area import Area, unpack
+from crowdveil.domain.counted import Counted
 from crowdveil.domain.measurement import Noise
 from crowdveil.domain.rounding import figure_above
 from crowdveil.domain.unit import Unit
 from crowdveil.estimate.crowds import smallest_crowd
 from crowdveil.mechanisms.capped_counts import CappedCounts
+from crowdveil.mechanisms.capped_events import CappedEvents
 from crowdveil.privacy.accounting import Budget
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Plan(Facts):
-    """What to expect. Without `max_steps` it is the worst case, in which every step is kept."""
+    """What to expect. Without `max_steps` it is the worst case, in which every step is kept.
+
+    Events have no such worst case: without `max_steps` the plan is for one event in each unit.
+    """
 
     area: Area
+    count: str = "people"
     epsilon: float
     delta: float
     unit: str
@@ -33,8 +39,9 @@ class Plan(Facts):
         return "Plan (no data was read)"
 
     def _facts(self) -> dict[str, str]:
+        who = "people" if self.count == Counted.PEOPLE else "events a step"
         crowds = (
-            f"{people:,} people for {steps} step{'s' * (steps > 1)}"
+            f"{people:,} {who} for {steps} step{'s' * (steps > 1)}"
             for steps, people in self.smallest_crowd.items()
         )
         caps = (f"{cap:,}: {sd:,.1f}" for cap, sd in self.noise_sd_by_cap.items())
@@ -53,6 +60,7 @@ class Plan(Facts):
 def plan(
     area: Area,
     *,
+    count: str = "people",
     epsilon: float,
     delta: float = 1e-6,
     unit: str = "person",
@@ -61,22 +69,36 @@ def plan(
     """The noise to expect and the smallest crowd that would show. The arguments are `release`'s."""
     grid, period = unpack(area)
     budget, protected = Budget.checked(epsilon, delta), Unit.parse(unit)
+    events = Counted.parse(count) is Counted.EVENTS
 
     def mechanism(cap: int | None, budget: Budget = budget) -> CappedCounts:
-        return CappedCounts(period, grid.size, budget, protected, cap)
+        return (CappedEvents if events else CappedCounts)(period, grid.size, budget, protected, cap)
 
-    chosen = mechanism(max_steps)
+    assumed = 1 if events and max_steps is None else max_steps
+    chosen = mechanism(assumed)
     warn_if_days_are_utc(area, protected)
     most = chosen.most_steps
-    cap = min(max_steps or most, most)
+    cap = min(assumed or most, most)
     noise = chosen.counts_noise(cap)
     advice = ["Patterns that repeat from day to day come out far more accurately than the noise."]
-    if max_steps is None and most > 1:
+    if events and max_steps is None:
+        advice.append(
+            "The cap will be chosen privately, and this plan is for one event in each unit. With "
+            "more, the noise grows at least as the root of the cap, and at most as shown."
+        )
+    elif max_steps is None and most > 1:
         advice.append("The cap will be chosen privately. The noise is less if it comes out lower.")
-    if mechanism(max_steps, Budget(budget.epsilon, 0)).counts_noise(cap).variance < noise.variance:
-        advice.append("With so low a cap, --delta 0 gives less noise and a stronger guarantee.")
+    if mechanism(assumed, Budget(budget.epsilon, 0)).counts_noise(cap).variance < noise.variance:
+        advice.append("With this cap, --delta 0 gives less noise and a stronger guarantee.")
+    others = {1, 3, 10, 30, cap} if events else {1, max(most // 8, 1), max(most // 2, 1), most}
+
+    def kept(steps: int) -> int:
+        """The events of a burst come from different units, so the cap drops none of them."""
+        return steps if events else min(steps, cap)
+
     return Plan(
         area=area,
+        count=count,
         epsilon=budget.epsilon,
         delta=budget.delta,
         unit=protected.value,
@@ -84,13 +106,12 @@ def plan(
         max_steps=cap,
         noise_sd=_sd(noise),
         smallest_crowd={
-            steps: smallest_crowd(noise, grid.size * period.steps, steps, min(steps, cap))
+            steps: smallest_crowd(noise, grid.size * period.steps, steps, kept(steps))
             for steps in (1, 3)
             if steps <= period.steps
         },
         noise_sd_by_cap={
-            other: _sd(mechanism(other).counts_noise(other))
-            for other in sorted({1, max(most // 8, 1), max(most // 2, 1), most})
+            other: _sd(mechanism(other).counts_noise(other)) for other in sorted(others)
         },
         advice=advice,
     )

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from crowdveil.api.display import Facts
 from crowdveil.domain.area import describe_area
+from crowdveil.domain.counted import Counted
 from crowdveil.domain.folder import read_folder, write_folder
 from crowdveil.domain.manifest import FORMAT_VERSION
 from crowdveil.domain.progress import working
@@ -90,7 +91,9 @@ class Release(Facts):
         return self._known_estimate
 
     def _title(self) -> str:
-        return "Release of simulated data" if self._publication.manifest.simulated else "Release"
+        manifest = self._publication.manifest
+        events = " (events)" if manifest.counted is Counted.EVENTS else ""
+        return ("Release of simulated data" if manifest.simulated else "Release") + events
 
     def _facts(self) -> dict[str, str]:
         publication = self._publication
@@ -105,7 +108,8 @@ class Release(Facts):
             facts["Leakage"] = leakage_in_words(manifest.leakage)
         elif privacy:
             chosen = ", chosen privately" if manifest.caps.chosen_privately else ""
-            facts["Cap"] = f"{manifest.caps.max_steps:,} steps per {privacy.unit}{chosen}"
+            cap = f"{manifest.caps.max_steps:,} {manifest.counted.capped}"
+            facts["Cap"] = f"{cap} per {privacy.unit}{chosen}"
             noise = publication.measurements["counts"].noise
             facts["Noise"] = f"standard deviation {noise.variance**0.5:,.1f} before estimation"
         return facts | {f"Note {number}": note for number, note in enumerate(manifest.warnings, 1)}

@@ -5,11 +5,15 @@ import os
 from importlib.metadata import version
 from pathlib import Path
 
+from crowdveil.api.charging import Account, not_private
 from crowdveil.api.counting import warn_if_days_are_utc
-from crowdveil.api.mechanism_choice import MechanismRequest, choose_mechanism
+from crowdveil.api.mechanism_choice import MechanismRequest
+from crowdveil.api.release_job import GivenArea, mechanism_for, request_options
 from crowdveil.api.released import Release
 from crowdveil.api.true_error import tell_true_error
 from crowdveil.domain.area import Area, unpack
+from crowdveil.domain.counted import Counted
+from crowdveil.domain.folder import read_folder
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.manifest import AreaRecord, Manifest, NoiseRecord
 from crowdveil.domain.output import check_new_folder
@@ -25,7 +29,6 @@ from crowdveil.mechanisms.protocol import Measured
 from crowdveil.privacy.noise_source import noise_source
 from crowdveil.traces.fixes import open_fixes
 from crowdveil.traces.options import Columns, ReadOptions, Traces
-from crowdveil.traces.presence import require_presence
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +37,7 @@ def release(
     traces: Traces,
     area: Area,
     *,
+    count: str = "people",
     epsilon: float | None = None,
     delta: float = 1e-6,
     unit: str = "person",
@@ -50,11 +54,15 @@ def release(
     objective: str | None = None,
     sampler: str = "builtin",
     output: str | os.PathLike[str] | None = None,
+    ledger: str | os.PathLike[str] | None = None,
+    name: str | None = None,
+    fresh: bool = False,
     columns: Columns | None = None,
     time_format: str | None = None,
     encoding: str = "utf-8",
+    crs: str | int | None = None,
 ) -> Release:
-    """Publishes noisy counts of the people in each cell and step. Every call spends the budget.
+    """Publishes noisy counts in each cell and step. Every call spends the budget.
 
     Facts about the raw data, such as dropped rows, go to the `crowdveil` logger and never into
     the release.
@@ -62,10 +70,11 @@ def release(
     Args:
         traces: Files, folders or globs, or pandas, Polars or Arrow tables.
         area: The cells and steps.
+        count: `"people"` present in a step, or `"events"`, one for each row.
         epsilon: The privacy budget of the `dp` mechanism.
         delta: 0 gives pure DP, with discrete Laplace noise.
         unit: What is protected: `"person"`, or `"person-day"` for one person's local day.
-        max_steps: The steps counted for each unit. Chosen privately if left out.
+        max_steps: The steps or events counted for each unit. Chosen privately if left out.
         mechanism: `"dp"`, or at a given error the least leakage about the counts
             (`"pamdrm-agg"`) or about the worst-off person (`"pamdrm-user"`), or a trained network
             (`"adversarial"`, which is not DP).
@@ -80,16 +89,23 @@ def release(
         objective: For `adversarial`: `"aggregate"` (the default) or `"worst-user"`.
         sampler: `"opendp"` draws the noise with OpenDP, which is far slower.
         output: A new folder to save the release in.
+        ledger: A file made by `budget_init`, which is charged before any noise is drawn.
+        name: Identifies the request to the ledger, in place of `output`. Repeating a finished
+            request gives the stored release, and neither reads the traces nor spends anything.
+        fresh: Charges the ledger again for a finished request.
         columns: Such as `{"person": "uid", "time": 2}`, where the names are not usual ones.
         time_format: A strptime format, where times are neither ISO nor Unix.
         encoding: Of text files.
+        crs: Of coordinates that are not degrees, such as `"EPSG:32618"`.
     """
     grid, period = unpack(area)
-    options = ReadOptions.parse(columns, time_format, encoding)
+    read, counted = ReadOptions.parse(columns, time_format, encoding, crs), Counted.parse(count)
     protected, source = Unit.parse(unit), noise_source(sampler)
     protected.span_of_step(period)
-    if output is not None:
-        check_new_folder(Path(output))
+    if ledger is None and output is not None:
+        check_new_folder(Path(output))  # before a prior is fitted
+    if ledger is not None and (exact or mechanism == "adversarial"):
+        raise not_private()
     request = MechanismRequest(
         mechanism=mechanism,
         unit=protected,
@@ -106,20 +122,32 @@ def release(
         places=places,
         objective=objective,
     )
-    chosen = choose_mechanism(request, grid, period, options)
+    chosen = mechanism_for(request, counted, grid, period, read)
+    job = GivenArea(grid, period, chosen, counted, may_be_empty=ledger is not None)
     warn_if_days_are_utc(area, protected)
-
-    with open_fixes(traces, options, period.zone) as fixes:
-        presence = require_presence(fixes, grid, period)
-        with working("Adding noise"):
-            measured = chosen.measure(presence, source)
-        truth = presence.counts() if measured.terms.leakage else None
-        simulated = fixes.simulated
-    result = publish(measured, grid, period, sampler, simulated)
+    guarantee = job.guarantee() if ledger is not None else None
+    options = request_options(request, read, guarantee) | job.options()
+    account = Account(
+        "release",
+        options | {"count": counted.value, "sampler": sampler},
+        guarantee,
+        job.period,
+        ledger=ledger,
+        name=name,
+        fresh=fresh,
+        output=output,
+    )
+    drawn, truth = account.stored, None
+    if drawn is None:
+        with open_fixes(traces, read, job.zone) as fixes:
+            drawn, truth = job.draw(fixes, source, account)
+    made = job.outcome(drawn)
+    result = publish(made.measured, made.grid, made.period, sampler, made.simulated)
     if truth is not None:
         tell_true_error(result._publication, truth)
-    if output is not None:
-        result.save(output)
+    account.deliver(
+        result.save, lambda folder: read_folder(folder).is_same_draw(result._publication)
+    )
     return result
 
 

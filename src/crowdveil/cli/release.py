@@ -19,12 +19,16 @@ def release(
     every: options.Every = "1h",
     tz: options.Zone = None,
     zone_id: options.ZoneId = None,
+    count: options.Count = "people",
     epsilon: options.Epsilon = None,
     delta: options.Delta = 1e-6,
     unit: options.Unit = "person",
     max_steps: options.MaxSteps = None,
     mechanism: leakage.Mechanism = "dp",
     sampler: options.Sampler = "builtin",
+    ledger: options.Ledger = None,
+    name: options.Name = None,
+    fresh: options.Fresh = False,
     prior: options.Prior = None,
     prior_is_public: options.PriorIsPublic = False,
     prior_start: options.PriorStart = None,
@@ -37,6 +41,7 @@ def release(
     columns: options.Columns = None,
     time_format: options.TimeFormat = None,
     encoding: options.Encoding = "utf-8",
+    crs: options.Crs = None,
 ) -> None:
     """Write a folder of noisy counts that may be published, with a page to look at."""
     given = arguments(locals())

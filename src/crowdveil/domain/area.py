@@ -49,7 +49,7 @@ class Area:
             )
         zone = time_zone(tz)
         self._zone_given = tz is not None
-        self._grid = _grid(os.fspath(grid), None if bbox is None else Box.parse(bbox), zone_id)
+        self._grid = make_grid(os.fspath(grid), None if bbox is None else Box.parse(bbox), zone_id)
         self._period = Period.between(
             unix_seconds(start, zone, "--start"),
             unix_seconds(end, zone, "--end"),
@@ -109,9 +109,15 @@ def square_grid(label: str, box: Box) -> SquareGrid | None:
     return None if size is None else SquareGrid.of_size(label, box, float(size[1]), size[2])
 
 
-def _grid(text: str, box: Box | None, zone_id: str | None) -> Grid:
+def is_cell_size(text: str) -> bool:
+    return bool(
+        re.fullmatch(r"[0-9]*\.?[0-9]+(km|m|deg)|h3:[0-9]{1,2}", text.lower().replace(" ", ""))
+    )
+
+
+def make_grid(text: str, box: Box | None, zone_id: str | None) -> Grid:
     label = text.lower().replace(" ", "")
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+(km|m|deg)|h3:[0-9]{1,2}", label):
+    if not is_cell_size(text):
         if not text or not Path(text).exists():
             raise InputError(
                 f"--grid {text!r} is neither a cell size (1km, 500m, 0.01deg, h3:8) nor a file "

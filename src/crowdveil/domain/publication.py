@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from crowdveil.domain.arrays import Floats
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.manifest import Manifest
@@ -26,6 +28,14 @@ class Publication:
     measurements: dict[str, Measurement]
     model: dict[str, Floats]
     estimates: Estimates
+
+    def is_same_draw(self, other: "Publication") -> bool:
+        """Whether both come from the same noise, though another version may have estimated them."""
+        mine, theirs = self.manifest, other.manifest
+        return (mine.area, mine.noise) == (theirs.area, theirs.noise) and all(
+            np.array_equal(measurement.noisy, other.measurements[name].noisy)
+            for name, measurement in self.measurements.items()
+        )
 
     @property
     def columns(self) -> dict[str, Floats]:

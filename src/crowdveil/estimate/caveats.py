@@ -21,11 +21,13 @@ def caveats(terms: Terms, estimate: Estimate) -> list[str]:
             f"There is too little data for the noise: {finding}. Larger cells, longer steps or "
             "more people would help."
         )
-    if estimate.detected and terms.scale_factor >= _LARGE_FACTOR:
+    factor = max((part.scale_factor for part in terms.parts), default=terms.scale_factor)
+    if estimate.detected and factor >= _LARGE_FACTOR:
+        rows = terms.counted.capped
         notes.append(
-            f"Counts are scaled up by {terms.scale_factor:.2f} to make up for steps that the cap "
-            "left out. A crowd of one-time visitors loses no steps, so it appears that many times "
-            "too large."
+            f"Counts are scaled up by {'as much as ' if terms.parts else ''}{factor:.2f} to make "
+            f"up for {rows} that the cap left out. A crowd of one-time visitors loses no {rows}, "
+            "so it appears that many times too large."
         )
     notes += _of_the_guarantee(terms)
     if terms.leakage and terms.leakage.aggregate_bits_per_step == 0:

@@ -10,7 +10,6 @@ from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.measurement import Measurement
 
 KNOT_WEIGHT = 256  # what one unit adds to the histogram of sizes
-_KNOTS_BEYOND = 5  # A long tail goes on past the last knot that shows.
 _SURPRISE = 0.01  # the chance that a bin is far fuller than its neighbours suggest
 
 
@@ -65,13 +64,18 @@ def choose_step_cap(
     return _choice(int(knots[best]), kept_of_each[best], steps, doubt * knots)
 
 
-def occupied(sizes: Measurement, knots: Ints, given: int | None) -> tuple[Measurement, Ints]:
-    """Without the knots far beyond any unit that shows, where noise would pass for huge units."""
+def occupied(
+    sizes: Measurement, knots: Ints, spare: int, given: int | None = None
+) -> tuple[Measurement, Ints]:
+    """Without the bins far beyond the last that shows, where noise would pass for huge units.
+
+    A tail goes on unseen for a while, so `spare` more are kept, and all up to a `given` cap.
+    """
     noisy = sizes.noisy.sum(axis=0)
     sd = math.sqrt(sizes.noise.variance * len(sizes.noisy))
     clear = 4 if sizes.noise.distribution == "discrete_gaussian" else 6
     shows = (noisy > clear * sd) | (np.convolve(noisy, [1, 1, 1], "same") > clear * sd * 3**0.5)
-    count = max(np.flatnonzero(shows).max(initial=0) + _KNOTS_BEYOND, (knots <= (given or 0)).sum())
+    count = max(np.flatnonzero(shows).max(initial=0) + 1 + spare, (knots <= (given or 0)).sum())
     return replace(sizes, noisy=sizes.noisy[:, :count]), knots[:count]
 
 

@@ -1,10 +1,10 @@
 """What every mechanism is."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from crowdveil.domain.arrays import Floats
-from crowdveil.domain.manifest import Terms
+from crowdveil.domain.manifest import Guarantee, Terms
 from crowdveil.domain.measurement import Measurement
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.traces.presence import Presence
@@ -23,3 +23,10 @@ class Mechanism(Protocol):
     """Built from public inputs alone, before the traces are read."""
 
     def measure(self, presence: Presence, source: NoiseSource) -> Measured: ...
+
+
+@runtime_checkable
+class Priced(Protocol):
+    """A mechanism that knows its cost before it draws any noise, as a ledger requires."""
+
+    def guarantee(self) -> Guarantee: ...

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from crowdveil.domain.counted import Counted
 from crowdveil.domain.publication import Publication
 from crowdveil.estimate.protocol import Estimate
 from crowdveil.report import wording
@@ -18,6 +19,7 @@ def render_page(publication: Publication, estimate: Estimate) -> str:
         manifest=manifest,
         privacy=manifest.privacy,
         view=view,
+        events=manifest.counted is Counted.EVENTS,
         step=wording.step_in_words(period),
         dates=wording.period_in_words(period),
         cells=wording.cells_in_words(manifest.area.grid),

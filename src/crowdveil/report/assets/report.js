@@ -61,7 +61,7 @@ async function start() {
       row.insertCell().textContent = formatCount(count);
       row.insertCell().textContent = formatInterval(low, high);
     }
-    if (!ranked.length) byId("busiest").insertRow().insertCell().textContent = "Nobody can be made out.";
+    if (!ranked.length) byId("busiest").insertRow().insertCell().textContent = "Nothing can be made out.";
   }
 
   let playing = null;

@@ -1,0 +1,62 @@
+"""An area as it was asked for, of which any part may be missing."""
+
+import inspect
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from crowdveil.domain.area import Area, is_cell_size, make_grid
+from crowdveil.domain.box import Box
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.grid import Grid
+from crowdveil.domain.period import step_seconds, time_zone, unix_seconds
+
+_NAMES = tuple(inspect.signature(Area).parameters)
+_SPECK = Box(0, 0, 10, 10)
+
+
+def area_arguments(area: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Those of `Area` that were given."""
+    if not isinstance(area, Mapping | None) or not set(area or ()) <= set(_NAMES):
+        raise InputError(
+            f"The area must be a crowdveil.Area, or a dict with any of {', '.join(_NAMES)}."
+        )
+    return {name: value for name, value in (area or {}).items() if value is not None}
+
+
+class AreaRequest:
+    """Whatever is given is checked here, so that no budget is spent on a slip of the keyboard."""
+
+    def __init__(self, area: Mapping[str, Any] | None) -> None:
+        self.given = given = area_arguments(area)
+        self.zone = time_zone(given.get("tz"))
+        self.every: str = given.get("every", "1h").strip().lower()
+        step_seconds(self.every)
+        self.start, self.end = (
+            unix_seconds(given[name], self.zone, f"--{name}") if name in given else None
+            for name in ("start", "end")
+        )
+        self.box = Box.parse(given["bbox"]) if "bbox" in given else None
+
+    @property
+    def missing(self) -> list[str]:
+        """A file of zones brings its own box."""
+        names = [name for name in ("bbox", "grid", "start", "end") if name not in self.given]
+        return [name for name in names if name != "bbox" or not self._has_zones]
+
+    def grid(self) -> Grid | None:
+        """The cells, where they are known already."""
+        if "grid" not in self.given:
+            if "zone_id" in self.given:
+                raise InputError("--zone-id goes with a file of zones as --grid. Leave it out.")
+            return None
+        box = _SPECK if "bbox" in self.missing else self.box
+        grid = make_grid(os.fspath(self.given["grid"]), box, self.given.get("zone_id"))
+        return None if box is _SPECK else grid
+
+    def complete(self, **chosen: Any) -> Area:
+        return Area(**self.given, **chosen)
+
+    @property
+    def _has_zones(self) -> bool:
+        return "grid" in self.given and not is_cell_size(os.fspath(self.given["grid"]))
