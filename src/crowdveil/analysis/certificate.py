@@ -56,4 +56,6 @@ def ratio(total: Interval, count: Interval, reach: Fraction) -> Interval:
     """Of a mean that lies within ± `reach`. It holds whenever both intervals hold."""
     count = count.within(Fraction(1))
     ends = [top / bottom for top in (total.low, total.high) for bottom in (count.low, count.high)]
+    if min(ends) > reach or max(ends) < -reach:  # An interval missed, so nothing is known.
+        ends = [-reach, reach]
     return Interval(total.answer / count.answer, min(ends), max(ends)).within(-reach, reach)
