@@ -1,0 +1,40 @@
+"""What a reader of entropy maps must be told. For private ones it uses nothing but noisy values."""
+
+from crowdveil.domain.fleet_manifest import Analysis, FleetTerms
+from crowdveil.domain.rounding import figure_above
+
+_MEANINGFUL_EPSILON = 10
+_LARGE_FACTOR = 1.5
+
+
+def fleet_caveats(
+    terms: FleetTerms | None, faint: list[str], analysis: Analysis | None
+) -> list[str]:
+    """`faint` names the fleets that the noise hides. That warning comes first."""
+    notes = []
+    if faint:
+        remedy = "Use larger cells, longer steps, more vehicles or a larger ε"
+        if terms and "entropy" in terms.bounds:
+            remedy += ", or --form distinct, which needs far less noise"
+        notes.append(
+            f"Too little data: the noise hides most of {' and '.join(faint)}, so these maps and "
+            f"rankings cannot be relied on. {remedy}."
+        )
+    if analysis and (missing := analysis.correlations.count(0)):
+        notes.append(
+            f"The entropy has only {analysis.components - missing} of the {analysis.components} "
+            "components asked for. The rest are zero, and add nothing to the heatmap."
+        )
+    if terms is None:
+        return notes
+    if (epsilon := terms.privacy.epsilon_whole_period) > _MEANINGFUL_EPSILON:
+        notes.append(
+            f"Over the whole period ε is {figure_above(epsilon)}, which is no meaningful guarantee."
+        )
+    factor = max((bound.scale_factor for bound in terms.bounds.get("counts", [])), default=1)
+    if factor > _LARGE_FACTOR:
+        notes.append(
+            f"Counts were multiplied by up to {factor:.1f} to make up for the cap. That overstates "
+            "places visited by the least active vehicles, and understates those of the most active."
+        )
+    return notes

@@ -1,0 +1,223 @@
+"""The way from traces to entropy maps, which `entropy` and `correlate` share."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from numbers import Integral
+from typing import cast
+
+import numpy as np
+
+from crowdveil.analysis.entropy import estimate_entropy
+from crowdveil.analysis.fleet_caveats import fleet_caveats
+from crowdveil.analysis.heatmap import correlation_heatmap
+from crowdveil.api.charging import Account, area_options
+from crowdveil.api.counting import warn_if_days_are_utc
+from crowdveil.domain.area import Area, unpack
+from crowdveil.domain.arrays import Floats
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.fleet_manifest import FleetManifest, FleetTerms, Form
+from crowdveil.domain.fleet_maps import FleetMaps
+from crowdveil.domain.manifest import AreaRecord
+from crowdveil.domain.progress import working
+from crowdveil.domain.unit import Unit
+from crowdveil.estimate.neighbours import Neighbours
+from crowdveil.mechanisms.location_entropy import LocationEntropy
+from crowdveil.privacy.accounting import Budget
+from crowdveil.privacy.drawn import Drawn
+from crowdveil.privacy.noise_source import noise_source
+from crowdveil.traces.fleets import FleetInput, FleetReader
+from crowdveil.traces.visits import Visits
+
+_log = logging.getLogger(__name__)
+
+_MAX_CELLS, _MAX_STEPS, _MAX_CELL_STEPS = 1_000_000, 2000, 25_000_000
+_USUAL_VISITS, _MOST_VISITS, _MOST_PAIRS = 10, 1000, 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class FleetRequest:
+    """The public options. `cca` is the components and the ridge, for two fleets."""
+
+    area: Area
+    fleets: list[str]
+    epsilon: float | None
+    no_privacy: bool
+    delta: float
+    unit: str
+    form: str
+    max_steps: int | None
+    max_visits: int | None
+    sampler: str
+    cca: tuple[int, float] | None = None
+
+    def __post_init__(self) -> None:
+        grid, period = unpack(self.area)
+        if (
+            grid.size > _MAX_CELLS
+            or period.steps > _MAX_STEPS
+            or grid.size * period.steps > _MAX_CELL_STEPS
+        ):
+            raise InputError(
+                f"The area has {grid.size:,} cells and {period.steps:,} steps. The limits for "
+                f"entropy are {_MAX_CELLS:,} cells, {_MAX_STEPS:,} steps and 25 million "
+                "cell-steps. Use a coarser --grid, a longer --every or a shorter period."
+            )
+        if self.form not in ("distinct", "visits"):
+            raise InputError(f"--form must be distinct or visits, not {self.form!r}.")
+        if self.max_visits is not None and self.form != "visits":
+            raise InputError("--max-visits goes with --form visits. Add that, or leave it out.")
+        _check_cap("--max-visits", self.max_visits, _MOST_VISITS)
+        _check_cap("--max-steps", self.max_steps, _MOST_PAIRS)
+        if self.no_privacy and not (self.epsilon is None and self.max_steps is None):
+            raise InputError(
+                "--no-privacy makes the exact version, which takes no --epsilon or --max-steps. "
+                "Leave out one or the other."
+            )
+
+    def run(
+        self,
+        inputs: Sequence[FleetInput],
+        *,
+        ledger: str | os.PathLike[str] | None,
+        name: str | None,
+        fresh: bool,
+        output: str | os.PathLike[str] | None,
+    ) -> tuple[FleetMaps, Account]:
+        grid, period = unpack(self.area)
+        unit, source = Unit.parse(self.unit), noise_source(self.sampler)
+        mechanism = None if self.no_privacy else self._mechanism(unit, len(inputs))
+        account = Account(
+            "correlate" if self.cca else "entropy",
+            self._options(inputs, mechanism),
+            mechanism.guarantee() if mechanism else None,
+            period,
+            ledger=ledger,
+            name=name,
+            fresh=fresh,
+            output=output,
+        )
+        drawn = account.stored
+        if drawn is None:
+            warn_if_days_are_utc(self.area, unit)
+            spans = unit.span_of_step(period)
+            reader = FleetReader(grid, period, spans, self.form == "visits", ledger is not None)
+            visits, simulated = reader.read(inputs)
+            if mechanism is None:
+                return self._exact(visits, len(inputs), simulated), account
+
+            def add_noise() -> Drawn:
+                with working("Adding noise"):
+                    terms, measurements = mechanism.measure(visits, source)
+                facts = {"terms": terms.model_dump(mode="json"), "simulated": simulated}
+                return Drawn(facts, measurements)
+
+            drawn = account.draw(add_noise)
+            visits.clear()
+        return self._estimated(drawn, len(inputs)), account
+
+    @property
+    def _visit_cap(self) -> int | None:
+        if self.max_visits is not None:
+            return int(self.max_visits)
+        return _USUAL_VISITS if self.form == "visits" and not self.no_privacy else None
+
+    def _mechanism(self, unit: Unit, inputs: int) -> LocationEntropy:
+        grid, period = unpack(self.area)
+        budget, form = Budget.checked(self.epsilon, self.delta), cast(Form, self.form)
+        cap = self.max_steps and int(self.max_steps)
+        return LocationEntropy(period, grid.size, budget, unit, form, cap, self._visit_cap, inputs)
+
+    def _options(
+        self, inputs: Sequence[FleetInput], mechanism: LocationEntropy | None
+    ) -> dict[str, object]:
+        if mechanism is None:
+            return {}
+        return area_options(*unpack(self.area)) | {
+            **asdict(mechanism.budget),
+            "unit": self.unit,
+            "form": self.form,
+            "max_steps": mechanism.max_steps,
+            "max_visits": mechanism.max_visits,
+            "sampler": self.sampler,
+            "fleets": self.fleets,
+            "cca": self.cca,
+            "reading": [{k: v for k, v in asdict(part.options).items() if v} for part in inputs],
+        }
+
+    def _exact(self, visits: Sequence[Visits], inputs: int, simulated: bool) -> FleetMaps:
+        entropy = np.stack(
+            [
+                fleet.entropy(self._visit_cap)
+                if self.form == "visits"
+                else np.log(np.maximum(fleet.units_present(), 1))
+                for fleet in visits
+            ]
+        )
+        for label, values in zip(self.fleets, entropy, strict=True):
+            if self.cca and (values == values[:, :1]).all():
+                cause = "is the same in every cell"
+                if not values.any():
+                    cause = "is zero everywhere, as no two of its vehicles share a cell and a step"
+                raise InputError(
+                    f"The entropy of fleet {label} {cause}, so nothing can correlate with it. "
+                    "Change --grid or --every, and check --columns person=."
+                )
+        return self._maps(entropy, inputs, simulated)
+
+    def _estimated(self, drawn: Drawn, inputs: int) -> FleetMaps:
+        """Everything after the noise. It is handed nothing confidential."""
+        terms = FleetTerms.model_validate(drawn.facts["terms"])
+        with working("Estimating the entropy"):
+            neighbours = Neighbours.of(unpack(self.area)[0])
+            estimates = {
+                f"fleet {label}" if self.cca else "the fleet": estimate_entropy(
+                    terms, drawn.measurements, number, neighbours
+                )
+                for number, label in enumerate(self.fleets)
+            }
+        faint = [label for label, estimate in estimates.items() if estimate.too_little_data]
+        if faint:
+            _log.warning("There is too little data for the noise. The report says so.")
+        entropy = np.stack([estimate.entropy for estimate in estimates.values()])
+        return self._maps(entropy, inputs, drawn.facts["simulated"], (terms, drawn), faint)
+
+    def _maps(
+        self,
+        entropy: Floats,
+        inputs: int,
+        simulated: bool,
+        noisy: tuple[FleetTerms, Drawn] | None = None,
+        faint: Sequence[str] = (),
+    ) -> FleetMaps:
+        grid, period = unpack(self.area)
+        scores, analysis = (
+            correlation_heatmap(entropy[0], entropy[1], *self.cca) if self.cca else (None, None)
+        )
+        terms = noisy[0] if noisy else None
+        manifest = FleetManifest(
+            kind="correlation" if self.cca else "entropy",
+            crowdveil_version=version("crowdveil"),
+            confidential=terms is None,
+            simulated=simulated,
+            area=AreaRecord.of(grid, period),
+            fleets=self.fleets,
+            inputs=inputs,
+            form=cast(Form, self.form),
+            max_visits=self._visit_cap,
+            sampler=self.sampler if terms else None,
+            **dict(terms or {}),
+            cca=analysis,
+            too_little_data=bool(faint),
+            warnings=fleet_caveats(terms, list(faint), analysis),
+        )
+        return FleetMaps(
+            manifest, grid, period, entropy, scores, noisy[1].measurements if noisy else {}
+        )
+
+
+def _check_cap(option: str, cap: int | None, most: int) -> None:
+    if cap is not None and not (isinstance(cap, Integral) and 1 <= cap <= most):
+        raise InputError(f"{option} must be a whole number from 1 to {most:,}, not {cap!r}.")
