@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from crowdveil.api.answers import Answer
     from crowdveil.api.budgeting import Balance, budget_init, budget_show
     from crowdveil.api.canonical import CanonicalPairs, ConfidentialHeatmap, cca, dp_cca
+    from crowdveil.api.correlating import correlate, entropy
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
     from crowdveil.api.planning import Plan, plan
@@ -45,8 +46,10 @@ __all__ = [
     "budget_init",
     "budget_show",
     "cca",
+    "correlate",
     "demo",
     "dp_cca",
+    "entropy",
     "inspect",
     "open_policy",
     "open_release",
@@ -93,6 +96,8 @@ _HOMES = {
     "Answer": "api.answers",
     "query": "api.querying",
     "query_values": "api.querying",
+    "correlate": "api.correlating",
+    "entropy": "api.correlating",
 }
 
 if not TYPE_CHECKING:
