@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from crowdveil.api.correlating import correlate, entropy
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
+    from crowdveil.api.fleet_results import Correlation, Entropy
     from crowdveil.api.planning import Plan, plan
     from crowdveil.api.policies import Policy, open_policy
     from crowdveil.api.querying import query, query_values
@@ -30,8 +31,10 @@ __all__ = [
     "BudgetError",
     "CanonicalPairs",
     "ConfidentialHeatmap",
+    "Correlation",
     "Counts",
     "CrowdveilError",
+    "Entropy",
     "EpsilonAudit",
     "InputError",
     "Inspection",
@@ -98,6 +101,8 @@ _HOMES = {
     "query_values": "api.querying",
     "correlate": "api.correlating",
     "entropy": "api.correlating",
+    "Correlation": "api.fleet_results",
+    "Entropy": "api.fleet_results",
 }
 
 if not TYPE_CHECKING:
