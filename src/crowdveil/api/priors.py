@@ -75,7 +75,7 @@ def load_prior(
                 f"The prior has no rows in the area before {period.local(end)}"
                 f"{'' if start is None else ' and from --prior-start'}. Only those are used."
             )
-        past = _past(period, start, end, last)
+        past = past_period(period, start, end, last)
         refuse_too_many_cell_steps(grid, past)
         presence, rows = find_presence(fixes, grid, past)
         report_unusable("Rows of the prior", rows.unusable)
@@ -88,7 +88,7 @@ def load_prior(
     return history, PriorRecord(kind="traces", protected=False, note=_UNPROTECTED, **dates)
 
 
-def _past(period: Period, start: int | None, end: int, last: int) -> Period:
+def past_period(period: Period, start: int | None, end: int, last: int) -> Period:
     """Steps like the release's, from `start` or a default to just past the last fix."""
     length = period.step_seconds
     if start is None:

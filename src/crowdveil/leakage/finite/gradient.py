@@ -19,8 +19,8 @@ from crowdveil.leakage.finite.policy import Situation
 MAX_VECTORS = 300  # Each history has a table of this size squared.
 _UNITS, _RANK = 48, 6
 _STEPS = 20  # of a training episode
-_UPDATES, _EPISODES = 1000, 96
-_TABLE_ENTRIES = 2e9  # in all of training, which is about a minute
+_UPDATES, _EPISODES = 450, 96
+_TABLE_ENTRIES = 1.2e9  # in all of training, which keeps it under a minute
 _RATES = {"offset": 0.05, "embedding": 0.02, "hidden": 0.02, "output": 0.01}
 _MEMORY = 0.6  # Costs this much later count less in a release's score, as the filter forgets.
 
