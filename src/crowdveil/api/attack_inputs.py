@@ -1,0 +1,76 @@
+"""Reads what `audit` and `compare` attack with: the true crowd, and its history."""
+
+import logging
+import os
+from pathlib import Path
+
+import numpy as np
+
+from crowdveil.api.priors import _past as past_period
+from crowdveil.attacks.localisation import History
+from crowdveil.attacks.tracks import Crowd, Tracks
+from crowdveil.domain.counted import Counted
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.folder import is_release
+from crowdveil.domain.grid import Grid
+from crowdveil.domain.period import Period
+from crowdveil.traces.fixes import Fixes, open_fixes
+from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.traces.presence import find_presence
+from crowdveil.traces.summary import last_fix_before, report_unusable
+
+_log = logging.getLogger(__name__)
+
+MOST_CELL_STEPS = 20_000_000
+
+
+def check_size(grid: Grid, period: Period, most: int, remedy: str) -> None:
+    if (size := grid.size * period.steps) > most:
+        raise InputError(f"There are {size:,} cell-steps, and the limit is {most:,}. {remedy}")
+
+
+def check_seed(seed: int) -> None:
+    if not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise InputError(f"--seed must be a whole number from 0 up, not {seed!r}.")
+
+
+def read_history(
+    history: Traces | None, traces: Traces, options: ReadOptions, crowd: Crowd, counted: Counted
+) -> History | None:
+    """Without `history` the traces' own earlier rows are used, if there are any."""
+    for source in history if isinstance(history, list) else [history]:
+        if isinstance(source, str | os.PathLike) and is_release(Path(source)):
+            raise InputError(f"--history {source} is a release. Priors need each person's traces.")
+    with open_fixes(traces if history is None else history, options, crowd.period.zone) as fixes:
+        found = _earlier(fixes, crowd, counted)
+    if isinstance(found, History):
+        if history is None:
+            _log.info("The history is the traces' own rows before the period.")
+        return found
+    if history is not None:
+        raise InputError(
+            f"No priors can be built: the traces of --history {found}. Give earlier traces of the "
+            "same people, with the same ids."
+        )
+    _log.warning("There is no --history to build priors from, and the traces %s.", found)
+    return None
+
+
+def _earlier(fixes: Fixes, crowd: Crowd, counted: Counted) -> History | str:
+    """The history, or what is wrong with it. No row of the period itself may inform a prior."""
+    grid, period = crowd.grid, crowd.period
+    nothing = f"have no rows in the area before {period.local(period.start)}"
+    last = last_fix_before(fixes, grid.box, period.start)
+    if last is None:
+        return nothing
+    earliest = last - MOST_CELL_STEPS // grid.size * period.step_seconds
+    past = past_period(period, None, period.start, last)
+    past = Period(past.edges[past.edges >= min(earliest, past.edges[-2])], past.every, past.zone)
+    presence, rows = find_presence(fixes, grid, past, counted)
+    report_unusable("Rows of the history", rows.unusable)
+    if not rows.used:
+        return nothing
+    tracks = Tracks.read(presence, crowd.sample.keys)
+    if np.count_nonzero(tracks.sizes) == 0:
+        return "have none of the period's people before it"
+    return History(past, presence.counts().astype(np.float64), tracks)

@@ -1,0 +1,53 @@
+"""How well the best test tells noise from noise plus one person's known contribution."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from crowdveil.attacks.replica import FALSE_POSITIVE_RATE
+from crowdveil.domain.arrays import Floats
+
+_BINS = 1 << 14  # that the log likelihood ratio is resolved into
+
+
+def gaussian_rates(separation_squared: Floats) -> Floats:
+    """AUC and true positive rate, from Σ contribution² / σ²: the ratio's logarithm is normal."""
+    separation = np.sqrt(separation_squared)
+    shifts = [separation / math.sqrt(2), separation + special.ndtri(FALSE_POSITIVE_RATE)]
+    rates: Floats = special.ndtr(shifts)
+    return rates
+
+
+def laplace_rates(contributions: Floats, scales: Floats) -> Floats:
+    """The same for discrete Laplace noise, by convolving the ratio's terms.
+
+    With contribution c and noise n, a term is (2 clip(n, 0, c) − c)/b without the person. With
+    them the terms have the opposite sign, so one distribution gives both error rates.
+    """
+    reach = float(np.sum(contributions / scales))
+    if not reach:
+        return np.array([0.5, FALSE_POSITIVE_RATE])
+    unit = 2 * reach / _BINS
+    kinds, repeats = np.unique([contributions, scales], axis=1, return_counts=True)
+    size = 1 << (_BINS + int(repeats.sum())).bit_length()
+    spectrum, top = np.ones(size // 2 + 1, np.complex128), 0
+    for (contribution, scale), repeat in zip(kinds.T, repeats, strict=True):
+        values, ratio = np.arange(int(contribution) + 1), math.exp(-1 / scale)
+        chances = -np.diff(np.r_[1, ratio ** values[1:] / (1 + ratio), 0])
+        bins = np.rint(2 * values / scale / unit).astype(np.int64)
+        spectrum *= np.fft.rfft(np.bincount(bins, chances), size) ** repeat
+        top += int(bins[-1] * repeat)
+    absent = np.maximum(np.fft.irfft(spectrum)[: top + 1], 0)
+    false, true = np.r_[0, np.cumsum(absent[::-1])], np.r_[0, np.cumsum(absent)]
+    rates = [np.trapezoid(true, false), np.interp(FALSE_POSITIVE_RATE, false, true)]
+    return np.minimum(rates, 1)
+
+
+def ceilings(epsilon: float, delta: float) -> tuple[float, float]:
+    """The most that (ε, δ)-DP allows of both: its ROC curve is two straight lines."""
+    odds, rate = math.exp(min(epsilon, 100)), FALSE_POSITIVE_RATE
+    return (
+        1 - (1 - delta) ** 2 / (1 + odds),
+        min(odds * rate + delta, 1 - (1 - delta - rate) / odds),
+    )

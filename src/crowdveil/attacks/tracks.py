@@ -1,0 +1,116 @@
+"""People's visits in memory: everyone's, or those of a random sample of a large crowd."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from scipy import sparse
+
+from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.domain.grid import Grid
+from crowdveil.domain.period import Period
+from crowdveil.traces.presence import Presence
+
+_MOST_VISITS = 2_000_000
+_LEAST_SAMPLE = 50
+_EARTH_METRES = 6_371_000
+
+
+def steps_of(period: Period, first: int, end: int) -> Period:
+    return Period(period.edges[first : end + 1], period.every, period.zone)
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks:
+    """One entry for each visit, ordered by person and step. People are numbered from 0."""
+
+    keys: NDArray[np.uint64]  # the hash of each person's id
+    person: Ints
+    step: Ints
+    cell: Ints
+    shape: tuple[int, int]  # steps and cells
+
+    @classmethod
+    def read(cls, presence: Presence, keys: NDArray[np.uint64]) -> Self:
+        """Of these people, in this order, whether or not they were ever there."""
+        wanted = pa.table({"key": keys, "number": np.arange(len(keys))})
+        presence.database.register("wanted", wanted)
+        rows = presence.database.sql(
+            f"""SELECT number, step::BIGINT, cell::BIGINT
+            FROM ({presence.rows}) JOIN wanted ON {presence.person_hash} = key ORDER BY ALL"""
+        ).fetchnumpy()
+        person, step, cell = (np.asarray(column) for column in rows.values())
+        return cls(keys, person, step, cell, (presence.steps, presence.cells))
+
+    @property
+    def people(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.person, minlength=self.people)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def visits(self) -> sparse.csr_array:
+        """People by flat cell-steps."""
+        where = self.person, self.step * self.shape[1] + self.cell
+        size = self.people, self.shape[0] * self.shape[1]
+        return sparse.csr_array((np.ones(len(self.person)), where), size)
+
+    def counts(self) -> Floats:
+        flat = np.bincount(self.step * self.shape[1] + self.cell, minlength=np.prod(self.shape))
+        return flat.reshape(self.shape).astype(np.float64)
+
+    def of(self, person: int) -> tuple[Ints, Ints]:
+        """One person's steps and cells."""
+        rows = slice(self.starts[person], self.starts[person] + self.sizes[person])
+        return self.step[rows], self.cell[rows]
+
+    def take(self, people: Ints) -> "Tracks":
+        sizes = self.sizes[people]
+        person = np.repeat(np.arange(len(people)), sizes)
+        rows = np.arange(len(person)) + (self.starts[people] - np.cumsum(sizes) + sizes)[person]
+        return Tracks(self.keys[people], person, self.step[rows], self.cell[rows], self.shape)
+
+    def during(self, first: int, end: int) -> "Tracks":
+        rows = (self.step >= first) & (self.step < end)
+        shape = end - first, self.shape[1]
+        return Tracks(self.keys, self.person[rows], self.step[rows] - first, self.cell[rows], shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Crowd:
+    """The truth about one period. The sample is in random order, so any part of it is one too."""
+
+    grid: Grid
+    period: Period
+    counts: Floats
+    people: int
+    sample: Tracks
+
+    @classmethod
+    def read(cls, presence: Presence, grid: Grid, period: Period, rng: np.random.Generator) -> Self:
+        everyone = presence.database.sql(
+            f"SELECT DISTINCT {presence.person_hash} AS key FROM ({presence.rows}) ORDER BY key"
+        ).fetchnumpy()["key"]
+        counts = presence.counts().astype(np.float64)
+        room = max(int(len(everyone) * _MOST_VISITS / counts.sum()), _LEAST_SAMPLE)
+        sample = Tracks.read(presence, rng.permutation(np.asarray(everyone, np.uint64))[:room])
+        return cls(grid, period, counts, len(everyone), sample)
+
+    @cached_property
+    def points(self) -> Floats:
+        """The cells' centres in metres, in three dimensions, so that no meridian is special."""
+        lat, lon = np.radians(self.grid.centres())
+        points = np.column_stack(
+            [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+        )
+        centred: Floats = _EARTH_METRES * (points - points.mean(axis=0))
+        return centred

@@ -1,0 +1,181 @@
+"""`audit`, as a curator uses it."""
+
+import json
+from datetime import timedelta
+from fractions import Fraction
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from builders import START, fix, grids, rmse, table, town, town_zones, townsfolk
+
+import crowdveil
+from crowdveil.api import auditing, releasing
+from crowdveil.attacks import campaign, tracks
+from crowdveil.attacks.replica import SimulatedRelease
+from crowdveil.domain.area import unpack
+from crowdveil.domain.measurement import Measurement, Noise
+from crowdveil.privacy.accounting import Budget
+from crowdveil.simulation.city import BBOX
+
+pytestmark = pytest.mark.usefixtures("seeded")
+
+CITY = {"bbox": BBOX, "grid": "1km", "start": "2024-05-08", "end": "2024-05-10", "tz": "UTC"}
+WEEK_BEFORE = START - timedelta(days=7)
+
+
+@pytest.fixture(autouse=True)
+def _briskly(monkeypatch):
+    effort = campaign.Effort(targets=50, pairs=50, controls=4)
+    monkeypatch.setattr(auditing, "Campaign", lambda *given: campaign.Campaign(*given, effort))
+
+
+@pytest.fixture(scope="module")
+def commuters():
+    return crowdveil.simulate(people=200, days=4, seed=2).table
+
+
+@pytest.fixture(scope="module")
+def folk():
+    return table(townsfolk(30) + townsfolk(30, start=WEEK_BEFORE))
+
+
+def audited(traces, area, **options):
+    return crowdveil.audit(crowdveil.release(traces, area, **options), traces)
+
+
+def test_a_release_with_next_to_no_noise_falls_to_every_attack(commuters):
+    found = audited(commuters, crowdveil.Area(**CITY), epsilon=1e6, max_steps=48)
+    scores = found.scores
+    assert found.verdict == "exposed"
+    assert min(scores["membership"]["auc"], scores["membership"]["auc_raw"]) > 0.95
+    assert scores["membership"]["informed"]["auc"] == 1
+    assert scores["localisation"]["gain"]["low"] > 0.1
+    assert scores["localisation"]["gain"] == pytest.approx(
+        scores["localisation"]["gain_raw"], abs=0.02
+    )
+    assert scores["recovery"]["release"]["gain_over_random"]["low"] > 0.2
+    assert scores["recovery"]["release"]["gain"]["low"] > 0
+
+
+@pytest.mark.parametrize("delta", [1e-6, 0])
+def test_at_epsilon_one_no_attack_passes_the_ceiling(commuters, delta):
+    area = crowdveil.Area(**CITY)
+    release = crowdveil.release(commuters, area, epsilon=1, delta=delta)
+    found = crowdveil.audit(release, commuters)
+    membership, error = found.scores["membership"], found.scores["error"]
+    assert membership["ceiling"]["auc"] == pytest.approx(0.7311, abs=1e-4)
+    assert 0.5 < membership["informed"]["auc_worst_off"] <= 0.7311
+    assert membership["auc_interval"][0] < membership["informed"]["auc"]
+    assert membership["auc_raw"] > 0.95
+    assert found.scores["localisation"]["outcome"] == "resisted"
+    assert found.scores["noise"]["ratio"] == pytest.approx(1, abs=0.05)
+    assert found.verdict == "limited"
+    truth = crowdveil.aggregate(commuters, area).to_numpy()
+    count, low, high = grids(release, "count", "low", "high")
+    assert error["rmse"] == pytest.approx(rmse(count, truth))
+    assert error["interval_coverage"] == pytest.approx(np.mean((low <= truth) & (truth <= high)))
+
+
+def test_a_sample_of_a_large_crowd_gives_the_same_answers(commuters, monkeypatch):
+    release = crowdveil.release(commuters, crowdveil.Area(**CITY), epsilon=8)
+    whole = crowdveil.audit(release, commuters).scores
+    monkeypatch.setattr(tracks, "_MOST_VISITS", 3000)
+    part = crowdveil.audit(release, commuters).scores
+    assert (part["people"], part["error"]) == (whole["people"], whole["error"])
+    assert part["localisation"] == whole["localisation"]
+    assert part["membership"]["auc"] == pytest.approx(whole["membership"]["auc"], abs=0.08)
+
+
+def test_noise_below_the_stated_epsilon_breaks_the_ceiling(folk, monkeypatch):
+    honest = Budget.noise
+    monkeypatch.setattr(Budget, "noise", lambda self, share, of: honest(self, share * 64, of))
+    found = audited(folk, town(), epsilon=1)
+    assert found.scores["membership"]["exceeds_ceiling"]
+    assert found.verdict == "broken"
+
+
+def test_noise_below_the_manifest_is_seen_in_the_folder(commuters, monkeypatch):
+    source = releasing.noise_source("builtin")
+    honest = source.measure
+
+    def stingy(name, exact, sensitivity, noise):
+        less = Noise(noise.distribution, Fraction(int(noise.parameter / 2)))
+        return Measurement(name, honest(name, exact, sensitivity, less).noisy, noise, sensitivity)
+
+    monkeypatch.setattr(source, "measure", stingy)
+    monkeypatch.setattr(releasing, "noise_source", lambda _: source)
+    found = audited(commuters, crowdveil.Area(**CITY), epsilon=1, delta=0, max_steps=48)
+    assert found.scores["noise"]["ratio"] == pytest.approx(0.5, abs=0.03)
+    assert "Do not publish" in repr(found)
+
+
+def test_least_leakage_is_audited_with_its_own_sensor(folk):
+    options = {"mechanism": "pamdrm-agg", "prior": folk, "prior_is_public": True}
+    sharp, blunt = (audited(folk, town(), rmse=aim, **options).scores for aim in (0.2, 50))
+    assert sharp["membership"]["informed"]["auc"] > 0.99
+    assert blunt["membership"]["informed"]["auc"] == blunt["membership"]["auc"] == 0.5
+    assert blunt["localisation"]["gain"]["value"] == pytest.approx(0, abs=1e-3)
+
+
+def test_events_are_scored_as_events():
+    rows = townsfolk(20) * 2
+    found = audited(table(rows), town(), epsilon=2, count="events")
+    assert found.scores["error"]["true_total"] == len(rows)
+    assert not found.scores["membership"]["exceeds_ceiling"]
+
+
+def test_the_command_writes_a_confidential_page_with_the_whole_periods_ceiling(run, folk, tmp_path):
+    pq.write_table(folk, traces := tmp_path / "traces.parquet")
+    area = town(bbox=None, grid=town_zones(tmp_path / "z.geojson", ["<b>a", "b", "c"]))
+    made = crowdveil.release(traces, area, epsilon=1, unit="person-day", output=tmp_path / "r")
+    command = "audit", tmp_path / "r", "--traces", traces, "--history", traces, "-o"
+    ran = run(*command, tmp_path / "a")
+    assert (ran.status, "Verdict" in ran.out) == (0, True)
+    scores = json.loads((tmp_path / "a" / "audit.json").read_bytes())
+    whole = made.manifest["privacy"]["epsilon_whole_period"]
+    assert scores["membership"]["ceiling"]["epsilon"] == whole > 1.4
+    assert scores == crowdveil.audit(made, folk.take(np.arange(len(folk))[::-1])).scores
+    page = (tmp_path / "a" / "report.html").read_text(encoding="utf-8")
+    assert page.index("Confidential: made") < page.index(scores["verdict"]["headline"])
+    assert f"Ceiling at ε = {np.ceil(100 * whole) / 100:g}," in page
+    assert "person 1" not in page + json.dumps(scores)
+
+    before = sorted((tmp_path / "r").iterdir())
+    (tmp_path / "link").symlink_to(tmp_path / "r")
+    for inside in ("r", "r/audit", "link/deep/audit"):
+        assert run(*command, tmp_path / inside).status == 2
+    assert sorted((tmp_path / "r").iterdir()) == before
+
+
+def test_attacks_that_cannot_run_are_never_passed(tmp_path, caplog):
+    lonely, area = table([fix("ann", 0, 1)]), town(end="2024-05-13T02:00")
+    found = crowdveil.audit(crowdveil.release(lonely, area, epsilon=1), lonely, output=tmp_path)
+    for attack in ("membership", "localisation", "recovery"):
+        assert found.scores[attack]["outcome"] == "not run"
+        assert found.scores[attack]["reason"] in (tmp_path / "report.html").read_text("utf-8")
+    assert found.scores["membership"]["auc"] is None
+    assert "3 of the 4 attacks gave no evidence" in repr(found)
+    assert "no --history" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("traces", "history", "message"),
+    [
+        (townsfolk(3, start=WEEK_BEFORE), None, "no rows in the release's period"),
+        ([row | {"lat": 50.0} for row in townsfolk(3)], None, "no rows in the release's area"),
+        (townsfolk(10), None, "not the traces"),
+        (townsfolk(60), None, "not the traces"),
+        (townsfolk(30), townsfolk(30), "--history have no rows in the area before"),
+        (townsfolk(30), [fix("stranger", -5, 1)], "same ids"),
+    ],
+)
+def test_traces_that_do_not_fit(folk, traces, history, message):
+    release = crowdveil.release(folk, town(), epsilon=30)
+    with pytest.raises(crowdveil.InputError, match=message):
+        crowdveil.audit(release, table(traces), history=history and table(history))
+
+
+def test_a_simulated_release_cannot_be_published():
+    with pytest.raises(AttributeError):
+        releasing.publish(SimulatedRelease(np.zeros((1, 6))), *unpack(town()), "builtin", False)
