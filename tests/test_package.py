@@ -18,9 +18,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_export_list():
     """Every name here is a promise to users. Add with care, and never remove."""
     assert " ".join(crowdveil.__all__) == (
-        "Answer Area Balance BudgetError CanonicalPairs ConfidentialHeatmap Correlation Counts "
-        "CrowdveilError Entropy EpsilonAudit InputError Inspection Plan Policy Release "
-        "Simulation Solution Total aggregate audit_epsilon budget_init budget_show cca "
+        "Answer Area Audit Balance BudgetError CanonicalPairs ConfidentialHeatmap Correlation "
+        "Counts CrowdveilError Entropy EpsilonAudit InputError Inspection Plan Policy Release "
+        "Simulation Solution Total aggregate audit audit_epsilon budget_init budget_show cca "
         "correlate demo dp_cca entropy inspect open_policy open_release plan query query_values "
         "release simulate solve"
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from crowdveil.api.answers import Answer
+    from crowdveil.api.auditing import Audit, audit
     from crowdveil.api.budgeting import Balance, budget_init, budget_show
     from crowdveil.api.canonical import CanonicalPairs, ConfidentialHeatmap, cca, dp_cca
     from crowdveil.api.correlating import correlate, entropy
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Answer",
     "Area",
+    "Audit",
     "Balance",
     "BudgetError",
     "CanonicalPairs",
@@ -45,6 +47,7 @@ __all__ = [
     "Solution",
     "Total",
     "aggregate",
+    "audit",
     "audit_epsilon",
     "budget_init",
     "budget_show",
@@ -103,6 +106,8 @@ _HOMES = {
     "entropy": "api.correlating",
     "Correlation": "api.fleet_results",
     "Entropy": "api.fleet_results",
+    "audit": "api.auditing",
+    "Audit": "api.auditing",
 }
 
 if not TYPE_CHECKING:
