@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crowdveil.api.priors import _past as past_period
+from crowdveil.api.priors import past_period
 from crowdveil.attacks.localisation import History
 from crowdveil.attacks.tracks import Crowd, Tracks
 from crowdveil.domain.counted import Counted
