@@ -1,0 +1,1 @@
+"""Connected clusters in noisy or exact counts. See docs/hot-spots.md."""

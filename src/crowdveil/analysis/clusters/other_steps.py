@@ -1,0 +1,109 @@
+"""Expected counts from the other steps of a series: each cell's level, and its usual day."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from crowdveil.analysis.clusters.baselines import Expectation
+from crowdveil.domain.arrays import Floats, Ints, Mask
+from crowdveil.domain.period import DAY, Period
+
+_BLOCKS = 6
+_SATURDAY = 5
+
+
+@dataclass(frozen=True, eq=False)
+class OtherSteps:
+    """Steps in one slot are alike. Those of a fold are predicted from the steps outside it."""
+
+    slot_of_step: Ints
+    folds: list[slice]
+    noise_variance: float
+    likeness: str  # in words
+
+    @classmethod
+    def of(cls, steps: int, period: Period | None, window: slice | None, noise: float) -> Self:
+        """For a scan over every step, or for one `window`."""
+        slots, cycles, likeness = _cycle(steps, period)
+        edges = [0, *(np.flatnonzero(np.diff(cycles)) + 1).tolist(), steps]
+        folds = [window] if window else [slice(*pair) for pair in pairwise(edges)]
+        return cls(np.unique(slots, return_inverse=True)[1], folds, noise, likeness)
+
+    def predict(self, counts: Floats, present: Mask) -> Expectation:
+        sums, numbers = self._by_slot(counts, present, slice(None))
+        mean, error = np.empty(counts.shape), np.empty(counts.shape)
+        if len(self.folds) == 1:
+            mean, error = self._usual(sums, numbers, counts, present, slice(None))
+            error = -error  # The steps outside a window take part in their own fit.
+        for fold in self.folds:
+            own_sums, own_numbers = self._by_slot(counts, present, fold)
+            mean[fold], error[fold] = self._usual(
+                sums - own_sums, numbers - own_numbers, counts, present, fold
+            )
+        return Expectation(mean, np.maximum(error, -0.5))
+
+    def fit(self, counts: Floats, present: Mask) -> Floats:
+        every = slice(None)
+        return self._usual(*self._by_slot(counts, present, every), counts, present, every)[0]
+
+    def _by_slot(self, counts: Floats, present: Mask, steps: slice) -> tuple[Floats, Floats]:
+        sums, numbers = np.zeros((2, self.slot_of_step.max() + 1, counts.shape[1]))
+        for slot, row, there in zip(
+            self.slot_of_step[steps], counts[steps], present[steps], strict=True
+        ):
+            sums[slot] += row * there
+            numbers[slot] += there
+        return sums, numbers
+
+    def _usual(
+        self, sums: Floats, numbers: Floats, counts: Floats, present: Mask, steps: slice
+    ) -> tuple[Floats, Floats]:
+        """Level × the whole area's rhythm, plus as much of the cell's own rhythm as is not noise."""
+        known = np.maximum(numbers.sum(axis=0), 1)
+        level = sums.sum(axis=0) / known
+        # A cell that has been empty so far is not sure to stay so.
+        level += np.maximum(0.5 / known - np.maximum(level, 0), 0)
+        variance = np.maximum(level, 0.5 / known) + self.noise_variance
+        # Levels that noise could explain would only blur the rhythm.
+        trust = np.maximum(level - 2 * np.sqrt(self.noise_variance / known), 0) / variance
+        if len(sums) == 1:
+            rhythm = _rhythm(counts * present, present * 1.0, level, variance, trust)
+            mean = np.outer(rhythm[steps], level)
+            return mean, np.ones_like(mean) / known
+        usual = np.outer(_rhythm(sums, numbers, level, variance, trust), level)
+        gaps, slots = sums - numbers * usual, np.maximum((numbers > 0).sum(axis=0), 2)
+        scatter = (gaps**2 / np.maximum(numbers, 1)).sum(axis=0) / variance
+        # Chance gives a scatter of slots − 1, give or take the root of twice that.
+        beyond = np.maximum(scatter - (slots - 1) - np.sqrt(2 * (slots - 1)), 0) / known
+        pull = beyond / (1 + beyond * numbers)
+        error = pull + (1 - pull * numbers) / known
+        wanted = self.slot_of_step[steps]
+        return (usual + pull * gaps)[wanted], error[wanted]
+
+
+def _rhythm(sums: Floats, numbers: Floats, level: Floats, variance: Floats, trust: Floats) -> Floats:
+    """Each row's size against the levels, shrunk toward 1 as far as chance could explain it."""
+    due = numbers @ (trust * level)
+    if not (told := due > 0).any():
+        return np.ones(len(sums))
+    due = np.where(told, due, 1)
+    gaps = np.where(told, sums @ trust / due - 1, 0)
+    errors = np.where(told, numbers @ (trust**2 * variance) / due**2, 1)
+    real = max(float(np.mean((gaps**2 - errors)[told])), 0)
+    return np.asarray(np.maximum(1 + gaps * real / (real + errors), 0.01))
+
+
+def _cycle(steps: int, period: Period | None) -> tuple[Ints, Ints, str]:
+    """Each step's slot and fold, by the longest cycle that the period repeats enough."""
+    if period is not None and period.step_seconds <= DAY:
+        days, weekday, clock = period.day_of_step, period.weekday_of_step, period.slot_of_step
+        span, weekend = (period.end - period.start) / DAY, weekday >= _SATURDAY
+        if span >= 20.9:
+            return clock * 7 + weekday, days // 7, "the same time in other weeks"
+        if span >= 1.9 and period.step_seconds < DAY:
+            if min(len(set(days[kind])) for kind in (weekend, ~weekend)) >= 2:
+                return clock * 2 + weekend, days, "the same time on other weekdays or weekend days"
+            return clock, days, "the same time on other days"
+    return np.zeros(steps, np.int64), np.arange(steps) * _BLOCKS // steps, "the other steps"

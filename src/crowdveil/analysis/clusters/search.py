@@ -1,0 +1,47 @@
+"""What every method is given, and what it gives back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from crowdveil.analysis.clusters.evidence import Evidence
+from crowdveil.analysis.clusters.graph import Graph
+from crowdveil.domain.arrays import Ints
+
+
+@dataclass(frozen=True)
+class Search:
+    graph: Graph
+    max_size: int | None = None
+    penalty: float | None = None  # Its meaning, and its default, are the method's.
+
+    @property
+    def limit(self) -> int:
+        return min(self.max_size or self.graph.size, self.graph.size)
+
+    @property
+    def usual_cell_penalty(self) -> float:
+        """About the least that keeps chance clusters to a few cells. More paths need more."""
+        return 0.9 + 0.5 * math.log(max(self.graph.branching, 1) / 3)
+
+    @property
+    def cell_penalty(self) -> float:
+        return self.usual_cell_penalty if self.penalty is None else self.penalty
+
+    @property
+    def cluster_price(self) -> float:
+        """About what the best chance cluster scores once in twenty maps."""
+        return math.inf if self.penalty == 0 else math.log(self.graph.size) + 3
+
+
+@dataclass(frozen=True, eq=False)
+class Find:
+    score: float  # the statistic that replicates are compared on
+    cells: Ints
+    others: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # of separate clusters
+
+
+Method: TypeAlias = Callable[[Evidence, Search], Find]
