@@ -54,7 +54,8 @@ class CanonicalPairs(Facts):
         self._pairs = pairs
         self.u, self.v, self.correlations = pairs.u, pairs.v, pairs.correlations
         self.rank = pairs.rank
-        self.epsilon, self.delta = (budget.epsilon, budget.delta) if budget else (None, None)
+        self.epsilon = budget.epsilon if budget else None
+        self.delta = budget.delta if budget else None
 
     @property
     def guarantee(self) -> str:

@@ -4,26 +4,21 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from numbers import Integral
 from typing import cast
 
 import numpy as np
 
-from crowdveil.analysis.entropy import estimate_entropy
-from crowdveil.analysis.fleet_caveats import fleet_caveats
-from crowdveil.analysis.heatmap import correlation_heatmap
+from crowdveil.analysis.fleet_mapping import Mapper
 from crowdveil.api.charging import Account, area_options
 from crowdveil.api.counting import warn_if_days_are_utc
 from crowdveil.domain.area import Area, unpack
 from crowdveil.domain.arrays import Floats
 from crowdveil.domain.errors import InputError
-from crowdveil.domain.fleet_manifest import FleetManifest, FleetTerms, Form
+from crowdveil.domain.fleet_manifest import FleetTerms, Form
 from crowdveil.domain.fleet_maps import FleetMaps
-from crowdveil.domain.manifest import AreaRecord
 from crowdveil.domain.progress import working
 from crowdveil.domain.unit import Unit
-from crowdveil.estimate.neighbours import Neighbours
 from crowdveil.mechanisms.location_entropy import LocationEntropy
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.drawn import Drawn
@@ -106,7 +101,8 @@ class FleetRequest:
             reader = FleetReader(grid, period, spans, self.form == "visits", ledger is not None)
             visits, simulated = reader.read(inputs)
             if mechanism is None:
-                return self._exact(visits, len(inputs), simulated), account
+                entropy = np.stack([self._exact_entropy(fleet) for fleet in visits])
+                return self._mapper(len(inputs), simulated).exact(entropy), account
 
             def add_noise() -> Drawn:
                 with working("Adding noise"):
@@ -115,8 +111,14 @@ class FleetRequest:
                 return Drawn(facts, measurements)
 
             drawn = account.draw(add_noise)
-            visits.clear()
-        return self._estimated(drawn, len(inputs)), account
+            visits.clear()  # They are large, and nothing after the noise may use them.
+        with working("Estimating the entropy"):
+            maps = self._mapper(len(inputs), drawn.facts["simulated"]).estimated(
+                FleetTerms.model_validate(drawn.facts["terms"]), drawn.measurements, self.sampler
+            )
+        if maps.manifest.too_little_data:
+            _log.warning("There is too little data for the noise. The report says so.")
+        return maps, account
 
     @property
     def _visit_cap(self) -> int | None:
@@ -147,75 +149,15 @@ class FleetRequest:
             "reading": [{k: v for k, v in asdict(part.options).items() if v} for part in inputs],
         }
 
-    def _exact(self, visits: Sequence[Visits], inputs: int, simulated: bool) -> FleetMaps:
-        entropy = np.stack(
-            [
-                fleet.entropy(self._visit_cap)
-                if self.form == "visits"
-                else np.log(np.maximum(fleet.units_present(), 1))
-                for fleet in visits
-            ]
-        )
-        for label, values in zip(self.fleets, entropy, strict=True):
-            if self.cca and (values == values[:, :1]).all():
-                cause = "is the same in every cell"
-                if not values.any():
-                    cause = "is zero everywhere, as no two of its vehicles share a cell and a step"
-                raise InputError(
-                    f"The entropy of fleet {label} {cause}, so nothing can correlate with it. "
-                    "Change --grid or --every, and check --columns person=."
-                )
-        return self._maps(entropy, inputs, simulated)
+    def _exact_entropy(self, fleet: Visits) -> Floats:
+        if self.form == "visits":
+            return fleet.entropy(self._visit_cap)
+        return np.log(np.maximum(fleet.units_present(), 1.0))
 
-    def _estimated(self, drawn: Drawn, inputs: int) -> FleetMaps:
-        """Everything after the noise. It is handed nothing confidential."""
-        terms = FleetTerms.model_validate(drawn.facts["terms"])
-        with working("Estimating the entropy"):
-            neighbours = Neighbours.of(unpack(self.area)[0])
-            estimates = {
-                f"fleet {label}" if self.cca else "the fleet": estimate_entropy(
-                    terms, drawn.measurements, number, neighbours
-                )
-                for number, label in enumerate(self.fleets)
-            }
-        faint = [label for label, estimate in estimates.items() if estimate.too_little_data]
-        if faint:
-            _log.warning("There is too little data for the noise. The report says so.")
-        entropy = np.stack([estimate.entropy for estimate in estimates.values()])
-        return self._maps(entropy, inputs, drawn.facts["simulated"], (terms, drawn), faint)
-
-    def _maps(
-        self,
-        entropy: Floats,
-        inputs: int,
-        simulated: bool,
-        noisy: tuple[FleetTerms, Drawn] | None = None,
-        faint: Sequence[str] = (),
-    ) -> FleetMaps:
+    def _mapper(self, inputs: int, simulated: bool) -> Mapper:
         grid, period = unpack(self.area)
-        scores, analysis = (
-            correlation_heatmap(entropy[0], entropy[1], *self.cca) if self.cca else (None, None)
-        )
-        terms = noisy[0] if noisy else None
-        manifest = FleetManifest(
-            kind="correlation" if self.cca else "entropy",
-            crowdveil_version=version("crowdveil"),
-            confidential=terms is None,
-            simulated=simulated,
-            area=AreaRecord.of(grid, period),
-            fleets=self.fleets,
-            inputs=inputs,
-            form=cast(Form, self.form),
-            max_visits=self._visit_cap,
-            sampler=self.sampler if terms else None,
-            **dict(terms or {}),
-            cca=analysis,
-            too_little_data=bool(faint),
-            warnings=fleet_caveats(terms, list(faint), analysis),
-        )
-        return FleetMaps(
-            manifest, grid, period, entropy, scores, noisy[1].measurements if noisy else {}
-        )
+        form = cast(Form, self.form)
+        return Mapper(grid, period, self.fleets, inputs, form, self._visit_cap, self.cca, simulated)
 
 
 def _check_cap(option: str, cap: int | None, most: int) -> None:

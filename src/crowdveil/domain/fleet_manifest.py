@@ -39,7 +39,7 @@ class Analysis(Record):
 
 
 class FleetManifest(Record):
-    """The exact version has no `privacy`, and nothing from there to `noise`."""
+    """The exact version has no `privacy`, and nothing from there to `noise_floors`."""
 
     kind: Literal["entropy", "correlation"]
     format_version: int = FORMAT_VERSION
@@ -57,6 +57,7 @@ class FleetManifest(Record):
     bounds: dict[str, list[Bound]] = Field(default_factory=dict)
     budget_split: dict[str, float] = Field(default_factory=dict)
     noise: dict[str, NoiseRecord] = Field(default_factory=dict)
+    noise_floors: list[float] = Field(default_factory=list)  # of the mean entropy, by fleet
     cca: Analysis | None = None
     too_little_data: bool
     warnings: list[str]

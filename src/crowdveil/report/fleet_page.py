@@ -32,7 +32,7 @@ def render_fleet_page(maps: FleetMaps) -> str:
         manifest=manifest,
         privacy=manifest.privacy,
         analysis=analysis,
-        names=[name if manifest.inputs == 1 else f"Fleet {name}" for name in manifest.fleets],
+        names=[name if len(name) > 1 else f"Fleet {name}" for name in manifest.fleets],
         step=wording.step_in_words(period),
         dates=wording.period_in_words(period),
         cells=wording.cells_in_words(manifest.area.grid),

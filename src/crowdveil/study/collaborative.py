@@ -102,7 +102,8 @@ def _filtered(shape: tuple[int, ...], scale: float, discrete: bool, rng: Seed) -
     signs = generator.choice([-1.0, 1.0], shape)
     if discrete:  # ±1 are the only integers that pass the filter, whatever ε is.
         return signs
-    return signs * (0.5 - scale * np.log1p(generator.random(shape) * math.expm1(-1 / scale)))
+    beyond_half = -scale * np.log1p(generator.random(shape) * math.expm1(-1 / scale))
+    return np.asarray(signs * (0.5 + beyond_half))
 
 
 def _scale(sensitivity: float, epsilon: float) -> float:

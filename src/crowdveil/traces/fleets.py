@@ -85,7 +85,7 @@ class FleetReader:
         )
         by_code = dict(
             fixes.database.execute(
-                "SELECT CASE WHEN step < 0 THEN step ELSE fleet END, sum(rows) FROM visits GROUP BY 1"
+                "SELECT if(step < 0, step, fleet), sum(rows) FROM visits GROUP BY 1"
             ).fetchall()
         )
         unusable = tally(faults, by_code, fixes.misshapen)
@@ -107,15 +107,15 @@ class FleetReader:
         outside: dict[str, int],
         unusable: dict[str, int],
     ) -> None:
-        """With `may_be_empty` it is only a warning, as a refusal would show that nobody was there."""
+        """With `may_be_empty` it only warns, as a refusal would show that nobody was there."""
         if any(used) or "in neither fleet" in outside:
             ((seen,),) = fixes.run(
                 "Looking for the fleets",
                 f"SELECT min(DISTINCT label, 8) FROM ({fixes.sql()})",
             )
             cause = InputError(
-                f"The fleet {given.labels[used.index(0)]!r} is empty: no row in the area and period "
-                f"has that value. Check --split; among the column's values are "
+                f"The fleet {given.labels[used.index(0)]!r} is empty: no row in the area and "
+                f"period has that value. Check --split; among the column's values are "
                 f"{', '.join(map(repr, seen or []))}."
             )
         elif outside or unusable or not self.may_be_empty:
@@ -150,7 +150,7 @@ class FleetReader:
             unit, pair, counted = (np.asarray(column) for column in rows.values())
             visits.append(Visits(unit, pair, counted, shape, *map(np.asarray, units.values())))
         ((used, people),) = database.execute(
-            "SELECT (SELECT sum(rows) FROM visits WHERE step >= 0), count(DISTINCT person) FROM units"
+            "SELECT sum(rows), count(DISTINCT person) FROM visits WHERE step >= 0"
         ).fetchall()
         if used == people >= 20:
             _log.warning(

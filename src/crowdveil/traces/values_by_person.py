@@ -41,7 +41,7 @@ class People:
         if not usable.all():
             _log.warning("Rows without an id or a finite value, dropped: %d.", (~usable).sum())
         names, person = np.unique(ids, return_inverse=True)
-        totals = np.bincount(person[usable], numbers[usable], len(names))
+        totals = np.bincount(person[usable], numbers[usable], len(names)).astype(np.float64)
         present = np.bincount(person[usable], minlength=len(names)) > 0
         if own is None:
             return cls(names[present].tolist(), totals[present], None)
