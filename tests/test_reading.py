@@ -10,41 +10,16 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from builders import fix, table, town, townsfolk
+from builders import fix, table, town
+from saved import EXPECTED, ROWS, counts, saver, text, timed
 
 import crowdveil
 from crowdveil import InputError
 
-ROWS = [{**row, "time": row["time"].replace(second=0, microsecond=0)} for row in townsfolk(6)]
-EXPECTED = crowdveil.aggregate(table(ROWS), town()).to_numpy().tolist()
-
-
-def text(
-    header="person,time,lat,lon", line="{person},{time:%Y-%m-%dT%H:%M:%SZ},{lat},{lon}", rows=ROWS
-):
-    lines = [line.format(**row, unix=int(row["time"].timestamp())) for row in rows]
-    return "\n".join([header, *lines] if header else lines) + "\n"
-
-
-def timed(spell):
-    return text(
-        line='{person},"{text}",{lat},{lon}', rows=[{**r, "text": spell(r["time"])} for r in ROWS]
-    )
-
-
-def counts(traces, area=None, **options):
-    return crowdveil.aggregate(traces, area or town(), **options).to_numpy().tolist()
-
 
 @pytest.fixture
 def save(tmp_path):
-    def save(content, name="traces.csv"):
-        path = tmp_path / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return save
+    return saver(tmp_path)
 
 
 SAME = {
@@ -73,6 +48,18 @@ SAME = {
     "day first": timed("{:%d.%m.%Y %H:%M}".format),
     "month first, AM and PM": timed("{:%m/%d/%Y %I:%M:%S %p}".format),
     "month by name": timed("{:%d %b %Y %H:%M}".format),
+    "two-digit year, day first": timed("{:%d/%m/%y %H:%M}".format),
+    "two-digit year, month first": timed(lambda t: f"{t.month}/{t.day}/{t:%y %I:%M %p}"),
+    "two-digit year first": timed("{:%y-%m-%d %H:%M}".format),
+    "two-digit year, month by name": timed("{:%d-%b-%y %H:%M}".format),
+    "date, and a time with AM or PM": text(
+        "uid,Date,Time,LAT,LON", "{person},{time:%m/%d/%y},{time:%I:%M %p},{lat},{lon}"
+    ),
+    "an offset that appears late": text(line="{person},{time:%F %R},{lat},{lon}", rows=ROWS[:-1])
+    + text("", rows=[{**ROWS[-1], "time": ROWS[-1]["time"] + timedelta(hours=9)}])
+    .replace("Z", "+09:00"),
+    "every row twice": text() + text(""),
+    "a short row": text().replace("\n", "\nx,2024-05-13T01:00Z\n", 1),
     "SNAP check-ins": text("", "{person}\t{time:%Y-%m-%dT%H:%M:%SZ}\t{lat}\t{lon}\t77"),
 }  # fmt: skip
 
@@ -229,6 +216,8 @@ EARLY_MAY = [fix("a", -200, 0)]
 REFUSED = {
     "could be day-first or month-first": text(line="a,{time:%d/%m/%Y},{lat},{lon}", rows=EARLY_MAY),
     "mix day-first": text() + "a,13/05/2024,45,5\nb,05/13/2024,45,5\n",
+    "'13/05/24 10:00'.* and month-first": "user,t,y,x\na,13/05/24 10:00,45,5\nb,5/14/24,45,5\n",
+    "swapped: exchange": text(line="{person},{unix},114.1,22.5"),
     "reads '06:17.5'": text(line="{person},06:17.5,{lat},{lon}"),
     "look swapped": text("person,time,lon,lat"),
     "quotation mark": text().replace("person 2", '"person 2', 1),
@@ -266,8 +255,11 @@ def test_damaged_and_foreign_files(save):
     for name, content, cause in [
         ("cut.csv.gz", whole[: len(whole) // 2], "damaged"),
         ("cut.parquet", b"PAR1", "not a whole Parquet"),
-        ("sheet.xlsx", b"PK", "Save it as CSV"),
-        ("cabs.tar.xz", b"", "Unpack"),
+        ("sheet.xlsx", b"PK", "not a whole workbook"),
+        ("cabs.tar.xz", b"\xfd7zXZ", "damaged"),
+        ("cut.gpx", b"<gpx><trk>", "not whole GPX"),
+        ("cut.json", b'[{"time": 1},\n{"ti', "not whole JSON"),
+        ("deep.json", b"[" * 100_000, "nested too deeply"),
     ]:
         with pytest.raises(InputError, match=cause):
             counts(save(content, name))

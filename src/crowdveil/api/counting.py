@@ -18,6 +18,7 @@ from crowdveil.domain.output import check_file, staged
 from crowdveil.domain.period import time_zone
 from crowdveil.domain.tables import check_table_name, count_rows, write_table
 from crowdveil.domain.unit import Unit
+from crowdveil.traces.engines import open_on_engine
 from crowdveil.traces.fixes import open_fixes
 from crowdveil.traces.options import Columns, ReadOptions, Traces
 from crowdveil.traces.presence import find_presence, require_presence
@@ -109,8 +110,8 @@ def inspect(
     if area is not None and tz is not None:
         raise InputError("Give the time zone once, as part of the area.")
     with open_fixes(traces, options, unpack(area)[1].zone if area else time_zone(tz)) as fixes:
-        summary = summarise(fixes)
         outside = find_presence(fixes, *unpack(area))[1].outside if area else {}
+        summary = summarise(fixes)
         return Inspection(
             layouts=fixes.layouts,
             rows=summary.rows,
@@ -129,6 +130,7 @@ def aggregate(
     area: Area,
     *,
     count: str = "people",
+    engine: str = "duckdb",
     output: str | os.PathLike[str] | None = None,
     columns: Columns | None = None,
     time_format: str | None = None,
@@ -149,7 +151,7 @@ def aggregate(
         if output.exists() and any(map(output.samefile, trace_files(traces))):
             raise InputError(f"{output} is one of the traces. Write the counts to another file.")
     warn_if_days_are_utc(area, Unit.PERSON)
-    with open_fixes(traces, options, period.zone) as fixes:
+    with open_on_engine(engine, traces, options, period.zone) as fixes:
         presence = require_presence(fixes, grid, period, counted)
         counts = Counts(area, presence.counts(), fixes.simulated, counted)
     if output is not None:

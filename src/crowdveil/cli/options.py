@@ -41,6 +41,7 @@ TimeFormat = Annotated[
     str | None, option("Reading", "Such as '%d/%m/%Y %H:%M', if not ISO or Unix.", "FORMAT")
 ]
 Encoding = Annotated[str, option("Reading", "Of text files.", "NAME")]
+Engine = Annotated[str, option("Reading", "Where traces are counted: duckdb or spark.", "NAME")]
 Crs = Annotated[
     str | None,
     option("Reading", "Of coordinates that are not degrees, such as EPSG:32618.", "CODE"),

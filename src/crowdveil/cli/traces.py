@@ -67,6 +67,7 @@ def plan(
     delta: options.Delta = 1e-6,
     unit: options.Unit = "person",
     max_steps: options.MaxSteps = None,
+    count: options.Count = "people",
 ) -> None:
     """Show the noise to expect and the smallest crowd that would show. Reads no data."""
     given = arguments(locals())
@@ -85,6 +86,7 @@ def aggregate(
     tz: options.Zone = None,
     zone_id: options.ZoneId = None,
     count: options.Count = "people",
+    engine: options.Engine = "duckdb",
     columns: options.Columns = None,
     time_format: options.TimeFormat = None,
     encoding: options.Encoding = "utf-8",

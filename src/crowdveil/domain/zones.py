@@ -12,6 +12,7 @@ from crowdveil.domain.arrays import Floats, Ints, Shapes
 from crowdveil.domain.box import UNITS_PER_DEGREE, Box
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.grid import IrregularGrid
+from crowdveil.domain.polygon_files import read_polygons
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +35,10 @@ class ZoneGrid(IrregularGrid):
         self.box = box or _box_around(shapes)
         shapely.prepare(shapes)
         self._tree = shapely.STRtree(shapes)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        # Shapes that are only unpickled would no longer be prepared, and far slower.
+        return ZoneGrid, (self._ids, self._names, self._shapes, self.box)
 
     def ids(self) -> pa.Array:
         return pa.array(self._ids, pa.string())
@@ -60,7 +65,7 @@ class ZoneGrid(IrregularGrid):
 
 def read_zones(path: Path, id_field: str | None, box: Box | None) -> ZoneGrid:
     """Zones that share an id become one. With a box, zones are cut to it."""
-    table, shapes = _read_polygons(path)
+    table, shapes = read_polygons(path)
     usable = shapely.area(shapes) > 0
     if not usable.any():
         raise InputError(f"{path} holds no polygons. --grid needs a file of areas.")
@@ -85,31 +90,6 @@ def read_zones(path: Path, id_field: str | None, box: Box | None) -> ZoneGrid:
         names = [texts[features[0]] for features in parts.values()]
     joined = np.array([shapely.union_all(shapes[features]) for features in parts.values()])
     return ZoneGrid(list(parts), names, joined, box)
-
-
-def _read_polygons(path: Path) -> tuple[pa.Table, Shapes]:
-    """The attributes, and valid polygons in longitude and latitude."""
-    import pyogrio  # GDAL and PROJ are slow to load, and only zone files need them.
-    import pyproj
-
-    try:
-        meta, table = pyogrio.read_arrow(path.resolve())
-        geometry = meta["geometry_name"] or "wkb_geometry"
-        shapes = shapely.from_wkb(table[geometry].to_numpy(), on_invalid="fix")
-    except (RuntimeError, KeyError, ValueError, shapely.errors.ShapelyError) as error:
-        raise InputError(
-            f"{path} cannot be read as zones ({error}). Give GeoJSON, a GeoPackage or a shapefile."
-        ) from error
-    if meta["crs"] and meta["crs"] != "EPSG:4326":
-        project = pyproj.Transformer.from_crs(meta["crs"], "EPSG:4326", always_xy=True)
-        shapes = shapely.transform(shapes, project.transform, interleaved=False)
-    if not (np.abs(shapely.get_coordinates(shapes)) <= [180, 90]).all():
-        raise InputError(
-            f"The coordinates of {path} are not longitude and latitude, and it does not say what "
-            "they are. Save it with its coordinate system (a shapefile needs its .prj)."
-        )
-    valid = shapely.make_valid(shapely.force_2d(shapes), method="structure", keep_collapsed=False)
-    return table.drop_columns([geometry]), valid
 
 
 def _ids(table: pa.Table, field: str | None, usable: np.ndarray, path: Path) -> list[str]:

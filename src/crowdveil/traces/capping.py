@@ -21,14 +21,14 @@ class Units:
 
     def __init__(self, presence: Presence, pooling: Pooling) -> None:
         self._presence, self._pooling = presence, pooling
-        self._execute = presence.database.execute
+        self._execute = presence.store.execute
         labels = {
             "step": np.arange(presence.steps),
             "span": pooling.span_of_step,
             "pool": pooling.pool_of_step,
             "band": pooling.band_of_step,
         }
-        presence.database.register("labels", pa.table(labels))
+        presence.store.register("labels", pa.table(labels))
         self._execute(
             "CREATE OR REPLACE TABLE steps AS SELECT COLUMNS(*)::INTEGER FROM labels;"
             "DROP TABLE IF EXISTS units"
@@ -75,7 +75,7 @@ class CappedUnits:
     def __init__(self, kept: Presence, pooling: Pooling) -> None:
         self._kept, self._pooling = kept, pooling
         # Habits found under another cap would pass this one's bounds.
-        kept.database.execute("DROP TABLE IF EXISTS places; DROP TABLE IF EXISTS norms")
+        kept.store.execute("DROP TABLE IF EXISTS places; DROP TABLE IF EXISTS norms")
 
     def counts(self) -> Ints:
         return self._kept.counts()
@@ -113,7 +113,7 @@ class CappedUnits:
         )
 
     def _find_habits(self) -> None:
-        self._kept.database.execute(
+        self._kept.store.execute(
             f"""CREATE TABLE IF NOT EXISTS places AS
             SELECT person, span, pool, band, cell, count(*)::INTEGER AS visits
             FROM ({self._kept.rows}) JOIN steps USING (step) GROUP BY ALL;

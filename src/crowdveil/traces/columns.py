@@ -1,46 +1,22 @@
 """Which columns hold the person, the time and the place."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from crowdveil.domain.errors import InputError
-from crowdveil.traces.files import bare_name
+from crowdveil.traces.files import bare_name, own_folder
 from crowdveil.traces.options import ReadOptions
-from crowdveil.traces.projection import crs_name
+from crowdveil.traces.projection import checked_crs, crs_name
+from crowdveil.traces.usual_names import TRIP_ENDS, USUAL_NAMES, is_position, matching, plain
 
 FROM_PATH = ("@file", "@folder")
 ONE_PERSON = "@one"
 SIMULATED_COLUMN = "simulated_by"
 
-_PEOPLE = (
-    "person|people|user|subscriber|customer|individual|participant|subject|rider|driver|agent"
-    "|member|account|employee|passenger|patient|client"
-    "|device|vehicle|vessel|ship|taxi|cab|car|bus|bike|truck"
-)
-_PLACES = "gps|location|position|decimal|coords?|coordinates?|geo"
-# For each field, patterns from the surest to the least sure. The wrong person column voids the
-# guarantee, so none is preferred over another, except that a bare `id` often numbers the rows.
-# Trip ids never count: one person makes many trips.
-_USUAL_NAMES = {
-    "person": (
-        rf"({_PEOPLE})(id|key|no|number|hash)?|u(ser)?name|uid|mmsi|imsi|msisdn|maid|idfa|caid"
-        r"|individuallocalidentifier",
-        "id",
-    ),
-    "time": (
-        r"(base|gps|event|checkin|utc|local|unix|epoch)?(timestamp|datetime|time)(utc|local|ms|s)?",
-        "ts|epoch|unix|recordedat|trackedat|t",
-        "date|day",
-    ),
-    "lat": (rf"({_PLACES})?(lat|latitude)(deg|dd)?", "geometryy", rf"({_PLACES}|utm)?(y|northing)"),
-    "lon": (
-        rf"({_PLACES})?(lon|lng|long|longitude)(deg|dd)?",
-        "geometryx",
-        rf"({_PLACES}|utm)?(x|easting)",
-    ),
-}
+GEOMETRY = ("geometry.x", "geometry.y")  # the columns that a column of points stands for
 
 
 @dataclass(frozen=True)
@@ -54,13 +30,19 @@ class ColumnMap:
     names: tuple[str, ...] = ()
     label: int | None = None
     crs: str | None = None  # None for longitude and latitude
-    utc_by_format: bool = False
+    form: Literal["text", "typed", "track"] = "text"  # A track's times are UTC by its format.
+    arrival: "ColumnMap | None" = None  # the second fix of a row that is a trip
+
+    @property
+    def ends(self) -> "list[ColumnMap]":
+        return [self, self.arrival] if self.arrival else [self]
 
     @property
     def used(self) -> list[int]:
         person = [self.person] if isinstance(self.person, int) else []
         label = [] if self.label is None else [self.label]
-        return [*person, *self.time, self.lat, self.lon, *label]
+        fixes = (column for end in self.ends for column in (*end.time, end.lat, end.lon))
+        return [*person, *fixes, *label]
 
     @property
     def simulated(self) -> bool:
@@ -68,19 +50,19 @@ class ColumnMap:
 
     @property
     def time_is_utc(self) -> bool:
-        words = " ".join(_plain(self.names[part]) for part in self.time) if self.names else ""
-        return self.utc_by_format or ("utc" in words and "local" not in words)
+        words = " ".join(plain(self.names[part]) for part in self.time) if self.names else ""
+        return self.form == "track" or ("utc" in words and "local" not in words)
 
     @property
     def person_name(self) -> str:
         if isinstance(self.person, int) and self.names:
-            return _plain(self.names[self.person])
+            return plain(self.names[self.person])
         return self.person if isinstance(self.person, str) else f"column {self.person + 1}"
 
     def person_from(self, path: Path) -> str:
         if self.person == ONE_PERSON:
             return ONE_PERSON
-        return bare_name(path) if self.person == "@file" else path.absolute().parent.name
+        return bare_name(path) if self.person == "@file" else own_folder(path).name
 
     def __str__(self) -> str:
         def show(column: int | str) -> str:
@@ -88,10 +70,12 @@ class ColumnMap:
                 return column
             return self.names[column] if self.names else str(column + 1)
 
-        time = "+".join(map(show, self.time))
+        fixes = " and ".join(
+            f"time={'+'.join(map(show, end.time))},lat={show(end.lat)},lon={show(end.lon)}"
+            for end in self.ends
+        )
         person = "" if self.person == ONE_PERSON else f"person={show(self.person)},"
-        system = f" in {crs_name(self.crs)}" if self.crs else ""
-        return f"{person}time={time},lat={show(self.lat)},lon={show(self.lon)}{system}"
+        return person + fixes + (f" in {crs_name(self.crs)}" if self.crs else "")
 
 
 def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> ColumnMap:
@@ -101,7 +85,7 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
     def find(field: str) -> int:
         if field in chosen:
             return _named(chosen[field], names, source)
-        usual = _USUAL_NAMES[field]
+        usual = USUAL_NAMES[field]
         if options.crs and field in ("lat", "lon"):  # Beside x and y, lat and lon are degrees.
             usual = usual[::-1]
         return _recognised(field, usual, names, source)
@@ -110,12 +94,19 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
     if chosen.get("person") in FROM_PATH:
         person = chosen["person"]
     elif options.one_person and "person" not in chosen:
-        person = next(iter(_matching(_USUAL_NAMES["person"][0], names)), ONE_PERSON)
+        person = next(iter(matching(USUAL_NAMES["person"][0], names)), ONE_PERSON)
     else:
         person = find("person")
+    label = None if options.label is None else _named(options.label, names, source, "the split")
+    if not chosen.keys() - {"person"} and (ends := _trip_ends(names)):
+        start, arrival = (
+            ColumnMap(person, (time,), lat, lon, tuple(names), label, options.crs)
+            for time, lat, lon in ends
+        )
+        return distinct(replace(start, arrival=arrival))
     if "time" not in chosen:
         time = _with_clock(find("time"), names)
-        if len(time) == 2 and (rest := _matching("min(ute)?s?|ampm", names)):
+        if len(time) == 2 and (rest := matching("min(ute)?s?|ampm", names)):
             raise InputError(
                 f"{source} keeps part of the time in {names[rest[0]]!r}, which cannot be read. "
                 "Join the parts into one column, or leave it out with --columns time=DATE+TIME."
@@ -124,7 +115,6 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
         time = tuple(_named(part.strip(), names, source) for part in chosen["time"].split("+"))
     else:
         time = (find("time"),)
-    label = None if options.label is None else _named(options.label, names, source, "the split")
     place = find("lat"), find("lon")
     return distinct(ColumnMap(person, time, *place, tuple(names), label, options.crs))
 
@@ -134,7 +124,15 @@ def fixed_columns(names: Sequence[str], person: str, options: ReadOptions, path:
     if options.columns.get("person") in FROM_PATH:
         person = options.columns["person"]
     chosen = {} if options.one_person else {"person": person}
-    return match_columns(names, replace(options, columns=chosen, crs=None), str(path))
+    columns = match_columns(names, replace(options, columns=chosen, crs=None), str(path))
+    return replace(columns, form="track")
+
+
+def with_own_crs(columns: ColumnMap, crs: object, source: Path | str) -> ColumnMap:
+    """What a file says of its points goes before --crs."""
+    if columns.names[columns.lat] not in GEOMETRY:
+        return columns
+    return replace(columns, crs=checked_crs(crs, f"In {source}, the coordinate system"))
 
 
 def distinct(columns: ColumnMap) -> ColumnMap:
@@ -143,28 +141,11 @@ def distinct(columns: ColumnMap) -> ColumnMap:
     return columns
 
 
-def fields_named(names: Sequence[str], chosen: Mapping[str, str]) -> int:
-    """How many of the four fields these words could name: the mark of a header."""
-    plain = {_plain(name) for name in names}
-    return sum(
-        bool(_matching("|".join(patterns), names))
-        or any(
-            not is_position(part) and _plain(part) in plain - {""}
-            for part in chosen.get(field, "").split("+")
-        )
-        for field, patterns in _USUAL_NAMES.items()
-    )
-
-
-def is_position(column: str) -> bool:
-    return column.strip().isdecimal()
-
-
 def _named(column: str, names: Sequence[str], source: str, option: str = "--columns") -> int:
     found = [index for index, name in enumerate(names) if name == column]
     if not found and is_position(column) and 1 <= int(column) <= len(names):
         return int(column) - 1
-    found = found or _matching(re.escape(_plain(column)), names)
+    found = found or matching(re.escape(plain(column)), names)
     if len(found) != 1:
         raise InputError(
             f"{source} has {'several columns' if found else 'no column'} {column!r}. Give "
@@ -174,8 +155,8 @@ def _named(column: str, names: Sequence[str], source: str, option: str = "--colu
 
 
 def _recognised(field: str, usual: Sequence[str], names: Sequence[str], source: str) -> int:
-    found = next(filter(None, (_matching(pattern, names) for pattern in usual)), [])
-    if field == "person" and [_plain(names[index]) for index in found] == ["id"]:
+    found = next(filter(None, (matching(pattern, names) for pattern in usual)), [])
+    if field == "person" and [plain(names[index]) for index in found] == ["id"]:
         # Beside a `holder_id`, a bare `id` may well be the row's own.
         others = (i for i, name in enumerate(names) if re.search(r".([\W_](id|ID)|Id|ID)$", name))
         found = sorted({*found, *others})
@@ -193,19 +174,19 @@ def _recognised(field: str, usual: Sequence[str], names: Sequence[str], source: 
     )
 
 
+def _trip_ends(names: Sequence[str]) -> list[list[int]]:
+    """Time, lat and lon at each end, if a row is a trip and has no place of its own."""
+    ends = [[matching(pattern, names) for (pattern,) in end.values()] for end in TRIP_ENDS]
+    if matching("|".join(USUAL_NAMES["lat"]), names) or any(len(f) != 1 for e in ends for f in e):
+        return []
+    return [[found for (found,) in end] for end in ends]
+
+
 def _with_clock(time: int, names: Sequence[str]) -> tuple[int, ...]:
     """Pairs a `date` column with a `time` or `hour` column, where there are both."""
-    dates = _matching("(gps|utc|local)?date|day", names)
-    clocks = _matching("hour|clock|timeofday", names) if time in dates else [time]
+    dates = matching("(gps|utc|local)?date|day", names)
+    clocks = matching("hour|clock|timeofday", names) if time in dates else [time]
     return (dates[0], clocks[0]) if len(dates) == len(clocks) == 1 else (time,)
-
-
-def _matching(pattern: str, names: Sequence[str]) -> list[int]:
-    return [index for index, name in enumerate(names) if re.fullmatch(pattern, _plain(name))]
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def _listing(names: Sequence[str]) -> str:

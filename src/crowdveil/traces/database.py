@@ -13,15 +13,18 @@ from crowdveil.traces.values import quoted
 
 _LEAST_MEGABYTES = 1200
 _MEGABYTES_PER_CORE = 300
+_MOST_CORES = 8  # so that a run stays within 4 GB on any machine
 
 
 @contextmanager
-def connect(zone: ZoneInfo) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(zone: ZoneInfo, cores: int | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
     """What does not fit in memory goes to a folder that only this user can read, then deleted."""
-    megabytes = max(_LEAST_MEGABYTES, _MEGABYTES_PER_CORE * (os.cpu_count() or 1))
+    cores = cores or min(os.cpu_count() or 1, _MOST_CORES)
+    megabytes = max(_LEAST_MEGABYTES, _MEGABYTES_PER_CORE * cores)
     with tempfile.TemporaryDirectory(prefix="crowdveil-") as spill:
         settings: dict[str, str | bool | int | float | list[str]] = {
             "memory_limit": f"{megabytes}MB",
+            "threads": cores,
             "temp_directory": spill,
             "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,

@@ -1,5 +1,6 @@
 """Reads a delimited text file whose layout is known."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,12 +11,20 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from crowdveil.domain.errors import InputError
-from crowdveil.traces.columns import ColumnMap
+from crowdveil.traces.columns import ColumnMap, fixed_columns
 from crowdveil.traces.files import open_bytes
 from crowdveil.traces.options import ReadOptions
-from crowdveil.traces.text_layout import TextLayout, find_layout, fitting_delimiters, split_row
+from crowdveil.traces.text_layout import (
+    TextLayout,
+    find_layout,
+    fitting_delimiters,
+    head,
+    split_row,
+)
 from crowdveil.traces.text_rows import Block
 
+_GEOLIFE_PREAMBLE = 6
+_GEOLIFE_NAMES = ("lat", "lon", "zero", "altitude", "day number", "date", "time")
 _BLOCK_BYTES = 1 << 21
 _MOST_UNEVEN = 1_000_000  # in a row: Arrow hands back nothing until a row fits, so they pile up
 
@@ -23,6 +32,20 @@ _MOST_UNEVEN = 1_000_000  # in a row: Arrow hands back nothing until a row fits,
 def delimited_parts(path: Path, options: ReadOptions) -> list["Delimited"]:
     layout = find_layout(path, options)
     return [Delimited(path, layout, options.encoding)] if layout else []
+
+
+def geolife_parts(path: Path, options: ReadOptions) -> list["Delimited"]:
+    """Geolife's .plt: six lines of preamble, then rows in GMT."""
+    if not any(lines := head(path, options.encoding)):
+        return []
+    if any(re.search(r"\d{4}-\d\d-\d\d,\d", line) for line in lines[:_GEOLIFE_PREAMBLE]):
+        raise InputError(
+            f"{path} lacks the six lines that begin a Geolife file. Rename it to .csv, and give "
+            "--columns person=@folder,time=6+7,lat=1,lon=2."
+        )
+    columns = fixed_columns(_GEOLIFE_NAMES, "@folder", options, path)
+    layout = TextLayout(",", _GEOLIFE_PREAMBLE, len(_GEOLIFE_NAMES), columns)
+    return [Delimited(path, layout, options.encoding)]
 
 
 @dataclass(frozen=True)
@@ -36,7 +59,11 @@ class Delimited:
         return self.layout.columns
 
     def __str__(self) -> str:
-        return str(self.layout)
+        return f"Geolife, {self.columns}" if self._is_geolife else str(self.layout)
+
+    @property
+    def _is_geolife(self) -> bool:
+        return self.columns.form == "track"
 
     def blocks(self) -> Iterator[Block]:
         path, layout = self.path, self.layout
@@ -71,7 +98,8 @@ class Delimited:
                 raise
             for batch in reader:
                 _refuse_swallowed_rows(batch, path, layout)
-                yield Block({column: batch[column] for column in layout.columns.used})
+                values = {column: batch[column] for column in layout.columns.used}
+                yield Block(values, iso=self._is_geolife)
                 if uneven:
                     yield self._recovered(uneven)
         if uneven:
@@ -98,7 +126,7 @@ class Delimited:
                 raise InputError(f"{path} mixes delimiters, as in {line[:80]!r}. Use one kind.")
             elif "".join(values).strip():
                 misshapen += 1
-        return Block.of_rows(rows, layout.columns, misshapen)
+        return Block.of_rows(rows, layout.columns, misshapen, self._is_geolife)
 
 
 @contextmanager

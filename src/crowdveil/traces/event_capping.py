@@ -23,7 +23,7 @@ class SampledEvents:
         self._events, self._pooling = events, pooling
         person = f"hash(xor({events.person_hash}, {key}::UBIGINT))"
         rank = f"hash(xor(hash(xor(hash(xor({person}, hash(step))), hash(cell))), hash(nth)))"
-        events.database.execute(
+        events.store.execute(
             f"""CREATE OR REPLACE TABLE sampled AS
             SELECT person, step, cell, pool,
                 sum(2 * pile - 1) OVER (PARTITION BY person, span ORDER BY turn)::BIGINT AS squared

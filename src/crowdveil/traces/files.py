@@ -6,8 +6,10 @@ import logging
 import lzma
 import os
 import re
+import tarfile
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -19,11 +21,22 @@ from crowdveil.domain.errors import InputError
 
 _log = logging.getLogger(__name__)
 
+PARQUET = {".parquet", ".parq", ".pq", ".geoparquet"}
+JSON = {".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl", ".geojsons"}
+SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+TAR = {".tar", ".tgz", ".tbz2", ".txz"}
+TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ""}
+_READ = PARQUET | JSON | SHEETS | TEXT | {".gpx", ".plt"}
 _COMPRESSED = {".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip"}
-_PARQUET = {".parquet", ".parq", ".pq"}
-_TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ""}
-_NOT_READ = {".tar", ".tgz", ".xlsx", ".xls", ".json", ".jsonl", ".geojson", ".plt"}
-_NOT_TRACES = re.compile(r"[._].*|(.*[-_.])?(readme|licen[cs]e)", re.IGNORECASE)
+_NOT_TRACES = re.compile(r"([._]|~\$).*|(.*[-_.])?(readme|licen[cs]e)", re.IGNORECASE)
+_GEOLIFE_TRIPS = "Trajectory"
+_DAMAGE = (
+    OSError, EOFError, csv.Error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
+
+
+class NoTraces(InputError):
+    """Some input holds nothing like traces, which is only an error if no other does."""
 
 
 def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
@@ -31,18 +44,22 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     text = os.fspath(pattern)
     path = Path(text).expanduser()
     if text and path.is_file():
-        if kind(path) in _NOT_READ:
-            remedy = "Unpack it" if kind(path) in {".tar", ".tgz"} else "Save it as CSV or Parquet"
-            raise InputError(f"{path} is not a kind of file that crowdveil reads. {remedy} first.")
         return [path]
     matches = [path] if path.is_dir() else glob.glob(str(path), recursive=True)  # noqa: PTH207
     if not text or not matches:
         raise InputError(f"There is no file or folder {text!r}. Check the path.")
-    found = sorted({file for match in matches for file in _files_in(Path(match))})
-    files = [file for file in found if _holds_traces(file)]
+    return traces_among([file for match in matches for file in _files_in(Path(match))], text)
+
+
+def traces_among(found: Sequence[Path], source: str) -> list[Path]:
+    """Goes by names alone. Beside other traces, an archive is most likely a copy of them."""
+    people = {file.parent.parent for file in found if file.parent.name == _GEOLIFE_TRIPS}
+    paths = sorted(set(found) - {folder / "labels.txt" for folder in people})
+    files = [file for file in paths if holds_traces(file)]
+    files = files or [file for file in paths if kind(file) in TAR]
     if not files:
-        raise InputError(f"{text} holds no CSV, text or Parquet files. Check the path.")
-    if skipped := sorted({file.name for file in found} - {file.name for file in files}):
+        raise InputError(f"{source} holds no files of a kind that crowdveil reads. Check the path.")
+    if skipped := sorted({file.name for file in paths} - {file.name for file in files}):
         more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
         _log.warning(
             "Not read, as their names are not those of traces: %s", ", ".join(skipped[:5]) + more
@@ -50,8 +67,16 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     return files
 
 
+def holds_traces(path: Path) -> bool:
+    return kind(path) in _READ and not _NOT_TRACES.fullmatch(bare_name(path))
+
+
+def kind(path: Path) -> str:
+    return _uncompressed(path).suffix.lower()
+
+
 def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in _PARQUET
+    return path.suffix.lower() in PARQUET
 
 
 def bare_name(path: Path) -> str:
@@ -59,10 +84,20 @@ def bare_name(path: Path) -> str:
     return _uncompressed(path).stem
 
 
+def own_folder(path: Path) -> Path:
+    """The folder that `@folder` means. Geolife keeps a person's files in `<person>/Trajectory`."""
+    folder = path.absolute().parent
+    return folder.parent if folder.name == _GEOLIFE_TRIPS else folder
+
+
 def partitions(path: Path) -> dict[str, str]:
     """What folders such as `user=ann` say about a file. Hive's mark for no value becomes empty."""
     pairs = (folder.split("=", 1) for folder in path.absolute().parent.parts if "=" in folder[1:])
     return {key: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
+
+
+def zipped_traces(archive: zipfile.ZipFile) -> list[str]:
+    return [name for name in archive.namelist() if name[-1:] != "/" and holds_traces(Path(name))]
 
 
 def open_bytes(path: Path) -> IO[bytes]:
@@ -72,12 +107,9 @@ def open_bytes(path: Path) -> IO[bytes]:
         return lzma.open(path)
     if ending == ".zip":
         with zipfile.ZipFile(path) as archive:
-            members = [name for name in archive.namelist() if Path(name).suffix.lower() in _TEXT]
-            members = [
-                name for name in members if not name.endswith("/") and _holds_traces(Path(name))
-            ]
+            members = zipped_traces(archive)
             if len(members) != 1:
-                raise InputError(f"{path} must hold exactly one CSV file. Unpack it first.")
+                raise InputError(f"{path} is an archive inside an archive. Unpack it first.")
             return archive.open(members[0])
     stream: IO[bytes] = pa.input_stream(str(path))
     return stream
@@ -100,7 +132,7 @@ def reading(path: Path, encoding: str) -> Iterator[None]:
                 "closed on its row, and remove it."
             ) from error
         raise InputError(f"{path} cannot be read as a table: {error}") from error
-    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, csv.Error) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} cannot be read, or is damaged: {error}") from error
 
 
@@ -112,14 +144,6 @@ def _files_in(path: Path) -> Iterator[Path]:
         # Hidden and underscored folders hold copies and half-written parts.
         if not entry.name.startswith(".") and not (entry.is_dir() and entry.name.startswith("_")):
             yield from _files_in(entry)
-
-
-def _holds_traces(path: Path) -> bool:
-    return kind(path) in _TEXT | _PARQUET | {".gpx"} and not _NOT_TRACES.fullmatch(bare_name(path))
-
-
-def kind(path: Path) -> str:
-    return _uncompressed(path).suffix.lower()
 
 
 def _uncompressed(path: Path) -> Path:

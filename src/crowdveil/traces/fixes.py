@@ -1,6 +1,6 @@
 """All the sources as one table of fixes: person, micros, lat and lon."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -10,23 +10,30 @@ import duckdb
 
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.progress import working
+from crowdveil.traces.archives import scratch_folder
 from crowdveil.traces.database import connect
+from crowdveil.traces.dates import ORDERS, Clue, clues_sql, describe_orders, settle
 from crowdveil.traces.options import ReadOptions, Traces
 from crowdveil.traces.projection import projected_sql, register_projection
-from crowdveil.traces.sources import Source, attach
-from crowdveil.traces.times import ORDER_UNSETTLED, DateOrder, time_sql
+from crowdveil.traces.source import NO_ROWS, Source
+from crowdveil.traces.sources import attach
+from crowdveil.traces.times import (
+    EARLIEST,
+    LATEST,
+    ORDER_UNSETTLED,
+    DateOrder,
+    check_time_format,
+    time_sql,
+)
 from crowdveil.traces.values import MISSING_IDS, Value, coordinate_sql, person_sql, quoted
 
 MISSHAPEN = "too few or too many values"
 BAD_TIME = "unreadable time"
-UNSETTLED = "day and month in an unknown order"
-# The years 1900 to 2199, as for a period.
-_EARLIEST, _LATEST = -2_208_988_800 * 10**6, 7_258_118_400 * 10**6
 
 # Why a row cannot be used. The first that applies is counted, and none looks at another row.
 FAULTS = {
     "no person id": "person IS NULL",
-    BAD_TIME: f"micros IS NULL OR micros < {_EARLIEST} OR micros >= {_LATEST}",
+    BAD_TIME: f"micros IS NULL OR micros < {EARLIEST} OR micros >= {LATEST}",
     "unreadable latitude or longitude": "lat IS NULL OR lon IS NULL",
     "latitude or longitude out of range or NaN": "abs(lat) > 90 OR abs(lon) > 180",
     "position 0, 0 (no fix)": "lat = 0 AND lon = 0",
@@ -39,40 +46,30 @@ class Fixes:
     def __init__(
         self,
         database: duckdb.DuckDBPyConnection,
-        traces: Traces,
+        sources: list[Source],
         options: ReadOptions,
         zone: ZoneInfo,
     ) -> None:
         self.database, self.zone = database, zone
         self._time_format = options.time_format
-        self._order: DateOrder | None = None
-        self._sources = attach(database, traces, options)
+        self.period: tuple[int, int] | None = None  # in micros: it helps to read two-digit years
+        self.orders: tuple[DateOrder, ...] = ()
+        self._sources = sources or [NO_ROWS]
         self._labelled = options.label is not None
         self._texts = [source.text for source in self._sources if source.text]
-        systems = {source.columns[0].crs for source in self._sources}
+        systems = {source.crs for source in self._sources}
         self._projections = {crs: register_projection(database, crs) for crs in systems if crs}
-        if "%Z" in (options.time_format or ""):
-            raise InputError(
-                "--time-format cannot hold %Z, because names such as BST stand for several zones. "
-                "Put the letters themselves in the format, and the zone in --tz."
-            )
-        if options.time_format is not None:
-            try:
-                database.execute(f"SELECT try_strptime('', {quoted(options.time_format)})")
-            except duckdb.Error as error:
-                raise InputError(
-                    f"--time-format {options.time_format!r} is not a strptime format, such as "
-                    "'%d/%m/%Y %H:%M'."
-                ) from error
+        check_time_format(database, options.time_format)
 
     @property
     def layouts(self) -> list[str]:
-        order = [f"dates with the {self._order} first"] if self._order else []
-        return [layout for source in self._sources for layout in source.layouts] + order
+        layouts = (layout for source in self._sources for layout in source.layouts)
+        return [*dict.fromkeys(layouts), *describe_orders(self.orders)]
 
     @property
     def simulated(self) -> bool:
-        return all(columns.simulated for source in self._sources for columns in source.columns)
+        maps = [columns for source in self._sources for columns in source.columns]
+        return bool(maps) and all(columns.simulated for columns in maps)
 
     @property
     def misshapen(self) -> int:
@@ -119,18 +116,21 @@ class Fixes:
                     raise text.error from None
             if isinstance(error, duckdb.OutOfMemoryException):
                 raise
-            if self._order or ORDER_UNSETTLED not in str(error):
+            if self.orders or ORDER_UNSETTLED not in str(error):
                 cause = str(error).splitlines()[0]
                 raise InputError(f"The traces cannot be read: {cause}") from error
-        self.settle_date_order()
+        self._settle_dates()
         self._define_view()
         return self.run(task, sql)
 
+    def _settle_dates(self) -> None:
+        self.orders = settle(self.date_clues())
+
     def _define_view(self) -> None:
-        rows = self._rows({"micros": self._order})
+        rows = self._rows({"micros": self.orders})
         self.database.execute(f"CREATE OR REPLACE VIEW cleaned_fixes AS {rows}")
 
-    def _rows(self, times: dict[str, DateOrder | None]) -> str:
+    def _rows(self, times: dict[str, Sequence[DateOrder]]) -> str:
         rows = " UNION ALL ".join(self._rows_of(source, times) for source in self._sources)
         if self._all_integers:
             return rows
@@ -140,13 +140,13 @@ class Fixes:
         person = f"CASE WHEN person NOT IN ({', '.join(missing)}) THEN person END"
         return f"SELECT * REPLACE ({person} AS person) FROM ({rows})"
 
-    def _rows_of(self, source: Source, times: dict[str, DateOrder | None]) -> str:
-        crs, utc = source.columns[0].crs, self.zone.key == "UTC"
+    def _rows_of(self, source: Source, times: dict[str, Sequence[DateOrder]]) -> str:
+        crs, utc = source.crs, self.zone.key == "UTC"
         values = {
             "person": self._person(source.person),
             **{
-                name: time_sql(source.time, self._time_format, order, utc)
-                for name, order in times.items()
+                name: time_sql(source.time, self._time_format, orders, utc)
+                for name, orders in times.items()
             },
             "lat": coordinate_sql(source.lat, projected=bool(crs)),
             "lon": coordinate_sql(source.lon, projected=bool(crs)),
@@ -160,35 +160,12 @@ class Fixes:
             rows += f" WHERE {source.time.sql} != '' OR {source.lat.sql} != ''"
         return projected_sql(rows, self._projections[crs]) if crs else rows
 
-    def settle_date_order(self) -> None:
-        """Takes day-first or month-first only if it is the sole order that fits every row.
-
-        So one person's rows can bring about a refusal, but never another reading of the others.
-        """
-        # Only rows that would otherwise be counted have a say.
-        other_faults = (test for fault, test in FAULTS.items() if fault != BAD_TIME)
-        readings = self._rows({"day_first": "day", "month_first": "month"})
-        day, month = (
-            f"coalesce({order}_first BETWEEN {_EARLIEST} AND {_LATEST - 1}, false)"
-            for order in ("day", "month")
-        )
-        ((needs_day, needs_month, either),) = self.run(
-            "Reading the dates",
-            f"""SELECT
-                min(raw_time) FILTER ({day} AND NOT {month}),
-                min(raw_time) FILTER ({month} AND NOT {day}),
-                min(raw_time) FILTER ({day} AND {month} AND day_first != month_first)
-            FROM ({readings}) WHERE NOT ({" OR ".join(other_faults)})""",
-        )
-        remedy = "Say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M:%S'."
-        if needs_day and needs_month:
-            raise InputError(
-                f"The dates mix day-first ({needs_day!r}) and month-first ({needs_month!r}). "
-                f"Only one can be right. {remedy}"
-            )
-        if either and not (needs_day or needs_month):
-            raise InputError(f"The time {either!r} could be day-first or month-first. {remedy}")
-        self._order = "month" if needs_month else "day"
+    def date_clues(self) -> list[Clue]:
+        """Only rows that would otherwise be counted have a say."""
+        other_faults = " OR ".join(test for fault, test in FAULTS.items() if fault != BAD_TIME)
+        readings = self._rows({f"{order}_first": [order] for order in ORDERS})
+        sql = clues_sql(f"FROM ({readings}) WHERE NOT ({other_faults})", self.period)
+        return [Clue.of(*row) for row in self.run("Reading the dates", sql)]
 
     def _person(self, person: Value) -> str:
         if self._all_integers:  # Distinct integers are distinct as text, and need no hash.
@@ -209,8 +186,8 @@ class Fixes:
 
 @contextmanager
 def open_fixes(traces: Traces, options: ReadOptions, zone: ZoneInfo) -> Iterator[Fixes]:
-    with connect(zone) as database:
-        yield Fixes(database, traces, options, zone)
+    with scratch_folder() as scratch, connect(zone) as database:
+        yield Fixes(database, attach(database, traces, options, scratch), options, zone)
 
 
 def fault_sql(faults: dict[str, str], otherwise: str) -> str:

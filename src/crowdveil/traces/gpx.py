@@ -1,7 +1,8 @@
 """Reads the track points of a GPX file."""
 
+import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
@@ -12,6 +13,8 @@ from crowdveil.traces.files import open_bytes
 from crowdveil.traces.options import ReadOptions
 from crowdveil.traces.text_rows import BLOCK_ROWS, Block
 
+_log = logging.getLogger(__name__)
+
 _NAMES = ("time", "lat", "lon")
 
 
@@ -19,8 +22,7 @@ def gpx_parts(path: Path, options: ReadOptions) -> list["Gpx"]:
     with open_bytes(path) as stream:
         if not stream.read(1 << 10).strip():
             return []
-    columns = fixed_columns(_NAMES, "@file", options, path)
-    return [Gpx(path, replace(columns, utc_by_format=True))]
+    return [Gpx(path, fixed_columns(_NAMES, "@file", options, path))]
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,12 @@ class Gpx:
         return f"GPX track points, {self.columns}"
 
     def blocks(self) -> Iterator[Block]:
-        points = self._points()
+        points, empty = self._points(), True
         while rows := list(islice(points, BLOCK_ROWS)):
+            empty = False
             yield Block.of_rows(rows, self.columns, iso=True)
+        if empty:
+            _log.warning("%s has no track. Waypoints and routes are not read.", self.path.name)
 
     def _points(self) -> Iterator[list[str | None]]:
         """Waypoints and routes are places that someone marked or planned, not visits."""

@@ -1,71 +1,121 @@
-"""Makes files and tables visible to DuckDB, each with its columns found."""
+"""Hands each file and table to the reader of its format."""
 
-import glob
 import logging
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from crowdveil.domain.errors import InputError
-from crowdveil.traces.columns import ONE_PERSON, ColumnMap, match_columns
-from crowdveil.traces.delimited import delimited_parts
-from crowdveil.traces.files import bare_name, find_files, is_parquet, kind, partitions, reading
+from crowdveil.traces.archives import unpacked
+from crowdveil.traces.columns import ColumnMap
+from crowdveil.traces.delimited import delimited_parts, geolife_parts
+from crowdveil.traces.files import (
+    JSON,
+    SHEETS,
+    NoTraces,
+    bare_name,
+    find_files,
+    is_parquet,
+    kind,
+    own_folder,
+    reading,
+)
+from crowdveil.traces.frames import table_sources
 from crowdveil.traces.gpx import gpx_parts
+from crowdveil.traces.json_files import begins_as_json, json_parts
 from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.traces.parquet import parquet_sources
+from crowdveil.traces.sheets import sheet_parts
+from crowdveil.traces.source import Source
 from crowdveil.traces.text_rows import TEXT_FIELDS, TextPart, TextRows
 from crowdveil.traces.times import joined_time
-from crowdveil.traces.values import Value, quoted
+from crowdveil.traces.values import Value
 
 _log = logging.getLogger(__name__)
 
+NOTHING_GIVEN = "The traces are empty. Give at least one file or table with rows in it."
+
 
 @dataclass(frozen=True)
-class Source:
-    """Rows that share their column types."""
+class Attached:
+    sources: list[Source]
+    files: list[Path]
+    foreign: list[NoTraces]  # why some of the files were not read
 
-    relation: str
-    person: Value
-    time: Value
-    lat: Value
-    lon: Value
-    label: Value | None
-    layouts: list[str]  # how they were understood, in words
-    columns: list[ColumnMap]
-    text: TextRows | None = None
+    @property
+    def columns(self) -> list[ColumnMap]:
+        return [columns for source in self.sources for columns in source.columns]
 
 
 def attach(
-    database: duckdb.DuckDBPyConnection, traces: Traces, options: ReadOptions
+    database: duckdb.DuckDBPyConnection, traces: Traces, options: ReadOptions, scratch: Path
 ) -> list[Source]:
-    files = trace_files(traces)
-    sources = [
-        *_text(database, [file for file in files if not is_parquet(file)], options),
-        *_parquet(database, [file for file in files if is_parquet(file)], options),
-    ]
-    tables = [item for item in _items(traces) if not isinstance(item, str | os.PathLike)]
+    """Archives are unpacked under `scratch`, which must last as long as the sources."""
+    if not items(traces):
+        raise InputError(NOTHING_GIVEN)
+    if url := next(filter(is_url, items(traces)), None):
+        raise InputError(f"{url} is a URL, which only --engine spark reads. Or download it first.")
+    attached = attach_files(database, trace_files(traces), options, scratch)
+    tables = [item for item in items(traces) if not isinstance(item, str | os.PathLike)]
     for number, table in enumerate(tables):
-        sources.append(_table(database, f"table_{number}", table, options))
-    if not sources:
-        raise InputError("The traces are empty. Give at least one file or table with rows in it.")
-    _warn_of_doubtful_people(sources, files)
-    return sources
+        attached.sources.extend(table_sources(database, f"table_{number}", table, options))
+    review(attached.columns, attached.files, attached.foreign)
+    return attached.sources
+
+
+def attach_files(
+    database: duckdb.DuckDBPyConnection,
+    named: Sequence[Path],
+    options: ReadOptions,
+    scratch: Path,
+    parquet_rows: range | None = None,
+) -> Attached:
+    files = [file for path in named for file in unpacked(path, scratch)]
+    parts: list[TextPart] = []
+    foreign: list[NoTraces] = []
+    for file in files:
+        try:
+            parts += [] if is_parquet(file) else _text_parts(file, options)
+        except NoTraces as error:
+            foreign.append(error)
+    sources = [
+        *_text(database, parts, options),
+        *parquet_sources(database, list(filter(is_parquet, files)), options, parquet_rows),
+    ]
+    return Attached(sources, files, foreign)
+
+
+def is_url(item: object) -> bool:
+    return isinstance(item, str) and bool(re.match(r"\w\w+://", item))
 
 
 def trace_files(traces: Traces) -> list[Path]:
     """Each file once, however often it is named."""
-    patterns = (item for item in _items(traces) if isinstance(item, str | os.PathLike))
-    files = (file for pattern in patterns for file in find_files(pattern))
+    patterns = (item for item in items(traces) if isinstance(item, str | os.PathLike))
+    files = (file for pattern in patterns if not is_url(pattern) for file in find_files(pattern))
     return list({file.resolve(): file for file in files}.values())
 
 
-def _warn_of_doubtful_people(sources: list[Source], files: list[Path]) -> None:
-    names = {columns.person_name for source in sources for columns in source.columns}
+def items(traces: Traces) -> list[Any]:
+    return list(traces) if isinstance(traces, list | tuple) else [traces]
+
+
+def review(maps: Sequence[ColumnMap], files: Sequence[Path], foreign: Sequence[NoTraces]) -> None:
+    """Looks for inputs that each make sense, but not side by side."""
+    if foreign and not maps:
+        raise foreign[0]
+    for reason in foreign:
+        _log.warning("Not read: %s", reason)
+    if len({columns.time_is_utc for columns in maps if columns.form == "text"}) > 1:
+        raise InputError(
+            "Only some of the files name their time column as UTC. Give them all the same header."
+        )
+    names = {columns.person_name for columns in maps}
     if len(names) > 1:
         _log.warning(
             "People are identified by %s in different inputs. The guarantee covers one id, so "
@@ -74,25 +124,25 @@ def _warn_of_doubtful_people(sources: list[Source], files: list[Path]) -> None:
         )
     if "@file" in names and len(set(map(bare_name, files))) < len(files):
         _log.warning("Files with the same name in different folders count as one person.")
-
-
-def _items(traces: Traces) -> list[Any]:
-    return list(traces) if isinstance(traces, list | tuple) else [traces]
+    folders = set(map(own_folder, files)) if "@folder" in names else set()
+    if len({folder.name for folder in folders}) < len(folders):
+        _log.warning(
+            "Folders with the same name count as one person. @folder is the folder that a file "
+            "is directly in."
+        )
+    if any(columns.form == "track" and columns.person == "@file" for columns in maps):
+        _log.warning(
+            "Each GPX file counts as one person. If someone has several, the guarantee needs "
+            "them in one folder for each person, and --columns person=@folder."
+        )
 
 
 def _text(
-    database: duckdb.DuckDBPyConnection, files: Sequence[Path], options: ReadOptions
+    database: duckdb.DuckDBPyConnection, every_part: Sequence[TextPart], options: ReadOptions
 ) -> Iterator[Source]:
     groups: dict[tuple[bool, str | None], list[TextPart]] = {}
-    named_utc = set()
-    for part in (part for file in files for part in _text_parts(file, options)):
+    for part in every_part:
         groups.setdefault((part.columns.time_is_utc, part.columns.crs), []).append(part)
-        if not part.columns.utc_by_format:
-            named_utc.add(part.columns.time_is_utc)
-    if len(named_utc) > 1:
-        raise InputError(
-            "Only some of the files name their time column as UTC. Give them all the same header."
-        )
     for number, ((utc, _), parts) in enumerate(groups.items()):
         rows = TextRows(parts, options.encoding)
         database.register(f"text_{number}", rows)
@@ -109,97 +159,12 @@ def _text(
 
 def _text_parts(file: Path, options: ReadOptions) -> Sequence[TextPart]:
     with reading(file, options.encoding):
-        return gpx_parts(file, options) if kind(file) == ".gpx" else delimited_parts(file, options)
-
-
-def _parquet(
-    database: duckdb.DuckDBPyConnection, files: Sequence[Path], options: ReadOptions
-) -> Iterator[Source]:
-    # Files are grouped by their columns, so that one file never changes how another is read.
-    groups: dict[tuple[tuple[tuple[str, str, str], ...], tuple[str, ...]], list[Path]] = {}
-    for file in files:
-        try:
-            schema = pq.read_metadata(file).schema
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"{file} is not a whole Parquet file: {error}") from error
-        fields = tuple(
-            (field.path, field.physical_type, str(field.logical_type)) for field in schema
-        )
-        groups.setdefault((fields, tuple(partitions(file))), []).append(file)
-    for number, ((fields, keys), group) in enumerate(groups.items()):
-        paths = [str(file.absolute()) for file in group]
-        patterns = ", ".join(quoted(glob.escape(path)) for path in paths)
-        scan = f"read_parquet([{patterns}], filename = 'file path', hive_partitioning = false)"
-        described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
-        types = {name: kind for name, kind, *_ in described if name != "file path"}
-        # Folders such as user=ann add columns, but never replace one that the files have.
-        added = [key for key in keys if key.casefold() not in map(str.casefold, types)]
-        columns = match_columns([*types, *added], options, str(group[0]))
-        values = [
-            # Spark's INT96 timestamps are UTC without saying so.
-            Value('"' + name.replace('"', '""') + '"', kind, utc=(name, "INT96", "None") in fields)
-            for name, kind in (types | dict.fromkeys(added, "VARCHAR")).items()
-        ]
-        if isinstance(columns.person, str) or max(columns.used) >= len(types):
-            by_file = {key: [partitions(file)[key] for file in group] for key in added}
-            owners = [columns.person_from(file) for file in group]
-            database.register(
-                f"paths_{number}", pa.table({"file path": paths, "file owner": owners, **by_file})
-            )
-            scan += f' JOIN paths_{number} USING ("file path")'
-        yield _typed(scan, dict(enumerate(values)), columns, "Parquet")
-
-
-def _table(
-    database: duckdb.DuckDBPyConnection, name: str, table: Any, options: ReadOptions
-) -> Source:
-    if hasattr(table, "collect_schema"):  # Polars, lazy or not.
-        table = table.lazy().collect()
-    is_pandas = hasattr(table, "iloc") and hasattr(table, "columns")
-    if is_pandas:
-        indexed = [level for level in table.index.names if level and level not in table.columns]
-        table = table.reset_index(indexed) if indexed else table
-    elif hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
-        table = pa.table(table)
-    else:
-        raise InputError(
-            f"Traces must be paths, or pandas, Polars or Arrow tables, not {type(table).__name__}."
-        )
-    names = [str(column) for column in (table.columns if is_pandas else table.column_names)]
-    columns = match_columns(names, options, "The table")
-    if isinstance(columns.person, str) and columns.person != ONE_PERSON:
-        raise InputError(f"A table has no {columns.person}. Name its person column instead.")
-    used = {
-        f"column_{index}": _from_pandas(table.iloc[:, index]) if is_pandas else table[index]
-        for index in columns.used
-    }
-    database.register(name, pa.table(used))
-    types = (kind for _, kind, *_ in database.execute(f"DESCRIBE {name}").fetchall())
-    values = dict(zip(columns.used, map(Value, used, types), strict=True))
-    return _typed(name, values, columns, "table")
-
-
-def _from_pandas(series: Any) -> pa.Array:
-    # Columns of Python objects become text: inferring a type would let one row decide for all.
-    if series.dtype != object:
-        return pa.array(series)
-    texts = [value.hex() if isinstance(value, bytes) else str(value) for value in series]
-    return pa.array(texts, pa.string(), mask=series.isna().to_numpy())
-
-
-def _typed(relation: str, values: dict[int, Value], columns: ColumnMap, kind: str) -> Source:
-    from_path = Value(
-        quoted(ONE_PERSON) if columns.person == ONE_PERSON else '"file owner"', "VARCHAR"
-    )
-    times = [values[column] for column in columns.time]
-    times = [replace(time, utc=time.utc or columns.time_is_utc) for time in times]
-    return Source(
-        relation,
-        person=values[columns.person] if isinstance(columns.person, int) else from_path,
-        time=joined_time(*times) if len(times) == 2 else times[0],
-        lat=values[columns.lat],
-        lon=values[columns.lon],
-        label=None if columns.label is None else values[columns.label],
-        layouts=[f"{kind}, {columns}"],
-        columns=[columns],
-    )
+        if kind(file) in SHEETS:
+            return sheet_parts(file, options)
+        if kind(file) == ".gpx":
+            return gpx_parts(file, options)
+        if kind(file) == ".plt":
+            return geolife_parts(file, options)
+        if kind(file) in JSON or begins_as_json(file, options.encoding):
+            return json_parts(file, options)
+        return delimited_parts(file, options)

@@ -1,7 +1,9 @@
 """What the traces hold, for the curator's eyes only."""
 
 import logging
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from crowdveil.domain.box import Box
@@ -11,6 +13,8 @@ from crowdveil.traces.binning import inside_sql, offsets_sql
 from crowdveil.traces.fixes import BAD_TIME, FAULTS, Fixes, fault_sql, tally
 
 _log = logging.getLogger(__name__)
+
+_SWAPPED = "Latitude and longitude look swapped: exchange them with --columns lat=…,lon=…"
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,21 @@ class Summary:
     unusable: dict[str, int]
 
 
+@dataclass(frozen=True)
+class Digest:
+    """What one pass finds, even if no row can be used."""
+
+    usable: Summary | None
+    unusable: dict[str, int]
+    bad_time: str | None
+    swapped: int  # rows that would be in range with latitude and longitude exchanged
+
+
 def summarise(fixes: Fixes) -> Summary:
-    """Refuses traces without a single usable row, naming the cause."""
+    return summary_of(digest(fixes), fixes.layouts)
+
+
+def digest(fixes: Fixes) -> Digest:
     by_code = {
         code: row
         for code, *row in fixes.run(
@@ -34,19 +51,43 @@ def summarise(fixes: Fixes) -> Summary:
                 [min(lon), min(lat), max(lon), max(lat)],
                 approx_quantile(lon, [0.01, 0.99]) FILTER (code = 0),
                 approx_quantile(lat, [0.01, 0.99]) FILTER (code = 0),
+                count(*) FILTER (abs(lat) > 90 AND abs(lat) <= 180 AND abs(lon) <= 90),
                 max(raw_time) FILTER (code < 0)
             FROM (SELECT *, {fault_sql(FAULTS, "0")} AS code FROM ({fixes.sql()}))
             GROUP BY code""",
         )
     }
     unusable = tally(FAULTS, {code: row[0] for code, row in by_code.items()}, fixes.misshapen)
-    if 0 not in by_code:
-        bad_times = by_code.get(-1 - list(FAULTS).index(BAD_TIME))
-        raise _nothing_usable(fixes, unusable, bad_times[-1] if bad_times else None)
-    rows, people, first, last, extent, lons, lats, _ = by_code[0]
-    first, last = (datetime.fromtimestamp(micros // 10**6, fixes.zone) for micros in (first, last))
-    core = (lons[0], lats[0], lons[1], lats[1])
-    return Summary(rows, people, first, last, tuple(extent), core, unusable)
+    usable = None
+    if 0 in by_code:
+        rows, people, *times, extent, lons, lats, _, _ = by_code[0]
+        first, last = (datetime.fromtimestamp(micros // 10**6, fixes.zone) for micros in times)
+        core = (lons[0], lats[0], lons[1], lats[1])
+        usable = Summary(rows, people, first, last, tuple(extent), core, unusable)
+    bad_time = by_code.get(-1 - list(FAULTS).index(BAD_TIME), [None])[-1]
+    return Digest(usable, unusable, bad_time, sum(row[-2] for row in by_code.values()))
+
+
+def joined_digests(parts: Sequence[Digest]) -> Digest:
+    """Good enough for a message: all but the times are those of the largest part."""
+    usable = [part.usable for part in parts if part.usable]
+    largest = max(usable, key=lambda summary: summary.rows, default=None)
+    if largest:
+        first, last = min(part.first for part in usable), max(part.last for part in usable)
+        largest = replace(largest, first=first, last=last)
+    return Digest(
+        largest,
+        sum((Counter(part.unusable) for part in parts), Counter()),
+        max(filter(None, (part.bad_time for part in parts)), default=None),
+        sum(part.swapped for part in parts),
+    )
+
+
+def summary_of(found: Digest, layouts: list[str]) -> Summary:
+    """Refuses traces without a single usable row, naming the cause."""
+    if found.usable is None:
+        raise _nothing_usable(found, layouts)
+    return found.usable
 
 
 def nothing_inside(summary: Summary, box: Box, period: Period) -> InputError:
@@ -54,8 +95,9 @@ def nothing_inside(summary: Summary, box: Box, period: Period) -> InputError:
     west, south, east, north = box.degrees
     left, bottom, right, top = summary.core
     lon, lat = (left + right) / 2, (bottom + top) / 2
-    if south <= lon < north and west <= lat < east:
-        remedy = "Latitude and longitude look swapped: correct --bbox (W,S,E,N) or --columns."
+    swapped = lat + 360 * (lat < west)  # in case the box crosses the antimeridian
+    if south <= lon < north and swapped < east + 360 * (east < west):
+        remedy = f"{_SWAPPED}, or correct --bbox (W,S,E,N)."
     elif summary.last.timestamp() < period.start or summary.first.timestamp() >= period.end:
         remedy = "Correct --start and --end, or --time-format if these times look wrong."
     else:
@@ -89,16 +131,22 @@ def describe_tally(rows_by_reason: dict[str, int]) -> str:
     return "; ".join(f"{reason}: {rows:,}" for reason, rows in rows_by_reason.items())
 
 
-def _nothing_usable(fixes: Fixes, unusable: dict[str, int], bad_time: str | None) -> InputError:
+def _nothing_usable(found: Digest, layouts: list[str]) -> InputError:
+    unusable = found.unusable
     if not unusable:
-        return InputError("The traces have no rows. Check that the export finished.")
-    remedy = "Correct --columns if that is wrong. Coordinates must be in degrees."
+        return InputError(
+            "The traces are empty: they have no rows. Check that the export finished."
+        )
+    remedy = "Correct --columns if that is wrong. Coordinates must be in degrees, or need --crs."
     if max(unusable, key=unusable.__getitem__) == BAD_TIME:
         remedy = (
-            f"A time reads {bad_time!r}. Give its --time-format, such as '%d/%m/%y %H:%M'. If "
-            "the date or the digits are gone, as after a spreadsheet, export the file again."
+            f"A time reads {found.bad_time or ''!r}. Give its --time-format, such as "
+            "'%d/%m/%y %H:%M'. If the date or the digits are gone, as after a spreadsheet, export "
+            "the file again."
         )
+    elif 2 * found.swapped > sum(unusable.values()):
+        remedy = f"{_SWAPPED}."
     return InputError(
         f"No row of the traces can be used ({describe_tally(unusable)}). They were read as "
-        f"{'; '.join(fixes.layouts)}. {remedy}"
+        f"{'; '.join(layouts)}. {remedy}"
     )

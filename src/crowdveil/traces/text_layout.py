@@ -15,16 +15,15 @@ from crowdveil.traces.columns import (
     ONE_PERSON,
     ColumnMap,
     distinct,
-    fields_named,
-    is_position,
     match_columns,
 )
-from crowdveil.traces.files import open_bytes, reading
+from crowdveil.traces.files import bare_name, open_bytes, reading
 from crowdveil.traces.options import FIELDS, ReadOptions
+from crowdveil.traces.usual_names import fields_named, is_position
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _HEAD_CHARACTERS = 1 << 16
-_HEAD_LINES = 100
+HEAD_LINES = 100
 _NUMBER = r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?"
 # Well-known layouts without a header: Cabspotting, and SNAP's Gowalla and Brightkite check-ins.
 _KNOWN_LAYOUTS = {
@@ -35,6 +34,7 @@ _KNOWN_LAYOUTS = {
         "person": "1", "time": "2", "lat": "3", "lon": "4",
     },
 }  # fmt: skip
+_T_DRIVE = r"([^,]+),[0-9-]{10} [0-9:]{8},-?([0-9]+(?:\.[0-9]+)?),-?([0-9]+(?:\.[0-9]+)?)"
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ class TextLayout:
 def find_layout(path: Path, options: ReadOptions) -> TextLayout | None:
     """None for a file with nothing in it."""
     with reading(path, options.encoding):
-        lines = _head(path, options.encoding)
+        lines = head(path, options.encoding)
         if not any(line.strip() for line in lines):
             return None
         # Positions need no header, and looking for one would let a row of data pass for it.
-        header = None if _by_position(options) else _with_header(lines, options, path)
+        header = None if by_position(options) else _with_header(lines, options, path)
         return header or _without_header(lines, options, path)
 
 
@@ -74,12 +74,12 @@ def fitting_delimiters(lines: list[str], columns: ColumnMap) -> dict[str, int]:
     }
 
 
-def _head(path: Path, encoding: str) -> list[str]:
+def head(path: Path, encoding: str) -> list[str]:
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
     if "\0" in head:
         raise UnicodeError
-    return head.split("\n")[:_HEAD_LINES]
+    return head.split("\n")[:HEAD_LINES]
 
 
 def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayout | None:
@@ -91,7 +91,7 @@ def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayo
         if any(_looks_like_data(delimiter, values) for delimiter, values in splits):
             break  # What a row of data holds must never pass for a header.
         for delimiter, names in splits:
-            if (named := fields_named(names, options.columns)) > most_named:
+            if (named := len(fields_named(names, options.columns))) > most_named:
                 best, most_named = (number, delimiter, names), named
     if best is None:
         return None
@@ -114,10 +114,12 @@ def _without_header(lines: list[str], options: ReadOptions, path: Path) -> TextL
         if any(re.fullmatch(pattern, line.strip()) for line in lines)
     ]
     usual = known[0] if len(known) == 1 else {}
+    if not known and _is_t_drive(lines, path):
+        usual = {"person": "1", "time": "2", "lon": "3", "lat": "4"}
     if usual.get("person") == "@file" and not path.name.startswith("new_"):
         # Only Cabspotting's own file names are sure to be people's. Others may be days.
         usual = {field: column for field, column in usual.items() if field != "person"}
-    columns = _by_position(replace(options, columns={**usual, **chosen}))
+    columns = by_position(replace(options, columns={**usual, **chosen}))
     first = next(line for line in lines if line.strip())
     if columns is None:
         raise InputError(
@@ -136,7 +138,18 @@ def _without_header(lines: list[str], options: ReadOptions, path: Path) -> TextL
     return TextLayout(delimiter, 0, width, columns)
 
 
-def _by_position(options: ReadOptions) -> ColumnMap | None:
+def _is_t_drive(lines: list[str], path: Path) -> bool:
+    """Other files have the same shape with lat before lon, so the shape alone is not enough.
+
+    Either a longitude is too large to be a latitude, or the file is named after its taxi.
+    """
+    rows = [row.groups() for line in lines if (row := re.fullmatch(_T_DRIVE, line.strip()))]
+    if any(float(lat) > 90 >= float(lon) for _, lon, lat in rows):
+        return False
+    return any(taxi == bare_name(path) or float(lon) > 90 >= float(lat) for taxi, lon, lat in rows)
+
+
+def by_position(options: ReadOptions) -> ColumnMap | None:
     chosen = {"person": ONE_PERSON} if options.one_person else {}
     chosen.update(options.columns)
     if set(chosen) != set(FIELDS):

@@ -69,20 +69,20 @@ class TextRows:
                 with reading(part.path, self._encoding):
                     for block in part.blocks():
                         self.misshapen += block.misshapen
-                        yield _fields(block, part)
+                        yield from (_fields(block, end, part.path) for end in part.columns.ends)
                 self.parts_read += 1
         except InputError as error:
             self.error = error
             raise
 
 
-def _fields(block: Block, part: TextPart) -> pa.RecordBatch:
-    columns, values = part.columns, block.values
+def _fields(block: Block, columns: ColumnMap, path: Path) -> pa.RecordBatch:
+    values = block.values
     rows = len(values[columns.lat])
     if isinstance(columns.person, int):
         person = values[columns.person]
     else:
-        person = pa.repeat(columns.person_from(part.path), rows)
+        person = pa.repeat(columns.person_from(path), rows)
     nothing = pa.nulls(rows, pa.string())
     date = values[columns.time[0]] if len(columns.time) == 2 else nothing
     label = nothing if columns.label is None else values[columns.label]

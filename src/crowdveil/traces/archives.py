@@ -1,0 +1,73 @@
+"""Unpacks tar and zip archives into a private folder, to be read like any other."""
+
+import os
+import shutil
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.progress import working
+from crowdveil.traces.files import TAR, TEXT, find_files, kind, open_bytes, reading, zipped_traces
+
+_LEAST_FREE_BYTES = 1 << 28
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Only this user can read it. Messages name a file in it by where it came from."""
+    with tempfile.TemporaryDirectory(prefix="crowdveil-") as scratch:
+        try:
+            yield Path(scratch)
+        except InputError as error:
+            error.args = (str(error).replace(scratch, ""),)
+            raise
+
+
+def mirrored(path: Path, scratch: Path) -> Path:
+    """The same path under `scratch`, so that its folders still name people and partitions."""
+    return scratch.joinpath(*Path(os.path.abspath(path)).parts[1:])  # noqa: PTH100
+
+
+def unpacked(path: Path, scratch: Path) -> list[Path]:
+    """The traces in an archive. Any other file, or one zipped text, stands for itself."""
+    folder = path.with_name(f"{path.name}.unpacked")
+    folder = folder if path.is_relative_to(scratch) else mirrored(path, scratch)
+    if kind(path) in TAR:
+        with reading(path, "utf-8"), working(f"Unpacking {path.name}"):
+            _untar(path, folder)
+    elif path.suffix.lower() == ".zip":
+        with reading(path, "utf-8"), zipfile.ZipFile(path) as archive:
+            if any(member.flag_bits & 1 for member in archive.infolist()):
+                raise InputError(f"{path} has a password. Unpack it first.")
+            members = zipped_traces(archive)
+            if len(members) == 1 and Path(members[0]).suffix.lower() in TEXT:
+                return [path]
+            _make_room(sum(member.file_size for member in archive.infolist()), path, folder)
+            try:
+                archive.extractall(folder)
+            except NotImplementedError as error:
+                raise InputError(f"{path} cannot be opened ({error}). Unpack it first.") from error
+    else:
+        return [path]
+    return find_files(folder)
+
+
+def _untar(path: Path, folder: Path) -> None:
+    _make_room(0, path, folder)
+    with open_bytes(path) as stream, tarfile.open(fileobj=stream, mode="r|*") as archive:
+        for member in archive:
+            if member.issym():
+                raise InputError(f"{path} holds the link {member.name!r}. Unpack it first.")
+            _make_room(member.size, path, folder)
+            archive.extract(member, folder, set_attrs=False, filter="data")
+        stream.read()  # The checksum is at the very end.
+
+
+def _make_room(size: int, path: Path, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if size > shutil.disk_usage(folder).free - _LEAST_FREE_BYTES:
+        raise InputError(f"There is no room to unpack {path}. Point TMPDIR at a larger disk.")

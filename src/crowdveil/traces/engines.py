@@ -1,0 +1,34 @@
+"""Chooses where the traces are read and counted."""
+
+from contextlib import AbstractContextManager
+from importlib.util import find_spec
+from zoneinfo import ZoneInfo
+
+from crowdveil.domain.errors import InputError
+from crowdveil.traces.fixes import Fixes, open_fixes
+from crowdveil.traces.frames import is_spark_frame
+from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.traces.sources import items
+from crowdveil.traces.store import RemoteFixes
+
+
+def open_on_engine(
+    engine: str, traces: Traces, options: ReadOptions, zone: ZoneInfo
+) -> AbstractContextManager[Fixes | RemoteFixes]:
+    """A Spark DataFrame is counted where it is, whatever the engine."""
+    check_engine(engine)
+    if engine == "duckdb" and not any(map(is_spark_frame, items(traces))):
+        return open_fixes(traces, options, zone)
+    from crowdveil.traces.spark.fixes import open_spark_fixes
+
+    return open_spark_fixes(traces, options, zone)
+
+
+def check_engine(engine: str) -> None:
+    if engine not in ("duckdb", "spark"):
+        raise InputError(f"--engine must be duckdb or spark, not {engine!r}.")
+    if engine == "spark" and not find_spec("pyspark"):
+        raise InputError(
+            "--engine spark needs PySpark and Java 17 or later. Install PySpark with: "
+            "pip install 'crowdveil[spark]'"
+        )

@@ -1,0 +1,81 @@
+"""The definition of the counting, as SQL. Every engine runs these same statements."""
+
+from dataclasses import dataclass
+
+from crowdveil.domain.counted import Counted
+from crowdveil.domain.grid import Grid
+from crowdveil.domain.period import Period
+from crowdveil.traces.binning import cell_sql, offsets_sql, step_sql
+from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql
+
+OUTSIDE_PERIOD, OUTSIDE_AREA = "outside the period", "outside the area"
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Fixes become the table `last_fixes`, in which a step below 0 is the code of a fault.
+
+    A person counts in the cell of their last fix inside the area during the step. Of two fixes at
+    the same instant the one in the higher cell wins, so row order is irrelevant. An event
+    counts where and when its row says.
+    """
+
+    grid: Grid
+    period: Period
+    counted: Counted
+
+    @property
+    def faults(self) -> dict[str, str]:
+        return {**FAULTS, OUTSIDE_PERIOD: f"NOT ({self._in_period})", OUTSIDE_AREA: "cell < 0"}
+
+    @property
+    def rows(self) -> str:
+        """For `Presence`."""
+        nth = ", unnest(range(fixes)) AS nth" if self.counted is Counted.EVENTS else ""
+        return f"SELECT person, step, cell{nth} FROM last_fixes WHERE step >= 0"
+
+    def scan(self, fixes: Fixes, to_merge: bool = False) -> None:
+        """With `to_merge`, these are only some of the fixes, and `merged` puts them together."""
+        start, end = self.period.start * 10**6, self.period.end * 10**6
+        fixes.period = start, end
+        placed = f"""SELECT *, ({fault_sql(self.faults, step_sql(self.period))})::INTEGER AS step
+            FROM (
+                SELECT *, {cell_sql(fixes.database, self.grid, wanted=self._in_period)} AS cell
+                FROM (
+                    SELECT person, micros, lat, lon, {offsets_sql(self.grid.box)}
+                    FROM ({fixes.sql()})
+                )
+            )"""
+        sums = {"fixes": "count(*)"}
+        if self.counted is Counted.EVENTS:
+            sums["repeats"] = "count(*) - count(DISTINCT (micros, lat, lon))"
+        fixes.run(f"Counting {self.counted}", self._grouped(placed, sums, to_merge))
+
+    def merged(self, scanned: str) -> str:
+        """From the rows of several scans, which must be all that there are of their people."""
+        sums = ["fixes", "repeats"] if self.counted is Counted.EVENTS else ["fixes"]
+        return self._grouped(f"FROM {scanned}", {name: f"sum({name})" for name in sums}, False)
+
+    def _grouped(self, rows: str, sums: dict[str, str], with_time: bool) -> str:
+        columns = [f"({sql})::UINTEGER AS {name}" for name, sql in sums.items()]
+        if self.counted is Counted.PEOPLE:
+            # One integer orders fixes by time and then by cell, which is much quicker than arg_max.
+            start, size = self.period.start * 10**6, self.grid.size
+            wide = "BIGINT" if (self.period.end * 10**6 - start) * size < 2**62 else "HUGEINT"
+            last = f"max(CASE WHEN cell >= 0 THEN (micros - ({start}))::{wide} * {size} + cell END)"
+            columns.append(f"({last} % {size})::INTEGER AS cell")
+            columns += [f"({last} // {size} + ({start}))::BIGINT AS micros"] if with_time else []
+        else:
+            columns.append("cell::INTEGER AS cell")
+        return f"""CREATE OR REPLACE TABLE last_fixes AS
+            SELECT person, step, {", ".join(columns)} FROM ({rows}) GROUP BY ALL"""
+
+    @property
+    def _in_period(self) -> str:
+        return f"micros >= {self.period.start * 10**6} AND micros < {self.period.end * 10**6}"
+
+
+def rows_by_code(fixes: Fixes) -> dict[int, int]:
+    """After a scan: the rows that were used, under 0, and those with each fault."""
+    sql = "SELECT least(step, 0), sum(fixes) FROM last_fixes GROUP BY 1"
+    return dict(fixes.database.execute(sql).fetchall())

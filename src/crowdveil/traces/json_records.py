@@ -1,0 +1,79 @@
+"""Turns the shapes that JSON takes into flat records of text."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from crowdveil.traces.columns import GEOMETRY
+
+Record = dict[str, str | None]
+CRS_FIELD = "@crs"  # what an old GeoJSON file says of its coordinates
+
+
+@dataclass(frozen=True)
+class Flattener:
+    has_place: Callable[[Sequence[str]], bool]  # whether some keys name a latitude and a longitude
+    is_passed_on: Callable[[str], bool]  # whether a key beside a list of fixes applies to each
+
+    def records(self, value: Any) -> Iterator[Record]:
+        """Also from the layouts of pandas, in which a whole table is one object."""
+        if isinstance(value, dict) and value:
+            nested = {key for key, member in value.items() if isinstance(member, dict | list)}
+            if {"columns", "data"} <= nested and all(
+                isinstance(row, list) for row in value["data"]
+            ):
+                names = list(map(str, value["columns"]))
+                value = [dict(zip(names, row, strict=False)) for row in value["data"]]
+            elif len(nested) > 1 and self.has_place(sorted(nested)) and "geometry" not in nested:
+                value = _transposed(value, nested)
+            elif all(key.isdecimal() and isinstance(value[key], dict) for key in value):
+                value = [{"@key": key, **row} for key, row in value.items()]
+        return self._within(value, {})
+
+    def _within(self, value: Any, outer: Record) -> Iterator[Record]:
+        if isinstance(value, list):
+            for item in value:
+                yield from self._within(item, outer)
+            return
+        record: Record = {}
+        lists: dict[str, list[Any]] = {}
+        if isinstance(value, dict):
+            _flatten(value, "", record, lists)
+        if not lists or self.has_place(list(record)):
+            yield outer | record
+            return
+        passed = {key: text for key, text in record.items() if self.is_passed_on(key)}
+        if crs := record.get("crs.properties.name"):
+            passed[CRS_FIELD] = crs
+        for key, items in lists.items():
+            yield from self._within(items, {**outer, **passed, "@key": key})
+
+
+def _flatten(
+    value: dict[str, Any], prefix: str, record: Record, lists: dict[str, list[Any]]
+) -> None:
+    for key, member in value.items():
+        if member is None or isinstance(member, str):  # Numbers are text already.
+            record[prefix + key] = member
+        elif isinstance(member, dict):
+            if member.get("type") == "Point" and isinstance(member.get("coordinates"), list):
+                x, y, *_ = (*(str(number) for number in member["coordinates"]), None, None)
+                record.update(zip(GEOMETRY, (x, y), strict=True))
+            else:
+                inner = prefix if key == "properties" and not prefix else f"{prefix}{key}."
+                _flatten(member, inner, record, lists)
+        elif not isinstance(member, list):
+            record[prefix + key] = str(member)
+        elif not member or isinstance(member[0], dict):
+            lists[prefix + key] = member
+
+
+def _transposed(table: dict[str, Any], columns: set[str]) -> list[dict[str, Any]]:
+    """Rows from columns, which are lists or are keyed by row. Other members hold for every row."""
+    rows: dict[object, dict[str, Any]] = {}
+    for name, column in table.items():
+        if name in columns:
+            for index, cell in column.items() if isinstance(column, dict) else enumerate(column):
+                rows.setdefault(index, {})[name] = cell
+    constants = {name: value for name, value in table.items() if name not in columns}
+    return [constants | row for row in rows.values()]

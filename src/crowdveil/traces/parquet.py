@@ -1,0 +1,104 @@
+"""Makes Parquet and GeoParquet files visible to DuckDB."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from crowdveil.domain.errors import InputError
+from crowdveil.traces.columns import GEOMETRY, match_columns, with_own_crs
+from crowdveil.traces.files import partitions
+from crowdveil.traces.geometry import GeometryColumn, geometry_column, point_sql
+from crowdveil.traces.options import ReadOptions
+from crowdveil.traces.source import Source, typed_sources
+from crowdveil.traces.values import Value, quoted
+
+
+@dataclass(frozen=True)
+class _Shape:
+    fields: tuple[tuple[str, str, str], ...]
+    partition_keys: tuple[str, ...]
+    geometry: GeometryColumn | None
+
+
+def parquet_sources(
+    database: duckdb.DuckDBPyConnection,
+    files: Sequence[Path],
+    options: ReadOptions,
+    rows: range | None,
+) -> Iterator[Source]:
+    """`rows` takes only those of each file, so that several machines can share it."""
+    # Files are grouped by their columns, so that one file never changes how another is read.
+    groups: dict[_Shape, list[Path]] = {}
+    for file in files:
+        if (metadata := read_metadata(file)) is not None:
+            fields = tuple(
+                (field.path, field.physical_type, str(field.logical_type))
+                for field in metadata.schema
+            )
+            shape = _Shape(fields, tuple(partitions(file)), geometry_column(metadata, file))
+            groups.setdefault(shape, []).append(file)
+    for number, (shape, group) in enumerate(groups.items()):
+        yield from _group(database, number, shape, group, options, rows)
+
+
+def read_metadata(file: Path) -> pq.FileMetaData | None:
+    """None for a file with nothing in it."""
+    try:
+        metadata = pq.read_metadata(file) if file.stat().st_size else None
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{file} is not a whole Parquet file: {error}") from error
+    return metadata if metadata and metadata.num_columns else None
+
+
+def _group(
+    database: duckdb.DuckDBPyConnection,
+    number: int,
+    shape: _Shape,
+    files: list[Path],
+    options: ReadOptions,
+    rows: range | None,
+) -> list[Source]:
+    paths = [str(file.absolute()) for file in files]
+    patterns = ", ".join(quoted(glob.escape(path)) for path in paths)
+    scan = f"read_parquet([{patterns}], filename = 'file path', hive_partitioning = false)"
+    try:
+        described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
+    except duckdb.Error as error:
+        raise InputError(f"{files[0]} cannot be read: {str(error).splitlines()[0]}") from error
+    if rows is not None:
+        scan = f"""(FROM {scan}
+            WHERE file_row_number >= {rows.start} AND file_row_number < {rows.stop})"""
+    types = {name: kind for name, kind, *_ in described if name != "file path"}
+    # Folders such as user=ann add columns, but never replace one that the files have.
+    added = [key for key in shape.partition_keys if key.casefold() not in map(str.casefold, types)]
+    values = {
+        # Spark's INT96 timestamps are UTC without saying so.
+        name: Value(_column(name), kind, utc=(name, "INT96", "None") in shape.fields)
+        for name, kind in (types | dict.fromkeys(added, "VARCHAR")).items()
+    }
+    geometry = shape.geometry if shape.geometry and shape.geometry.name in types else None
+    if geometry:
+        values |= {name: Value(f'"the point".{name[-1]}', "DOUBLE") for name in GEOMETRY}
+    columns = match_columns(list(values), options, str(files[0]))
+    used = {columns.names[column] for column in columns.used}
+    if geometry and used & set(GEOMETRY):
+        point = point_sql(database, _column(geometry.name), types[geometry.name], f"point_{number}")
+        scan = f'(SELECT *, {point} AS "the point" FROM {scan})'
+        columns = with_own_crs(columns, geometry.crs, files[0]) if geometry.crs else columns
+    if isinstance(columns.person, str) or used & set(added):
+        by_file = {key: [partitions(file)[key] for file in files] for key in added}
+        owners = [columns.person_from(file) for file in files]
+        database.register(
+            f"paths_{number}", pa.table({"file path": paths, "file owner": owners, **by_file})
+        )
+        scan += f' JOIN paths_{number} USING ("file path")'
+    return typed_sources(scan, dict(enumerate(values.values())), columns, "Parquet")
+
+
+def _column(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

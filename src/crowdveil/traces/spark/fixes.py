@@ -1,0 +1,91 @@
+"""The driver's side of reading traces on Spark. It sees notes and sums, never a person's rows."""
+
+import logging
+import pickle
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pyspark import StorageLevel
+
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.progress import working
+from crowdveil.traces.dates import describe_orders, settle
+from crowdveil.traces.frames import is_spark_frame
+from crowdveil.traces.grouping import Grouping
+from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.traces.sources import NOTHING_GIVEN, items, review
+from crowdveil.traces.spark.feeds import Feed, feeds
+from crowdveil.traces.spark.reading import SCANNED, Note, Reading
+from crowdveil.traces.spark.session import spark_session
+from crowdveil.traces.spark.shards import Shards
+from crowdveil.traces.store import Scanned
+from crowdveil.traces.summary import Digest, joined_digests
+from crowdveil.traces.times import DateOrder
+
+_log = logging.getLogger(__name__)
+
+_SHARD_ROWS = 1_000_000
+_LEAST_SHARDS = 2
+
+
+@contextmanager
+def open_spark_fixes(
+    traces: Traces, options: ReadOptions, zone: ZoneInfo
+) -> Iterator["SparkFixes"]:
+    if not items(traces):
+        raise InputError(NOTHING_GIVEN)
+    own = next((item.sparkSession for item in items(traces) if is_spark_frame(item)), None)
+    with spark_session(own) as session, ExitStack() as cleanup:
+        yield SparkFixes(feeds(session, traces, options), options, zone, cleanup)
+
+
+class SparkFixes:
+    def __init__(
+        self, feeds: list[Feed], options: ReadOptions, zone: ZoneInfo, cleanup: ExitStack
+    ) -> None:
+        self._feeds, self._options, self._cleanup = feeds, options, cleanup
+        self._orders: tuple[DateOrder, ...] = ()
+        self.zone, self.simulated, self.misshapen = zone, False, 0
+        self.layouts: list[str] = []
+
+    def scan(self, grouping: Grouping) -> Scanned:
+        with working(f"Counting {grouping.counted} on Spark"):
+            scanned, notes = self._read(grouping)
+        for warning in dict.fromkeys(warning for note in notes for warning in note.warnings):
+            _log.warning("%s", warning)
+        maps = [columns for note in notes for columns in note.columns]
+        files = list({file: None for note in notes for file in note.files})
+        review(maps, files, [reason for note in notes for reason in note.foreign])
+        layouts = sorted({layout for note in notes for layout in note.layouts})
+        self.layouts = layouts + describe_orders(self._orders)
+        self.simulated = bool(maps) and all(columns.simulated for columns in maps)
+        self.misshapen = sum(note.misshapen for note in notes)
+        shards = max(_LEAST_SHARDS, sum(note.groups for note in notes) // _SHARD_ROWS)
+        by_person = scanned.where("note IS NULL").drop("note").repartition(shards, "person")
+        store = Shards(self._kept(by_person), grouping.merged("scanned"), self.zone)
+        return Scanned(store, sum((Counter(note.rows_by_code) for note in notes), Counter()))
+
+    def digest(self) -> Digest:
+        return joined_digests([note.digest for note in self._read(None)[1] if note.digest])
+
+    def _read(self, grouping: Grouping | None) -> tuple[Any, list[Note]]:
+        reading = Reading(self._options, self.zone, self._orders, grouping)
+        parts = (feed.frame.mapInArrow(reading.of(feed.shares), SCANNED) for feed in self._feeds)
+        scanned = self._kept(reduce(lambda one, other: one.union(other), parts))
+        noted = scanned.where("note IS NOT NULL").select("note").collect()
+        notes: list[Note] = [pickle.loads(row.note) for row in noted]
+        for note in notes:
+            if note.refusal:
+                raise note.refusal
+        if all(note.clues is None for note in notes):
+            return scanned, notes
+        self._orders = settle([clue for note in notes for clue in note.clues or []])
+        return self._read(grouping)
+
+    def _kept(self, frame: Any) -> Any:
+        self._cleanup.callback(frame.unpersist)
+        return frame.persist(StorageLevel.DISK_ONLY)

@@ -1,0 +1,126 @@
+"""What a task does with its shares of the traces. This runs on the executors."""
+
+import logging
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+
+from crowdveil.domain.counted import Counted
+from crowdveil.domain.errors import CrowdveilError
+from crowdveil.traces.archives import scratch_folder
+from crowdveil.traces.columns import ColumnMap
+from crowdveil.traces.database import connect
+from crowdveil.traces.dates import Clue
+from crowdveil.traces.files import NoTraces
+from crowdveil.traces.fixes import Fixes
+from crowdveil.traces.grouping import Grouping, rows_by_code
+from crowdveil.traces.options import ReadOptions
+from crowdveil.traces.spark.feeds import Share
+from crowdveil.traces.summary import Digest, digest
+from crowdveil.traces.times import DateOrder
+
+_NUMBERS = ("step", "cell", "micros", "fixes", "repeats")
+# A row is either a person's or, once for each share, a note to the driver.
+SCANNED = ", ".join(["person string", *(f"{name} long" for name in _NUMBERS), "note binary"])
+_SCHEMA = pa.schema(
+    {"person": pa.string(), **dict.fromkeys(_NUMBERS, pa.int64()), "note": pa.binary()}
+)
+
+
+@dataclass
+class Note:
+    """How a share was read. A refusal travels this way too, or Spark would retry it."""
+
+    refusal: CrowdveilError | None = None
+    clues: list[Clue] | None = None  # if its dates need an order, which only the driver can settle
+    digest: Digest | None = None
+    rows_by_code: dict[int, int] = field(default_factory=dict)
+    groups: int = 0
+    misshapen: int = 0
+    layouts: list[str] = field(default_factory=list)
+    columns: list[ColumnMap] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    foreign: list[NoTraces] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+class _Unsettled(Exception):
+    pass
+
+
+class _SomeFixes(Fixes):
+    """Nothing may be decided here that depends on which rows share the task."""
+
+    hashed = False
+
+    def _settle_dates(self) -> None:
+        raise _Unsettled
+
+
+@dataclass(frozen=True)
+class Reading:
+    options: ReadOptions
+    zone: ZoneInfo
+    orders: tuple[DateOrder, ...]
+    grouping: Grouping | None  # None asks for a digest instead of rows
+
+    def of(
+        self, shares: Callable[[Iterator[pa.RecordBatch]], Iterator[Share]]
+    ) -> Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]:
+        def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for share in shares(batches):
+                note = Note()
+                try:
+                    with scratch_folder() as scratch, _noting_warnings(note):
+                        yield from self._read(share, scratch, note)
+                except CrowdveilError as refusal:
+                    note.refusal = refusal
+                yield pa.RecordBatch.from_pylist([{"note": pickle.dumps(note)}], _SCHEMA)
+
+        return task
+
+    def _read(self, share: Share, scratch: Path, note: Note) -> Iterator[pa.RecordBatch]:
+        with connect(self.zone, cores=1) as database:
+            attached = share(database, scratch)
+            note.columns, note.files, note.foreign = (
+                attached.columns,
+                attached.files,
+                attached.foreign,
+            )
+            fixes = _SomeFixes(database, attached.sources, self.options, self.zone)
+            note.layouts, fixes.orders = fixes.layouts, self.orders
+            try:
+                if self.grouping is None:
+                    note.digest = digest(fixes)
+                    return
+                self.grouping.scan(fixes, to_merge=True)
+            except _Unsettled:
+                note.clues = fixes.date_clues()
+                return
+            note.rows_by_code, note.misshapen = rows_by_code(fixes), fixes.misshapen
+            absent = "repeats" if self.grouping.counted is Counted.PEOPLE else "micros"
+            numbers = ", ".join(f"{0 if name == absent else name}::BIGINT" for name in _NUMBERS)
+            rows = f"SELECT person::VARCHAR, {numbers}, NULL::BLOB FROM last_fixes WHERE step >= 0"
+            for batch in database.sql(rows).to_arrow_reader(1 << 16):
+                note.groups += len(batch)
+                yield pa.record_batch(batch.columns, schema=_SCHEMA)
+
+
+@contextmanager
+def _noting_warnings(note: Note) -> Iterator[None]:
+    """They are for the curator, not for the executor's log."""
+    log, heard = logging.getLogger("crowdveil"), BufferingHandler(capacity=1 << 30)
+    propagate, log.propagate = log.propagate, False
+    log.addHandler(heard)
+    try:
+        yield
+    finally:
+        log.removeHandler(heard)
+        log.propagate = propagate
+        note.warnings = [record.getMessage() for record in heard.buffer]

@@ -1,0 +1,127 @@
+"""A real local Spark gives the counts that DuckDB gives. One session serves the whole file."""
+
+import json
+import shutil
+import sys
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from builders import table, town, town_options, town_zones
+from saved import EXPECTED, ROWS, counts, saver, text
+
+from crowdveil import InputError
+from crowdveil.domain.area import unpack
+from crowdveil.domain.counted import Counted
+from crowdveil.domain.pooling import Pooling
+from crowdveil.domain.unit import Unit
+from crowdveil.traces.capping import Units
+from crowdveil.traces.engines import open_on_engine
+from crowdveil.traces.event_capping import SampledEvents
+from crowdveil.traces.options import ReadOptions
+from crowdveil.traces.presence import find_presence
+from crowdveil.traces.spark.session import spark_session
+
+pytestmark = pytest.mark.xdist_group("spark")
+
+# Each person's fixes are in every file, and so are those of one step.
+TWICE = [*ROWS, *({**row, "lon": row["lon"] + 0.01} for row in ROWS[::3])]
+
+
+@pytest.fixture(scope="module")
+def spark():
+    with spark_session(None) as session:
+        yield session
+
+
+@pytest.fixture
+def save(tmp_path):
+    return saver(tmp_path)
+
+
+@pytest.fixture
+def mixed(save, tmp_path):
+    pq.write_table(table(TWICE[::2]), save("", "may days/a.parquet"), row_group_size=40)
+    save(text(rows=TWICE[1::4]) + "x,soon,45,5\nx\n", "may days/b.csv")
+    save(json.dumps(TWICE[3::4], default=str), "may days/c.json")
+    save("Traces.", "may days/README")
+    return tmp_path / "may days"
+
+
+def test_a_session_started_here_listens_on_loopback_only(spark):
+    assert spark.conf.get("spark.driver.bindAddress") == "127.0.0.1"
+    assert spark.sparkContext.uiWebUrl is None
+
+
+@pytest.mark.parametrize("counted", Counted)
+def test_every_sum_that_a_mechanism_measures_is_the_same(counted, spark, mixed):
+    grid, period = unpack(town())
+    pooling, limits = Pooling.of(period, Unit.PERSON_DAY), np.array([2, 6, 100])
+
+    def sums(engine):
+        with open_on_engine(engine, mixed, ReadOptions({}), period.zone) as fixes:
+            presence, rows = find_presence(fixes, grid, period, counted)
+            units = Units(presence, pooling)
+            if counted is Counted.EVENTS:
+                found = [SampledEvents(presence, pooling, 5, key=9).within(6).counts()]
+            else:
+                kept = units.capped(5, key=9)
+                found = [units.sizes(24), kept.counts(), kept.steps_by_norm(limits)]
+                found.append(kept.habits(4, 8))
+            assert all(part.any() for part in found)
+            return rows, [part.tolist() for part in (presence.counts(), *found)]
+
+    assert sums("spark") == sums("duckdb")
+
+
+def test_a_dataframe_in_hexagons(spark):
+    frame = spark.createDataFrame(table(TWICE).rename_columns(["User.Id", "time", "y", "x"]))
+    area = town(grid="h3:8", tz="Asia/Tokyo")
+    assert counts(frame.repartition(3), area) == counts(table(TWICE), area)
+
+
+def test_a_url_in_zones(spark, mixed, tmp_path):
+    area = town(grid=town_zones(tmp_path / "zones.geojson", "abc"), bbox=None)
+    assert counts(f"file://{mixed}", area, engine="spark") == counts(mixed, area)
+
+
+def test_one_tasks_dates_settle_anothers_from_the_command_line(spark, save, tmp_path, run):
+    line = "{person},{time:%m/%d/%Y %H:%M},{lat},{lon}"
+    early = [{**row, "time": row["time"].replace(day=row["time"].day - 10)} for row in ROWS]
+    save(text(line=line, rows=early), "in/early.csv")
+    save(text(line=line), "late/late.csv")
+    shutil.make_archive(tmp_path / "in" / "late", "zip", tmp_path / "late")
+    area = town_options(start="2024-05-03", end="2024-05-05")
+    for engine in ("duckdb", "spark"):
+        ran = run(
+            "aggregate",
+            tmp_path / "in",
+            *area,
+            "--engine",
+            engine,
+            "-o",
+            tmp_path / f"{engine}.csv",
+        )
+        assert ran.status == 0
+        assert "dates with the month first" in ran.err
+    assert (tmp_path / "spark.csv").read_text() == (tmp_path / "duckdb.csv").read_text()
+    assert counts(tmp_path / "in", town(start="2024-05-03", end="2024-05-05")) == EXPECTED
+
+
+def test_refusals_on_executors_reach_the_user_as_they_are(spark, save):
+    with pytest.raises(InputError, match="no person column"):
+        counts(save(text("trip,time,lat,lon")), engine="spark")
+    with pytest.raises(InputError, match="look swapped"):
+        counts(save(text("user,time,lon,lat")), engine="spark")
+    with pytest.raises(InputError, match="createDataFrame"):
+        counts(table(ROWS), engine="spark")
+
+
+def test_without_spark_the_message_says_how_to_get_it(save, monkeypatch):
+    with pytest.raises(InputError, match="duckdb or spark"):
+        counts(save(text()), engine="flink")
+    with pytest.raises(InputError, match="only --engine spark"):
+        counts("file:///traces")
+    monkeypatch.setitem(sys.modules, "pyspark", None)
+    with pytest.raises(InputError, match=r"pip install 'crowdveil\[spark\]'"):
+        counts(save(text()), engine="spark")
