@@ -101,7 +101,7 @@ def test_odd_records_are_dropped_and_counted_wherever_they_stand(save):
 def test_one_record_cannot_choose_the_columns_for_the_rest(save):
     rows = [{"id": number, **record} for number, record in enumerate(RECORDS)]
     del rows[0]["person"]
-    with pytest.raises(InputError, match="read as person=id.* and others as person=person"):
+    with pytest.raises(InputError, match=r"read as person=id.* and others as person=person"):
         counts(save(lines(rows), "a.jsonl"))
 
 
@@ -163,7 +163,7 @@ def test_workbooks(form, save):
 def test_workbooks_with_options(save):
     bare = save(workbook(a=[[None, *row] for row in CELLS]), "bare.xlsx")
     assert counts(bare, columns="person=2,time=3,lat=4,lon=5", time_format="%d %H") == EXPECTED
-    with pytest.raises(InputError, match="No sheet of .* has a header"):
+    with pytest.raises(InputError, match=r"No sheet of .* has a header"):
         counts(bare)
 
 
@@ -311,9 +311,9 @@ def test_a_folder_of_mixed_formats_and_other_files(save, tmp_path, caplog):
 
 
 def test_two_digit_years_that_nothing_settles_are_refused(save):
-    with pytest.raises(InputError, match="day-first or year-first.*%d/%m/%y"):
+    with pytest.raises(InputError, match=r"day-first or year-first.*%d/%m/%y"):
         crowdveil.inspect(save("user,t,y,x\na,19/05/08,45,5\n"))
-    with pytest.raises(InputError, match="day-first or month-first.*--time-format"):
+    with pytest.raises(InputError, match=r"day-first or month-first.*--time-format"):
         counts(save("user,t,y,x\na,05/06/24,45,5\n"), town(start="2024-05-01", end="2024-07-01"))
     assert crowdveil.inspect(save("user,t,y,x\na,5/19/98,45,5\n")).first.year == 1998
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pyogrio.raw
@@ -106,3 +107,17 @@ def test_bad_zone_files_are_refused(tmp_path):
     path.write_text("not a map")
     with pytest.raises(InputError, match="cannot be read as zones"):
         town(grid=path)
+
+
+def test_a_zone_that_gdal_would_skip_is_refused(tmp_path):
+    file = town_zones(tmp_path / "zones.geojson", "abc")
+    file.write_text(file.read_text().replace('"Feature"', '"Featrue"', 1))
+    with pytest.raises(crowdveil.InputError, match="Only 2 of the 3 features"):
+        town(grid=file)
+
+
+@pytest.mark.parametrize("packing", ["zip", "gztar"])
+def test_zones_in_a_folder_of_an_archive(packing, tmp_path):
+    (folder := tmp_path / "in" / "zones").mkdir(parents=True)
+    town_zones(folder / "zones.geojson", "abc")
+    assert town(grid=shutil.make_archive(tmp_path / "zones", packing, folder.parent)).cells == 3

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,8 @@ _THIS_MACHINE_ONLY = {
 @contextmanager
 def spark_session(given: Any) -> Iterator[Any]:
     """The caller's own session is used as it is. One that is started here is stopped again."""
-    with _explained():
+    with _explained(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PySpark .* pandas")  # None is used.
         if session := given or SparkSession.getActiveSession():
             yield session
             return
