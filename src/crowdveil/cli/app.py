@@ -1,13 +1,25 @@
 """The root command. Each one under it calls the function of its name and prints the result."""
 
+from collections.abc import Callable
 from importlib.metadata import version as installed_version
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar, cast
 
 import typer
 
 import crowdveil
+from crowdveil.cli.config import configurable
 
-app = typer.Typer(
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+class _App(typer.Typer):
+    def command(self, *arguments: Any, **keywords: Any) -> Callable[[_Command], _Command]:
+        """Every command takes --config."""
+        register = super().command(*arguments, **keywords)
+        return lambda function: cast(_Command, register(configurable(function)))
+
+
+app = _App(
     help="Publish where crowds are without revealing where people are.",
     no_args_is_help=True,
     add_completion=False,
@@ -23,6 +35,12 @@ def arguments(given: dict[str, Any]) -> dict[str, Any]:
     """A command's options as its function's arguments, which have the same names."""
     rest = {name: value for name, value in given.items() if name not in _AREA}
     return {"area": crowdveil.Area(**{name: given[name] for name in _AREA}), **rest}
+
+
+def open_arguments(given: dict[str, Any]) -> dict[str, Any]:
+    """The same for a function that fills in whatever the area lacks."""
+    rest = {name: value for name, value in given.items() if name not in _AREA}
+    return {"area": {name: given[name] for name in _AREA}, **rest}
 
 
 def _show_version(wanted: bool) -> None:
