@@ -61,8 +61,10 @@ def test_inspect_and_plan(run, traces):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"bbox": None}, "Missing --bbox"),
-        ({"grid": None, "start": None}, "Missing --grid, --start"),
+        ({"bbox": None}, "too few people to choose --bbox"),
+        ({"bbox": None, "grid": "h3:16"}, "0 to 15"),
+        ({"bbox": None, "mechanism": "pamdrm-agg"}, "Missing --bbox"),
+        ({"grid": None, "start": None, "mechanism": "pamdrm-agg"}, "Missing --grid, --start"),
         ({"bbox": "5,45,6"}, "four numbers"),
         ({"bbox": "37,-122,38,-121"}, "west,south,east,north"),
         ({"bbox": "5,46,6,45"}, "south must be below north"),

@@ -13,6 +13,7 @@ from crowdveil.domain.grid import Grid
 from crowdveil.domain.manifest import Guarantee, Terms
 from crowdveil.domain.period import Period
 from crowdveil.domain.progress import working
+from crowdveil.domain.publication import Estimates
 from crowdveil.mechanisms.capped_counts import CappedCounts
 from crowdveil.mechanisms.capped_events import CappedEvents
 from crowdveil.mechanisms.protocol import Measured, Mechanism, Priced
@@ -31,6 +32,7 @@ class Outcome:
     grid: Grid
     period: Period
     simulated: bool
+    published: Estimates | None = None  # of the first steps, where they are public already
 
 
 class Job(Protocol):
@@ -105,12 +107,10 @@ def mechanism_for(
     return CappedEvents(period, grid.size, chosen.budget, chosen.unit, chosen.max_steps)
 
 
-def request_options(
-    request: MechanismRequest, read: ReadOptions, guarantee: Guarantee | None
-) -> dict[str, object]:
+def request_options(request: MechanismRequest, guarantee: Guarantee | None) -> dict[str, object]:
     """A prior may be a table in memory, so it is known by the cost that it leads to."""
     of_prior = guarantee.rho if guarantee and request.prior is not None else None
-    return {**vars(request), **vars(read), "prior": of_prior and f"{of_prior:.5g}"}
+    return {**vars(request), "prior": of_prior and f"{of_prior:.5g}"}
 
 
 def packed(measured: Measured, simulated: bool, **more: Any) -> Drawn:

@@ -18,6 +18,7 @@ from crowdveil.domain.publication import Publication
 from crowdveil.domain.rounding import figure_above
 from crowdveil.domain.selection import Cells, Times, select_cells, select_steps
 from crowdveil.domain.tables import count_rows
+from crowdveil.domain.unit import Unit
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.estimate.intervals import sum_interval
 from crowdveil.estimate.protocol import Estimate
@@ -99,6 +100,12 @@ class Release(Facts):
         publication = self._publication
         manifest, privacy = publication.manifest, publication.manifest.privacy
         facts = {"Area": describe_area(publication.grid, publication.period)}
+        if choice := manifest.area_choice:
+            facts["Box (W,S,E,N)"] = ",".join(map(str, manifest.area.bbox))
+            options = ", ".join(f"--{name}" for name in choice.chosen)
+            facts["Chosen privately"] = f"{options}, with {choice.budget_share:.0%} of the budget"
+        if manifest.parts:
+            facts["Appended"] = f"from {manifest.parts[-1].start}, as part {len(manifest.parts)}"
         if privacy:
             facts["Worst case" if manifest.leakage else "Guarantee"] = (
                 f"ε = {figure_above(privacy.epsilon)}, δ = {privacy.delta:g} per {privacy.unit}"
@@ -109,7 +116,8 @@ class Release(Facts):
         elif privacy:
             chosen = ", chosen privately" if manifest.caps.chosen_privately else ""
             cap = f"{manifest.caps.max_steps:,} {manifest.counted.capped}"
-            facts["Cap"] = f"{cap} per {privacy.unit}{chosen}"
+            each = " in each part" if manifest.parts and privacy.unit is Unit.PERSON else ""
+            facts["Cap"] = f"{cap} per {privacy.unit}{each}{chosen}"
             noise = publication.measurements["counts"].noise
             facts["Noise"] = f"standard deviation {noise.variance**0.5:,.1f} before estimation"
         return facts | {f"Note {number}": note for number, note in enumerate(manifest.warnings, 1)}

@@ -2,16 +2,22 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
+from crowdveil.api.append_options import check_same_terms, new_period
+from crowdveil.api.appending import Appending
 from crowdveil.api.charging import Account, not_private
+from crowdveil.api.chosen_area import ChosenArea
 from crowdveil.api.counting import warn_if_days_are_utc
 from crowdveil.api.mechanism_choice import MechanismRequest
-from crowdveil.api.release_job import GivenArea, mechanism_for, request_options
-from crowdveil.api.released import Release
+from crowdveil.api.release_job import GivenArea, Job, mechanism_for, request_options
+from crowdveil.api.released import Release, open_release
 from crowdveil.api.true_error import tell_true_error
 from crowdveil.domain.area import Area, unpack
+from crowdveil.domain.area_request import AreaRequest
 from crowdveil.domain.counted import Counted
 from crowdveil.domain.folder import read_folder
 from crowdveil.domain.grid import Grid
@@ -19,7 +25,7 @@ from crowdveil.domain.manifest import AreaRecord, Manifest, NoiseRecord
 from crowdveil.domain.output import check_new_folder
 from crowdveil.domain.period import Moment, Period
 from crowdveil.domain.progress import working
-from crowdveil.domain.publication import Publication
+from crowdveil.domain.publication import Estimates, Publication
 from crowdveil.domain.unit import Unit
 from crowdveil.estimate.caveats import caveats
 from crowdveil.estimate.estimators import estimate_counts
@@ -35,14 +41,14 @@ _log = logging.getLogger(__name__)
 
 def release(
     traces: Traces,
-    area: Area,
+    area: Area | Mapping[str, Any] | None = None,
     *,
-    count: str = "people",
+    count: str | None = None,
     epsilon: float | None = None,
-    delta: float = 1e-6,
-    unit: str = "person",
+    delta: float | None = None,
+    unit: str | None = None,
     max_steps: int | None = None,
-    mechanism: str = "dp",
+    mechanism: str | None = None,
     prior: Traces | Release | None = None,
     prior_is_public: bool = False,
     prior_start: Moment | None = None,
@@ -53,6 +59,7 @@ def release(
     places: int | None = None,
     objective: str | None = None,
     sampler: str = "builtin",
+    append: str | os.PathLike[str] | Release | None = None,
     output: str | os.PathLike[str] | None = None,
     ledger: str | os.PathLike[str] | None = None,
     name: str | None = None,
@@ -69,13 +76,14 @@ def release(
 
     Args:
         traces: Files, folders or globs, or pandas, Polars or Arrow tables.
-        area: The cells and steps.
-        count: `"people"` present in a step, or `"events"`, one for each row.
+        area: The cells and steps, as an `Area` or a dict of its arguments. Any of `bbox`, `grid`,
+            `start` and `end` that are missing are chosen privately, from a share of `epsilon`.
+        count: `"people"` present in a step (the default), or `"events"`, one for each row.
         epsilon: The privacy budget of the `dp` mechanism.
-        delta: 0 gives pure DP, with discrete Laplace noise.
-        unit: What is protected: `"person"`, or `"person-day"` for one person's local day.
+        delta: 1e-6 if left out. 0 gives pure DP, with discrete Laplace noise.
+        unit: What is protected: `"person"` (the default), or `"person-day"` for one local day.
         max_steps: The steps or events counted for each unit. Chosen privately if left out.
-        mechanism: `"dp"`, or at a given error the least leakage about the counts
+        mechanism: `"dp"` (the default), or at a given error the least leakage about the counts
             (`"pamdrm-agg"`) or about the worst-off person (`"pamdrm-user"`), or a trained network
             (`"adversarial"`, which is not DP).
         prior: For all but `dp`: an earlier release or its folder, or traces.
@@ -88,6 +96,8 @@ def release(
         places: With `exact`: how many of the prior's busiest cells to follow.
         objective: For `adversarial`: `"aggregate"` (the default) or `"worst-user"`.
         sampler: `"opendp"` draws the noise with OpenDP, which is far slower.
+        append: An earlier release or its folder, to carry on up to the area's `end`. Its rows
+            are copied, and its cells and terms are used.
         output: A new folder to save the release in.
         ledger: A file made by `budget_init`, which is charged before any noise is drawn.
         name: Identifies the request to the ledger, in place of `output`. Repeating a finished
@@ -98,19 +108,16 @@ def release(
         encoding: Of text files.
         crs: Of coordinates that are not degrees, such as `"EPSG:32618"`.
     """
-    grid, period = unpack(area)
-    read, counted = ReadOptions.parse(columns, time_format, encoding, crs), Counted.parse(count)
-    protected, source = Unit.parse(unit), noise_source(sampler)
-    protected.span_of_step(period)
+    read, source = ReadOptions.parse(columns, time_format, encoding, crs), noise_source(sampler)
     if ledger is None and output is not None:
         check_new_folder(Path(output))  # before a prior is fitted
     if ledger is not None and (exact or mechanism == "adversarial"):
         raise not_private()
     request = MechanismRequest(
-        mechanism=mechanism,
-        unit=protected,
+        mechanism="dp" if mechanism is None else mechanism,
+        unit=Unit.PERSON if unit is None else Unit.parse(unit),
         epsilon=epsilon,
-        delta=delta,
+        delta=1e-6 if delta is None else delta,
         max_steps=max_steps,
         prior=prior._publication if isinstance(prior, Release) else prior,
         prior_is_public=prior_is_public,
@@ -122,14 +129,22 @@ def release(
         places=places,
         objective=objective,
     )
-    chosen = mechanism_for(request, counted, grid, period, read)
-    job = GivenArea(grid, period, chosen, counted, may_be_empty=ledger is not None)
-    warn_if_days_are_utc(area, protected)
-    guarantee = job.guarantee() if ledger is not None else None
-    options = request_options(request, read, guarantee) | job.options()
+    job: Job
+    if append is None:
+        counted = Counted.PEOPLE if count is None else Counted.parse(count)
+        job = _first_job(area, request, counted, read, may_be_empty=ledger is not None)
+        guarantee = None if ledger is None else job.guarantee()
+        options = request_options(request, guarantee) | {"count": counted.value}
+    else:
+        old = (append if isinstance(append, Release) else open_release(append))._publication
+        stated = {"mechanism": mechanism, "count": count, "delta": delta, "unit": unit}
+        check_same_terms(old, **vars(request) | stated)
+        job = Appending.of(old, new_period(old, area), sampler)
+        guarantee, options = None if ledger is None else job.guarantee(), {}
+    options |= {**job.options(), **vars(read), "sampler": sampler}
     account = Account(
         "release",
-        options | {"count": counted.value, "sampler": sampler},
+        options,
         guarantee,
         job.period,
         ledger=ledger,
@@ -141,24 +156,51 @@ def release(
     if drawn is None:
         with open_fixes(traces, read, job.zone) as fixes:
             drawn, truth = job.draw(fixes, source, account)
-    made = job.outcome(drawn)
-    result = publish(made.measured, made.grid, made.period, sampler, made.simulated)
+    result = publish(**vars(job.outcome(drawn)), sampler=sampler)
     if truth is not None:
         tell_true_error(result._publication, truth)
-    account.deliver(
-        result.save, lambda folder: read_folder(folder).is_same_draw(result._publication)
-    )
+    account.deliver(result.save, lambda path: read_folder(path).is_same_draw(result._publication))
     return result
 
 
+def _first_job(
+    area: Area | Mapping[str, Any] | None,
+    request: MechanismRequest,
+    counted: Counted,
+    read: ReadOptions,
+    may_be_empty: bool,
+) -> Job:
+    if not isinstance(area, Area):
+        asked = AreaRequest(area)
+        if asked.missing and request.mechanism == "dp":
+            return ChosenArea(asked, request, counted, read, may_be_empty)
+        area = asked.complete()
+    grid, period = unpack(area)
+    request.unit.span_of_step(period)
+    mechanism = mechanism_for(request, counted, grid, period, read)
+    warn_if_days_are_utc(area, request.unit)
+    return GivenArea(grid, period, mechanism, counted, may_be_empty)
+
+
 def publish(
-    measured: Measured, grid: Grid, period: Period, sampler: str, simulated: bool
+    measured: Measured,
+    grid: Grid,
+    period: Period,
+    sampler: str,
+    simulated: bool,
+    published: Estimates | None = None,
 ) -> Release:
-    """Everything after the noise. It is handed nothing confidential."""
+    """Everything after the noise. It is handed nothing confidential.
+
+    The first steps keep the estimates that were `published` for them.
+    """
     terms, measurements = measured.terms, measured.measurements
     with working("Estimating the counts"):
         estimate = estimate_counts(terms, measurements, measured.model, grid, period)
         estimates = with_intervals(estimate)
+    if published:
+        for column, rows in vars(published).items():
+            getattr(estimates, column)[: len(rows)] = rows
     manifest = Manifest(
         crowdveil_version=version("crowdveil"),
         simulated=simulated,

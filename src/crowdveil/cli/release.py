@@ -1,30 +1,59 @@
 """`crowdveil release`."""
 
 from pathlib import Path
+from typing import Annotated
 
 import crowdveil
 from crowdveil.cli import leakage_options as leakage
 from crowdveil.cli import options
-from crowdveil.cli.app import app, arguments
+from crowdveil.cli.app import app, open_arguments
+from crowdveil.cli.options import option
+
+_Append = Annotated[
+    str | None, option("Output", "An earlier release to carry on, up to --end.", "DIR")
+]
+# With --append these are the earlier release's, so the usual defaults are only described.
+_Every = Annotated[
+    str | None, option("Area", "15m, 1h (default), 24h, or 1d for a local day.", "STEP")
+]
+_Count = Annotated[
+    str | None, option("Area", "people present (default), or events: one for each row.", "KIND")
+]
+_Delta = Annotated[
+    float | None, option("Privacy", "1e-6 by default. 0 gives pure DP, with Laplace noise.", "D")
+]
+_Unit = Annotated[
+    str | None, option("Privacy", "What is protected: person (default) or person-day.", "KIND")
+]
+_Mechanism = Annotated[
+    str | None,
+    option(
+        "Privacy",
+        "dp (default); pamdrm-agg or pamdrm-user for the least leakage at a given error, about "
+        "the counts or the worst-off person; adversarial for a trained network.",
+        "NAME",
+    ),
+]
 
 
 @app.command()
 def release(
     traces: options.Traces,
     output: options.OutputFolder,
+    append: _Append = None,
     bbox: options.Bbox = None,
     grid: options.Grid = None,
     start: options.Start = None,
     end: options.End = None,
-    every: options.Every = "1h",
+    every: _Every = None,
     tz: options.Zone = None,
     zone_id: options.ZoneId = None,
-    count: options.Count = "people",
+    count: _Count = None,
     epsilon: options.Epsilon = None,
-    delta: options.Delta = 1e-6,
-    unit: options.Unit = "person",
+    delta: _Delta = None,
+    unit: _Unit = None,
     max_steps: options.MaxSteps = None,
-    mechanism: leakage.Mechanism = "dp",
+    mechanism: _Mechanism = None,
     sampler: options.Sampler = "builtin",
     ledger: options.Ledger = None,
     name: options.Name = None,
@@ -43,7 +72,10 @@ def release(
     encoding: options.Encoding = "utf-8",
     crs: options.Crs = None,
 ) -> None:
-    """Write a folder of noisy counts that may be published, with a page to look at."""
-    given = arguments(locals())
+    """Write a folder of noisy counts that may be published, with a page to look at.
+
+    Any of --bbox, --grid, --start and --end that are left out are chosen privately.
+    """
+    given = open_arguments(locals())
     print(crowdveil.release(**given))
     print(f"Open {Path(output, 'report.html')}")

@@ -3,20 +3,20 @@
 import inspect
 import os
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from crowdveil.domain.area import Area, is_cell_size, make_grid
 from crowdveil.domain.box import Box
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.grid import Grid
-from crowdveil.domain.period import step_seconds, time_zone, unix_seconds
+from crowdveil.domain.period import DAY, step_seconds, time_zone, unix_seconds
 
 _NAMES = tuple(inspect.signature(Area).parameters)
 _SPECK = Box(0, 0, 10, 10)
 
 
-def area_arguments(area: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Those of `Area` that were given."""
+def _given(area: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(area, Mapping | None) or not set(area or ()) <= set(_NAMES):
         raise InputError(
             f"The area must be a crowdveil.Area, or a dict with any of {', '.join(_NAMES)}."
@@ -27,8 +27,8 @@ def area_arguments(area: Mapping[str, Any] | None) -> dict[str, Any]:
 class AreaRequest:
     """Whatever is given is checked here, so that no budget is spent on a slip of the keyboard."""
 
-    def __init__(self, area: Mapping[str, Any] | None) -> None:
-        self.given = given = area_arguments(area)
+    def __init__(self, area: Mapping[str, Any] | None, **defaults: str) -> None:
+        self.given = given = defaults | _given(area)
         self.zone = time_zone(given.get("tz"))
         self.every: str = given.get("every", "1h").strip().lower()
         step_seconds(self.every)
@@ -53,6 +53,15 @@ class AreaRequest:
         box = _SPECK if "bbox" in self.missing else self.box
         grid = make_grid(os.fspath(self.given["grid"]), box, self.given.get("zone_id"))
         return None if box is _SPECK else grid
+
+    def some_period(self) -> dict[str, Any]:
+        """The arguments of the period, with a missing end made up."""
+        start, end = self.start, self.end
+        if start is None:
+            start = unix_seconds("2000-01-03", self.zone, "") if end is None else end - 2 * DAY
+        end = start + 2 * DAY if end is None else end
+        first, last = (datetime.fromtimestamp(second, self.zone) for second in (start, end))
+        return {"start": first, "end": last, "every": self.every, "tz": self.given.get("tz")}
 
     def complete(self, **chosen: Any) -> Area:
         return Area(**self.given, **chosen)

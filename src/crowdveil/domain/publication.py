@@ -1,12 +1,13 @@
 """Everything in a release, in memory. All of it is public."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from crowdveil.domain.arrays import Floats
 from crowdveil.domain.grid import Grid
-from crowdveil.domain.manifest import Manifest
+from crowdveil.domain.manifest import Manifest, Terms
 from crowdveil.domain.measurement import Measurement
 from crowdveil.domain.period import Period
 
@@ -29,6 +30,10 @@ class Publication:
     model: dict[str, Floats]
     estimates: Estimates
 
+    @property
+    def periods(self) -> list[Period]:
+        return periods_of_parts(self.manifest, self.period)
+
     def is_same_draw(self, other: "Publication") -> bool:
         """Whether both come from the same noise, though another version may have estimated them."""
         mine, theirs = self.manifest, other.manifest
@@ -44,3 +49,15 @@ class Publication:
         if "counts" in self.measurements:
             columns["noisy"] = self.measurements["counts"].noisy
         return columns
+
+
+def periods_of_parts(terms: Terms, period: Period) -> list[Period]:
+    """The period of each run that made a release: one, unless days were appended."""
+    ends = np.cumsum(
+        [0, *(part.steps for part in terms.parts)] if terms.parts else [0, period.steps]
+    )
+    return [replace(period, edges=period.edges[first : end + 1]) for first, end in pairwise(ends)]
+
+
+def joined_period(old: Period, new: Period) -> Period:
+    return replace(old, edges=np.append(old.edges, new.edges[1:]))

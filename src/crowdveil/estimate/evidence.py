@@ -12,11 +12,13 @@ from crowdveil.domain.manifest import Terms
 from crowdveil.domain.measurement import Measurement
 from crowdveil.domain.period import Period
 from crowdveil.domain.pooling import Pooling
+from crowdveil.domain.publication import periods_of_parts
 
 _LEAST_VARIANCE = 1e-6  # keeps precisions finite when ε is huge
 # Those who lose steps to a cap keep to other places than the rest. A cell is then off by about
 # this share of what was dropped.
 _UNEVEN_LOSS = 0.25
+_DRIFT = 0.25  # how far a cell's habits on some days are off as a guide to other days
 
 
 @dataclass(frozen=True)
@@ -35,24 +37,38 @@ class Evidence:
     scale_factor: float
     scale_error: float
     heavy_tails: bool
+    habit_weights: Floats | None = None  # of each step in `habits`, if they are not all 1
 
     @classmethod
     def of(cls, measurements: Mapping[str, Measurement], terms: Terms, period: Period) -> Self:
-        factor, totals, habits = terms.scale_factor, None, None
+        totals, habits, weights = None, None, None
+        # Where appended parts differ, it is the last one's steps that are being estimated.
+        factors = terms.scale_factors(period.steps)
+        factor, error = terms.scale_factor, terms.scale_error
+        if terms.parts:
+            factor = max(float(np.sqrt(np.mean(factors**2))), float(factors[-1]))
+            error = terms.parts[-1].scale_error
         bands = np.zeros(period.steps, np.int64)
-        counts = _scaled(measurements["counts"], factor, _UNEVEN_LOSS * (1 - 1 / factor))
+        counts = _scaled(measurements["counts"], factors[:, None], factor)
+        counts = replace(counts, bias=_UNEVEN_LOSS * (1 - 1 / factor))
         if "totals" in measurements:
-            totals = _scaled(measurements["totals"], factor)
+            totals = _scaled(measurements["totals"], factors, factor)
             luck = (factor - 1) * max(float(totals.values.mean()), 0)
             totals = replace(totals, variance=totals.variance + luck)
         if cap := terms.caps.habits:
             assert terms.privacy
-            bands = Pooling.of(period, terms.privacy.unit, cap.band_seconds).band_of_step
+            labels = Pooling.of(period, terms.privacy.unit, cap.band_seconds).band_of_step
             bias = float(np.hypot(1 - 1 / cap.scale_factor, cap.scale_error))
-            pools = _scaled(measurements["habits"], factor * cap.scale_factor / cap.weight)
-            habits = Reading(pools.values.sum(axis=0), pools.variance * len(pools.values), bias)
+            scale = terms.scale_factor * cap.scale_factor / cap.weight
+            pools = replace(_scaled(measurements["habits"], scale, scale), bias=bias)
+            if not terms.parts:
+                bands = labels
+                habits = Reading(pools.values.sum(axis=0), pools.variance * len(pools.values), bias)
+            elif pools.values.shape[1] == labels.max() + 1:  # They cover all parts of the day.
+                bands = labels
+                habits, weights = _weighed(pools, _pool_of_step(terms, period), bands)
         laplace = measurements["counts"].noise.distribution == "discrete_laplace"
-        return cls(counts, totals, habits, bands, factor, terms.scale_error, laplace)
+        return cls(counts, totals, habits, bands, factor, error, laplace, weights)
 
     def count_noise(self, level: Floats) -> Floats:
         """The variance of one scaled count: the noise, and the luck of which steps were kept."""
@@ -64,11 +80,12 @@ class Evidence:
         def less(reading: Reading, amount: Floats) -> Reading:
             return replace(reading, values=reading.values - amount)
 
+        in_habits = people if self.habit_weights is None else people * self.habit_weights[:, None]
         return replace(
             self,
             counts=less(self.counts, people),
             totals=self.totals and less(self.totals, people.sum(axis=1)),
-            habits=self.habits and less(self.habits, sum_by(self.band_of_step, people)),
+            habits=self.habits and less(self.habits, sum_by(self.band_of_step, in_habits)),
         )
 
 
@@ -79,6 +96,29 @@ def sum_by(labels: Ints, rows: Floats) -> Floats:
     return sums
 
 
-def _scaled(measurement: Measurement, factor: float, bias: float = 0.0) -> Reading:
-    variance = max(measurement.noise.variance * factor**2, _LEAST_VARIANCE)
-    return Reading(np.multiply(measurement.noisy, factor, dtype=np.float64), variance, bias)
+def _scaled(measurement: Measurement, factors: Floats | float, typical: float) -> Reading:
+    variance = max(measurement.noise.variance * typical**2, _LEAST_VARIANCE)
+    return Reading(np.multiply(measurement.noisy, factors, dtype=np.float64), variance)
+
+
+def _pool_of_step(terms: Terms, period: Period) -> Ints:
+    """In an appended release. It is −1 for the steps of parts that measured no habits."""
+    assert terms.privacy
+    labels, pools = [], 0
+    for part, steps in zip(terms.parts, periods_of_parts(terms, period), strict=True):
+        pooling = Pooling.of(steps, terms.privacy.unit)
+        labels.append(pooling.pool_of_step + pools if part.has_habits else np.full(part.steps, -1))
+        pools += pooling.pools * part.has_habits
+    return np.concatenate(labels)
+
+
+def _weighed(pools: Reading, pool_of_step: Ints, bands: Ints) -> tuple[Reading, Floats]:
+    """Pools of unequal lengths, by least squares, as if they had summed every step once."""
+    measured = pool_of_step >= 0
+    steps = np.zeros(pools.values.shape[:2])
+    np.add.at(steps, (pool_of_step[measured], bands[measured]), 1)
+    by_pool = steps * np.bincount(bands) / (steps**2).sum(axis=0)
+    by_step = by_pool[pool_of_step, bands] * measured
+    bias = np.hypot(pools.bias, _DRIFT * np.abs(by_step - 1).mean() / 2)
+    variance = pools.variance * (by_pool**2).sum(axis=0).mean()
+    return Reading(np.einsum("pb,pbc->bc", by_pool, pools.values), variance, bias), by_step

@@ -10,6 +10,7 @@ from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.measurement import Measurement
 
 KNOT_WEIGHT = 256  # what one unit adds to the histogram of sizes
+SPARE_SIZES, SPARE_PILES = 3, 1  # bins of events kept beyond the last that shows
 _SURPRISE = 0.01  # the chance that a bin is far fuller than its neighbours suggest
 
 

@@ -51,7 +51,9 @@ class CappedEvents(CappedCounts):
         return super()._useful() | {"piles": self.max_steps is None and not self.budget.is_pure}
 
     def _cap_from(self, sizes: Measurement, knots: Ints) -> Choice:
-        return super()._cap_from(*cap_choice.occupied(sizes, knots, 3, self.max_steps))
+        return super()._cap_from(
+            *cap_choice.occupied(sizes, knots, cap_choice.SPARE_SIZES, self.max_steps)
+        )
 
     def _hoped_sensitivity(self, cap: int) -> Sensitivity:
         """What piles cost is weighed when their own limit is chosen."""
@@ -69,7 +71,7 @@ class CappedEvents(CappedCounts):
                 self.sensitivity(cap.cap),
                 self.largest_shares["piles"],
             )
-            piles, limits = cap_choice.occupied(piles, limits, 1)
+            piles, limits = cap_choice.occupied(piles, limits, cap_choice.SPARE_PILES)
             variances = limits / float(2 * self.counts_share * self.budget.amount)
             cell_steps = self.cells * self.period.steps
             limit = cap_choice.choose_pile_limit(piles, limits, variances, cell_steps)

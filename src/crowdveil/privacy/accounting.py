@@ -14,7 +14,9 @@ from typing import Self
 import numpy as np
 
 from crowdveil.domain.errors import InputError
+from crowdveil.domain.manifest import Guarantee
 from crowdveil.domain.measurement import Noise, Sensitivity
+from crowdveil.domain.unit import Unit
 from crowdveil.privacy.samplers import gaussian_noise, laplace_noise
 
 _LEAST_EPSILON, _MOST_EPSILON = 1e-4, 1e9
@@ -81,6 +83,30 @@ def cost(noise: Noise, sensitivity: Sensitivity) -> Fraction:
     if noise.distribution == "discrete_gaussian":
         return sensitivity.l2_squared / (2 * noise.parameter)
     return _l1(sensitivity) / noise.parameter
+
+
+def guarantee_of(per_unit: Fraction, whole_period: Fraction, unit: Unit, delta: float) -> Guarantee:
+    """From two costs, in ε if δ is 0 and otherwise in ρ."""
+    one, whole = float_above(per_unit), float_above(whole_period)
+    return Guarantee(
+        epsilon=epsilon_of_rho(one, delta) if delta else one,
+        delta=delta,
+        unit=unit,
+        epsilon_whole_period=epsilon_of_rho(whole, delta) if delta else whole,
+        rho=one if delta else None,
+        rho_whole_period=whole if delta else None,
+    )
+
+
+def followed_by(old: Guarantee, new: Guarantee) -> Guarantee:
+    """Of two releases of separate days. A person is in both, but a person-day in only one."""
+    costs = (each.rho_whole_period or each.epsilon_whole_period for each in (old, new))
+    whole = sum(map(Fraction, costs), Fraction(0))
+    both = guarantee_of(whole, whole, old.unit, old.delta)
+    if old.unit is Unit.PERSON:
+        return both
+    costlier = max(old, new, key=lambda each: each.rho or each.epsilon)
+    return both.model_copy(update={"epsilon": costlier.epsilon, "rho": costlier.rho})
 
 
 def epsilon_of_rho(rho: float, delta: float) -> float:

@@ -23,6 +23,7 @@ def render_page(publication: Publication, estimate: Estimate) -> str:
         step=wording.step_in_words(period),
         dates=wording.period_in_words(period),
         cells=wording.cells_in_words(manifest.area.grid),
+        chosen_in_words=wording.chosen_in_words,
         guessing_limit=wording.guessing_limit,
         leakage_in_words=wording.leakage_in_words,
         average=publication.estimates.count.sum() / period.steps,

@@ -59,4 +59,6 @@ def _city_totals(publication: Publication, estimate: Estimate) -> Floats:
     variances = [estimate.sum_variance(np.arange(steps) == step, cells) for step in samples]
     reach = Z_90 * np.sqrt(np.median(variances))
     total, centre = publication.estimates.count.sum(axis=1), estimate.mean.sum(axis=1)
-    return np.column_stack([total, np.clip(centre - reach, 0, total), centre + reach])
+    return np.column_stack(
+        [total, np.clip(centre - reach, 0, total), np.maximum(centre + reach, total)]
+    )

@@ -57,3 +57,10 @@ def cells_in_words(label: str) -> str:
     size = label.rstrip("degkm")
     unit = label.removeprefix(size)
     return f"cells of {size}{'°' if unit == 'deg' else ' ' + unit}"
+
+
+def chosen_in_words(options: list[str]) -> str:
+    """Such as "area and period were", to follow "The"."""
+    names = {"bbox": "area", "grid": "cell size", "start": "period", "end": "period"}
+    *others, last = dict.fromkeys(names[option] for option in options)
+    return f"{', '.join(others)} and {last} were" if others else f"{last} was"

@@ -1,0 +1,107 @@
+"""A release whose area is chosen, in whole or in part, from a share of its own budget."""
+
+import logging
+from dataclasses import replace
+from zoneinfo import ZoneInfo
+
+from crowdveil.api.charging import Account, zones_digest
+from crowdveil.api.counting import warn_if_days_are_utc
+from crowdveil.api.mechanism_choice import MechanismRequest
+from crowdveil.api.release_job import Outcome, mechanism_for, packed, unpacked
+from crowdveil.domain.area import Area, unpack
+from crowdveil.domain.area_request import AreaRequest
+from crowdveil.domain.counted import Counted
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.manifest import AreaChoice, Guarantee
+from crowdveil.domain.period import Period
+from crowdveil.domain.progress import working
+from crowdveil.domain.unit import Unit
+from crowdveil.mechanisms.area_choice import AreaChooser
+from crowdveil.mechanisms.capped_counts import CappedCounts
+from crowdveil.privacy.drawn import Drawn
+from crowdveil.privacy.noise_source import NoiseSource
+from crowdveil.privacy.spending import Spending
+from crowdveil.traces.fixes import Fixes
+from crowdveil.traces.options import ReadOptions
+from crowdveil.traces.outline import Outline
+from crowdveil.traces.presence import require_presence
+
+_log = logging.getLogger(__name__)
+
+
+class ChosenArea:
+    def __init__(
+        self,
+        area: AreaRequest,
+        request: MechanismRequest,
+        counted: Counted,
+        read: ReadOptions,
+        may_be_empty: bool,
+    ) -> None:
+        self._area, self._may_be_empty, self._grid = area, may_be_empty, area.grid()
+        # The options are tried on a stand-in area, before anything is spent on the real one.
+        stand_in = Area(bbox="0,0,1,1", grid="1deg", **area.some_period())
+        grid, period = unpack(stand_in)
+        mechanism = mechanism_for(request, counted, grid, period, read)
+        assert isinstance(mechanism, CappedCounts)
+        self._mechanism = mechanism
+        self.period: Period | None = None if None in (area.start, area.end) else period
+        warn_if_days_are_utc(stand_in, request.unit)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return self._area.zone
+
+    def guarantee(self) -> Guarantee:
+        """As if the counts took it all: over several days, the area's share costs less."""
+        if self._mechanism.unit is Unit.PERSON_DAY and self.period is None:
+            raise InputError(
+                "With --unit person-day the cost depends on the days, and a ledger is charged "
+                "before they could be chosen. Give --start and --end."
+            )
+        return self._mechanism.guarantee()
+
+    def options(self) -> dict[str, object]:
+        area, grid = self._area, self._grid
+        return {
+            "bbox": area.box and area.box.degrees,
+            "grid": grid.label if grid else area.given.get("grid"),
+            "zones": grid and zones_digest(grid),
+            "start": area.start,
+            "end": area.end,
+            "every": area.every,
+            "tz": area.zone.key,
+        }
+
+    def draw(self, fixes: Fixes, source: NoiseSource, account: Account) -> tuple[Drawn, None]:
+        area = self._area
+        outline = Outline(fixes, self._grid.box if self._grid else area.box, area.start, area.end)
+        outline.require_readable(self._may_be_empty)
+        return account.draw(lambda: self._add_noise(fixes, outline, source)), None
+
+    def outcome(self, drawn: Drawn) -> Outcome:
+        if refusal := drawn.facts.get("refusal"):
+            raise InputError(refusal)
+        return unpacked(drawn, *unpack(self._area.complete(**drawn.facts["chosen"])))
+
+    def _add_noise(self, fixes: Fixes, outline: Outline, source: NoiseSource) -> Drawn:
+        budget, unit, area = self._mechanism.budget, self._mechanism.unit, self._area
+        spending = Spending(budget, source)
+        try:
+            chooser = AreaChooser(area, budget, unit, outline, spending)
+            chosen = chooser.choose(self._grid.box if self._grid else area.box)
+            grid, period = unpack(area.complete(**chosen))
+            share = 1 - spending.left
+            mechanism = replace(self._mechanism, period=period, cells=grid.size, area_share=share)
+        except InputError as refusal:
+            # A refusal made from noisy values is a result like any other, and is paid for.
+            used = 1 - spending.left
+            text = f"{refusal}\nLooking for the area spent {float(used):.0%} of this run's budget."
+            return Drawn({"refusal": text, "share_spent": str(used)})
+        _log.info("Chosen privately: %s", " ".join(f"--{k}={text}" for k, text in chosen.items()))
+        presence = require_presence(fixes, grid, period, mechanism.counted, may_be_empty=True)
+        with working("Adding noise"):
+            measured = mechanism.spend(presence, spending)
+        choice = AreaChoice.model_validate({"chosen": area.missing, "budget_share": share})
+        terms = measured.terms.model_copy(update={"area_choice": choice})
+        return packed(replace(measured, terms=terms), fixes.simulated, chosen=chosen)

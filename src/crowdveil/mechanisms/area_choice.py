@@ -1,0 +1,206 @@
+"""Chooses the box, the period and the cell size from noisy votes.
+
+Along each axis, a coarse histogram of each person's middle finds the crowd. Two finer ones, of
+each person's own two ends, then give the edges. Every bin is fixed in advance or follows from
+earlier noisy results, and the empty ones get noise too.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from crowdveil.domain.area_request import AreaRequest
+from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.domain.box import UNITS_PER_DEGREE, Box
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.grid import metres_per_degree
+from crowdveil.domain.measurement import Measurement, Sensitivity
+from crowdveil.domain.period import Period
+from crowdveil.domain.unit import Unit
+from crowdveil.mechanisms.extents import (
+    SEEING_THINGS,
+    clear_of_noise,
+    finer_edges,
+    reach,
+    round_size,
+    with_tails,
+)
+from crowdveil.privacy.accounting import Budget
+from crowdveil.privacy.spending import Spending
+from crowdveil.traces.outline import ACTIVITY_WEIGHT, TICKS_PER_DEGREE, TURN, Outline, Vote
+
+# In thousandths of the budget. Later histograms get what the first shows them to need.
+_FIRST_SHARE, _LEAST_SHARE, _MOST_SHARE, _ACTIVITY_SHARE = 30, 1, 25, 10
+_AMPLE_CLARITY = 120  # people, in standard deviations of one bin's noise
+_FAINT = 0.02  # the chance of seeing things, once the people are known to be there somewhere
+_DAYS = date(1900, 1, 2).toordinal(), date(2199, 12, 31).toordinal()
+_COARSE_DAYS = 64
+_FEWEST_CELLS, _MOST_CELLS, _MOST_CELL_STEPS = 4, 10_000, 2_000_000
+_LEAST_METRES = 100
+
+
+@dataclass(frozen=True)
+class _Axis:
+    name: str
+    whole: tuple[int, int]
+    coarse: int  # the width of a coarse bin
+    fewest_bins: int
+    votes: Callable[[Vote, Ints], Ints]
+
+    @property
+    def coarse_edges(self) -> Ints:
+        return np.append(np.arange(*self.whole, self.coarse), self.whole[1])
+
+
+@dataclass
+class AreaChooser:
+    request: AreaRequest
+    budget: Budget
+    unit: Unit
+    outline: Outline
+    spending: Spending
+    _share: Fraction = Fraction(_FIRST_SHARE, 1000)
+    _people: float = 0  # as the first histogram shows them
+
+    def choose(self, box: Box | None) -> dict[str, Any]:
+        """The missing arguments of `Area`. `box` is the given one, or that of the zones."""
+        request, chosen = self.request, {}
+        if box is None:
+            box = self._box()
+            chosen["bbox"] = ",".join(map(str, box.degrees))
+        start, end = request.start, request.end
+        if start is None or end is None:
+            days = self._days()
+            chosen |= {name: date.fromordinal(day).isoformat() for name, day in days.items()}
+            start = self._midnight(days["start"]) if start is None else start
+            end = self._midnight(days["end"]) if end is None else end
+        if "grid" in request.missing:
+            period = Period.between(start, end, request.every, request.zone)
+            chosen["grid"] = self._cell_size(box, period)
+        return chosen
+
+    def _box(self) -> Box:
+        degree = TICKS_PER_DEGREE
+        lat = _Axis("lat", (0, TURN // 2), degree, 100, self.outline.latitudes)
+        south, north = self._edges_of_box(lat, self._middles(lat))
+        found = self._middles(_Axis("lon", (0, TURN), degree, 100, self.outline.longitudes))
+        # The seam goes in the middle of the widest gap, which may or may not be the antimeridian.
+        taken = np.flatnonzero(found)
+        gaps = np.diff(taken, append=taken[0] + 360)
+        seam = int(taken[gaps.argmax()] + (gaps.max() + 1) // 2) % 360
+
+        def votes(vote: Vote, edges: Ints) -> Ints:
+            return self.outline.longitudes(vote, edges, seam * degree)
+
+        lon = _Axis("lon", (0, TURN), degree, 100, votes)
+        west, east = self._edges_of_box(lon, np.roll(found, -seam))
+        if east - west == TURN:
+            west, east = 0, TURN
+        else:
+            west, east = (west + seam * degree) % TURN, (east + seam * degree - 1) % TURN + 1
+        edges = west - TURN // 2, south - TURN // 4, east - TURN // 2, north - TURN // 4
+        return Box(*(edge * (UNITS_PER_DEGREE // degree) for edge in edges))
+
+    def _edges_of_box(self, axis: _Axis, middles: Floats) -> tuple[int, int]:
+        """The fewer the people, the more of the outskirts the noise hides, so a margin is added."""
+        edges, width = self._finer(axis, middles)
+        ends = [*self._reach(axis, "low", edges), *self._reach(axis, "high", edges)]
+        low, high = min(ends), max(ends)
+        margin = round(min(0.03 + 2 / self._clarity, 0.25) * (high - low) / width) * width
+        return max(low - margin, axis.whole[0]), min(high + margin, axis.whole[1])
+
+    def _days(self) -> dict[str, int]:
+        def votes(vote: Vote, days: Ints) -> Ints:
+            return self.outline.times(vote, np.array([*map(self._midnight, days.tolist())]))
+
+        axis = _Axis("time", _DAYS, _COARSE_DAYS, 400, votes)
+        edges, _ = self._finer(axis, self._middles(axis))
+        days = {}
+        if self.request.start is None:
+            days["start"] = self._reach(axis, "low", edges)[0]
+        if self.request.end is None:
+            days["end"] = self._reach(axis, "high", edges)[1]
+        return days
+
+    def _cell_size(self, box: Box, period: Period) -> str:
+        """As many cells as leave an average one's level, over the whole period, near its noise.
+
+        With K of the T steps kept, a person adds K/T to the level. Its noise grows as √K under
+        Gaussian noise, and as K under Laplace noise.
+        """
+        pure = self.budget.is_pure
+        exact = self.outline.activity(
+            box, period.start, period.end, period.step_seconds, 0 if pure else 0.5
+        )
+        # One person's term lies between 0 and the weight, with or without any of their days.
+        sensitivity = Sensitivity(ACTIVITY_WEIGHT**2, ACTIVITY_WEIGHT)
+        share = Fraction(_ACTIVITY_SHARE, 1000)
+        activity = self.spending.measure("area/activity", exact, sensitivity, share)
+        if self.request.missing == ["grid"] and not clear_of_noise(activity).any():
+            raise self._too_few()
+        left = float(self.spending.left * self.budget.amount)
+        strength = left / math.sqrt(2 * self.unit.most_steps(period)) if pure else (2 * left) ** 0.5
+        spans = self.unit.span_of_step(period)[-1] + 1
+        cells = 2 * activity.noisy[0] / ACTIVITY_WEIGHT * strength * math.sqrt(spans)
+        cells = max(min(cells, _MOST_CELLS, _MOST_CELL_STEPS / period.steps), _FEWEST_CELLS)
+        northward, eastward = metres_per_degree(box.middle_latitude)
+        height, width = box.height * northward, box.width * eastward
+        side = max(math.sqrt(height * width / cells), max(height, width) / cells)
+        metres = round_size(max(side / UNITS_PER_DEGREE, _LEAST_METRES), (1, 1.5, 2, 3, 5, 7.5))
+        return f"{metres}m" if metres < 1000 else f"{metres / 1000:g}km"
+
+    def _middles(self, axis: _Axis) -> Floats:
+        votes = self._measure(axis, "middle", axis.coarse_edges)
+        if not (found := clear_of_noise(votes)).any():
+            raise self._too_few()
+        if not self._people:
+            self._people = found.sum()
+            needed = math.ceil(_FIRST_SHARE * (_AMPLE_CLARITY / self._clarity) ** 2)
+            self._share = Fraction(min(max(needed, _LEAST_SHARE), _MOST_SHARE), 1000)
+        return found
+
+    def _finer(self, axis: _Axis, middles: Floats) -> tuple[Ints, int]:
+        low, high = reach(middles, axis.coarse_edges)
+        near = low - axis.coarse, high + axis.coarse
+        # Every bin brings its own noise. People spread evenly over this many still stand out.
+        bins = max(self._clarity**2 / 40, 12)
+        if high - low <= 2 * axis.coarse:  # They are likely to fill only a small part.
+            bins = max(5 * bins, axis.fewest_bins)
+        return finer_edges(near, axis.whole, bins)
+
+    def _reach(self, axis: _Axis, vote: Vote, edges: Ints) -> tuple[int, int]:
+        votes = self._measure(axis, vote, edges)
+        for chance in (SEEING_THINGS, _FAINT):
+            if (found := clear_of_noise(votes, chance)).any():
+                return reach(with_tails(votes, found), edges)
+        raise self._too_few()
+
+    def _measure(self, axis: _Axis, vote: Vote, edges: Ints) -> Measurement:
+        name, exact = f"area/{axis.name}/{vote}", axis.votes(vote, edges)
+        return self.spending.measure(name, exact, self._sensitivity, self._share)
+
+    @property
+    def _sensitivity(self) -> Sensitivity:
+        """A person is one vote. Without one of their days, that vote may move to another bin."""
+        return Sensitivity(1, 1) if self.unit is Unit.PERSON else Sensitivity(2, 2)
+
+    @property
+    def _clarity(self) -> float:
+        variance = self.budget.noise(self._share, self._sensitivity).variance
+        return self._people / math.sqrt(max(variance, 1e-9))
+
+    def _midnight(self, day: int) -> int:
+        return int(datetime.combine(date.fromordinal(day), time(), self.request.zone).timestamp())
+
+    def _too_few(self) -> InputError:
+        options = ", ".join(f"--{name}" for name in self.request.missing)
+        return InputError(
+            f"There are too few people to choose {options} privately at this ε, or they are spread "
+            "too thinly. Give these from what you know, not from the traces. For example: "
+            "--bbox=-122.53,37.60,-122.35,37.83 --grid 1km --start 2008-05-19 --end 2008-05-26"
+        )

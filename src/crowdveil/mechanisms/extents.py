@@ -1,0 +1,89 @@
+"""Reads how far the people reach along one axis from noisy histograms of their votes."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.domain.measurement import Measurement, Noise
+
+SEEING_THINGS = 1e-4  # the chance that noise alone passes for people in one histogram
+_FALSE_TAIL = 0.005
+_STRAGGLERS = 0.005  # the share of the people who may reach beyond an edge
+_MOST_BINS = 3000
+_WIDENING = 1.15
+
+
+def clear_of_noise(votes: Measurement, chance: float = SEEING_THINGS) -> Floats:
+    """The votes in the runs of bins that stand out from the noise, and zero elsewhere.
+
+    The clearest run is taken first, and its votes are spread evenly over its bins. `chance` is
+    that of finding anything in noise alone.
+    """
+    noisy = votes.noisy.astype(np.float64)
+    chance /= 2 * len(noisy)  # Overlapping runs are far from independent: about two tests a bin.
+    widths = np.unique(np.rint(np.geomspace(1, len(noisy), 30)).astype(int))
+    found = np.where(noisy > _threshold(votes.noise, np.ones(1), chance), noisy, 0)
+    while True:
+        free = found == 0
+        sums, bins = (np.cumsum(np.r_[0, values]) for values in (noisy * free, free))
+        best = (1.0, 0, 0)
+        for width in widths:
+            terms = np.maximum(bins[width:] - bins[:-width], 1)
+            clarity = (sums[width:] - sums[:-width]) / _threshold(votes.noise, terms, chance)
+            best = max(best, (clarity.max(), int(clarity.argmax()), width))
+        _, first, width = best
+        if not width:
+            return found
+        run = first + np.flatnonzero(free[first : first + width])
+        found[run] = noisy[run].mean()
+
+
+def with_tails(votes: Measurement, found: Floats) -> Floats:
+    """Adds the fainter runs that touch either end. They are few, so less evidence will do."""
+    found = found.copy()
+    for way in (1, -1):
+        noisy, marked = votes.noisy[::way], found[::way]
+        longest = int(np.ptp(np.flatnonzero(marked))) + 1
+        while (end := np.flatnonzero(marked)[-1] + 1) < len(marked):
+            sums = np.cumsum(noisy[end : end + longest])
+            terms = np.arange(1.0, len(sums) + 1)
+            clarity = sums / _threshold(votes.noise, terms, _FALSE_TAIL)
+            if clarity[best := int(clarity.argmax())] <= 1:
+                break
+            marked[end : end + best + 1] = sums[best] / terms[best]
+    return found
+
+
+def reach(found: Floats, edges: Ints) -> tuple[int, int]:
+    """The edges between which all but the stragglers lie. Somebody must have been found."""
+    share = np.cumsum(found) / found.sum()
+    first, last = np.searchsorted(share, [_STRAGGLERS, 1 - _STRAGGLERS])
+    return int(edges[first]), int(edges[last + 1])
+
+
+def finer_edges(near: tuple[int, int], whole: tuple[int, int], bins: float) -> tuple[Ints, int]:
+    """Even bins over `near`, and ever wider ones from there to the ends of the axis.
+
+    Also gives the width of the even bins.
+    """
+    width = round_size(max((near[1] - near[0]) / min(bins, _MOST_BINS), 1), (1, 2, 5))
+    low, high = near[0] // width * width, -(-near[1] // width) * width
+    beyond = np.rint(np.cumsum(_WIDENING ** np.arange(120))).astype(np.int64) * width
+    edges = np.r_[whole, low - beyond, np.arange(low, high + 1, width), high + beyond]
+    return np.unique(np.clip(edges, *whole)), width
+
+
+def round_size(size: float, leading: tuple[float, ...]) -> int:
+    """The nearest, by ratio, of these figures times a power of ten."""
+    decade = 10 ** math.floor(math.log10(size))
+    sizes = (round(figure * decade) for figure in (*leading, 10))
+    return min(sizes, key=lambda each: abs(math.log(each / size)))
+
+
+def _threshold(noise: Noise, terms: Floats, chance: float) -> Floats:
+    """What the noise in a sum of so many bins passes with no more than this chance."""
+    laplace = noise.distribution == "discrete_laplace"
+    long_tail = -noise.scale * math.log(chance) * 0.45 * laplace
+    return float(-special.ndtri(chance)) * np.sqrt(terms * noise.variance) + long_tail + 0.5

@@ -1,0 +1,106 @@
+"""Where and when each person was, roughly: the votes from which an area is chosen.
+
+Each person casts one vote in a histogram, and that vote depends on their own rows alone.
+"""
+
+from typing import Literal, TypeAlias
+
+from crowdveil.domain.arrays import Ints
+from crowdveil.domain.box import Box
+from crowdveil.domain.period import HOUR
+from crowdveil.traces.binning import inside_sql, offsets_sql
+from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql
+from crowdveil.traces.presence import Presence
+from crowdveil.traces.summary import summarise
+
+Vote: TypeAlias = Literal["low", "middle", "high"]
+
+TICKS_PER_DEGREE = 100_000
+TURN = 360 * TICKS_PER_DEGREE
+ACTIVITY_WEIGHT = 1024
+_EPOCH = 2_208_988_800  # 1900, so that no time is negative
+# A person's own edges leave out their odd stray fix.
+_QUANTILES = {"low": 0.02, "middle": 0.5, "high": 0.98}
+
+
+class Outline:
+    """Each person's last place in each hour, among the rows inside whatever bounds are given.
+
+    Places are in ticks north of the south pole and east of the antimeridian.
+    """
+
+    def __init__(self, fixes: Fixes, box: Box | None, start: int | None, end: int | None) -> None:
+        bounds = [
+            f"{fault_sql(FAULTS, '0')} = 0",
+            *([inside_sql(box)] if box else []),
+            *([f"micros >= {start * 10**6}"] if start is not None else []),
+            *([f"micros < {end * 10**6}"] if end is not None else []),
+        ]
+        offsets = f", {offsets_sql(box)}" if box else ""
+        north = f"least(floor((lat + 90) * {TICKS_PER_DEGREE})::BIGINT, {TURN // 2 - 1})"
+        east = f"floor((lon + 180) * {TICKS_PER_DEGREE})::BIGINT % {TURN}"
+        fixes.run(
+            "Finding the area",
+            f"""CREATE OR REPLACE TABLE sightings AS
+            SELECT person, second // {HOUR} AS hour, min(second) AS first, max(second) AS last,
+                max((second % {HOUR} * {TURN // 2} + {north}) * {TURN} + {east}) AS place
+            FROM (
+                SELECT person, lat, lon, (micros + {_EPOCH * 10**6}) // 1000000 AS second
+                FROM (SELECT *{offsets} FROM ({fixes.sql()})) WHERE {" AND ".join(bounds)}
+            )
+            GROUP BY 1, 2""",
+        )
+        self._fixes = fixes
+        self._table = Presence(fixes.database, "FROM sightings", 0, 0, "").table
+
+    def require_readable(self, may_be_empty: bool) -> None:
+        """Refuses traces of which no row can be read, as a release of a given area does."""
+        if self._table("SELECT 0, count(*) FROM sightings", (1,))[0]:
+            return
+        ((rows,),) = self._fixes.run("Counting rows", f"SELECT count(*) FROM ({self._fixes.sql()})")
+        if rows or not may_be_empty:
+            summarise(self._fixes)
+
+    def latitudes(self, vote: Vote, edges: Ints) -> Ints:
+        return self._votes(
+            f"quantile_disc(place // {TURN} % {TURN // 2}, {_QUANTILES[vote]})", edges
+        )
+
+    def longitudes(self, vote: Vote, edges: Ints, origin: int = 0) -> Ints:
+        """Counted eastward from `origin`, so that the seam can be put far from everyone."""
+        east = f"(place % {TURN} + {TURN - origin}) % {TURN}"
+        return self._votes(f"quantile_disc({east}, {_QUANTILES[vote]})", edges)
+
+    def times(self, vote: Vote, edges: Ints) -> Ints:
+        """`edges` are in Unix seconds."""
+        value = {"low": "min(first)", "middle": "quantile_disc(first, 0.5)", "high": "max(last)"}
+        return self._votes(value[vote], edges + _EPOCH)
+
+    def activity(self, box: Box, start: int, end: int, step_seconds: int, power: float) -> Ints:
+        """The sum over people of the share of steps that they were seen in, to a power.
+
+        Each person's term is a whole number up to ACTIVITY_WEIGHT.
+        """
+        places = f"""SELECT person, first, place // {TURN} % {TURN // 2} / {TICKS_PER_DEGREE} - 90
+            AS lat, place % {TURN} / {TICKS_PER_DEGREE} - 180 AS lon FROM sightings"""
+        length = max(step_seconds, HOUR)
+        share = f"count(DISTINCT first // {length}) / {-((start - end) // length)}"
+        return self._table(
+            f"""SELECT 0, coalesce(sum(term), 0)::BIGINT FROM (
+                SELECT round({ACTIVITY_WEIGHT} * least({share}, 1) ^ {power})::BIGINT AS term
+                FROM (SELECT *, {offsets_sql(box)} FROM ({places}))
+                WHERE {inside_sql(box)} AND first >= {start + _EPOCH} AND first < {end + _EPOCH}
+                GROUP BY person
+            )""",
+            (1,),
+        )
+
+    def _votes(self, value: str, edges: Ints) -> Ints:
+        """Bin i runs from `edges[i]` up to the next edge, and the outer two take all beyond."""
+        starts = [-1, *edges[1:-1].tolist()]
+        bins = f"SELECT unnest({starts}::BIGINT[]) AS start, unnest(range({len(starts)})) AS bin"
+        return self._table(
+            f"""SELECT bin, count(*) FROM (SELECT {value} AS value FROM sightings GROUP BY person)
+            ASOF JOIN ({bins}) ON value >= start GROUP BY bin""",
+            (len(starts),),
+        )
