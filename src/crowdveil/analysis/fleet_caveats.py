@@ -25,6 +25,11 @@ def fleet_caveats(
             f"The entropy has only {analysis.components - missing} of the {analysis.components} "
             "components asked for. The rest are zero, and add nothing to the heatmap."
         )
+    if analysis and sum(u[0] for u in analysis.u) * sum(v[0] for v in analysis.v) < 0:
+        notes.append(
+            "The strongest pattern is an opposition: one fleet is busy where the other is quiet. "
+            "So high scores mark where the fleets differ, and not where they meet."
+        )
     if terms is None:
         return notes
     if (epsilon := terms.privacy.epsilon_whole_period) > _MEANINGFUL_EPSILON:

@@ -15,7 +15,7 @@ from crowdveil.api.counting import warn_if_days_are_utc
 from crowdveil.domain.area import Area, unpack
 from crowdveil.domain.arrays import Floats
 from crowdveil.domain.errors import InputError
-from crowdveil.domain.fleet_manifest import FleetTerms, Form
+from crowdveil.domain.fleet_manifest import FORMAT_VERSION, FleetTerms, Form
 from crowdveil.domain.fleet_maps import FleetMaps
 from crowdveil.domain.progress import working
 from crowdveil.domain.unit import Unit
@@ -108,10 +108,12 @@ class FleetRequest:
                 with working("Adding noise"):
                     terms, measurements = mechanism.measure(visits, source)
                 facts = {"terms": terms.model_dump(mode="json"), "simulated": simulated}
-                return Drawn(facts, measurements)
+                return Drawn(facts | {"format_version": FORMAT_VERSION}, measurements)
 
             drawn = account.draw(add_noise)
             visits.clear()  # They are large, and nothing after the noise may use them.
+        if drawn.facts["format_version"] > FORMAT_VERSION:
+            raise InputError("A later crowdveil stored this result. Upgrade to open it.")
         with working("Estimating the entropy"):
             maps = self._mapper(len(inputs), drawn.facts["simulated"]).estimated(
                 FleetTerms.model_validate(drawn.facts["terms"]), drawn.measurements, self.sampler
