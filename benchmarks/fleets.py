@@ -1,4 +1,4 @@
-"""The correlation heatmap: its accuracy under noise, its agreement with other libraries, its speed."""
+"""The correlation heatmap: accuracy under noise, agreement with other libraries, and speed."""
 
 import tempfile
 import time
@@ -107,7 +107,7 @@ def exactness(_):
 
 
 def poster_scale(data):
-    """200 × 1,000 cells, 12 steps and 10 million fixes, of which hardly any share a cell and step."""
+    """200 × 1,000 cells, 12 steps and 10 million fixes, of which hardly any merge."""
     from playwright.sync_api import sync_playwright
 
     from tests.browser import find_chromium
@@ -140,12 +140,13 @@ def _vehicles(people):
 
 
 def _ten_million_fixes():
-    """Ten shifted copies of 20,000 vehicles' day, squeezed into a strip five times as wide as high."""
+    """Ten shifted copies of 20,000 vehicles' day, squeezed into a strip."""
     with duckdb.connect() as database:
         database.register("vehicles", _vehicles(400_000))
         return database.sql(
             """SELECT person || '-' || copy AS person, time, mode, simulated_by,
-                45.5 + (lat - 45.5) / 3.7 + copy * 5e-5 AS lat, -5 + (lon + 5) * 0.98 + copy * 1e-4 AS lon
+                45.5 + (lat - 45.5) / 3.7 + copy * 5e-5 AS lat,
+                -5 + (lon + 5) * 0.98 + copy * 1e-4 AS lon
             FROM vehicles, range(10) AS copies(copy)"""
         ).to_arrow_table()
 

@@ -19,7 +19,7 @@ _REQUESTS = [(1, 0.05, 0.95), (0.1, 0.01, 0.95), (0.1, 0.1, 0.9), (0.02, 0.2, 0.
 
 
 def certified(_):
-    """Exact chances for every true count, by summing over the noise; then the real thing, sampled."""
+    """Exact chances for every true count, by summing over the noise; then real queries."""
     for epsilon, error, confidence in _REQUESTS:
         name = f"ε = {epsilon}, error {error}, confidence {confidence}"
         wrong, covered = _chances(epsilon, error, confidence)

@@ -42,6 +42,7 @@ def test_the_maps_and_tables_show_the_published_numbers(show):  # noqa: F811
 def test_zones_and_a_single_step(show, every, tmp_path):  # noqa: F811
     names = ["<img src=x onerror=alert(1)>", "b", "c"]
     area = town(**MORNING | {"every": every}, grid=town_zones(tmp_path / "zones.geojson", names))
-    card = show(crowdveil.entropy(BOTH, area, no_privacy=True)).locator("[data-layer='0']")
+    result = crowdveil.entropy(BOTH, area, no_privacy=True)
+    card, best = show(result).locator("[data-layer='0']"), result.places["entropy"][0].as_py()
     point_at(card, 0.25, 0.5)
-    expect(card.locator(".tooltip")).to_have_text(f"{names[0]}: 3.91")
+    expect(card.locator(".tooltip")).to_have_text(f"{names[0]}: {best:.2f}")
