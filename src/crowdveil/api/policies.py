@@ -12,9 +12,8 @@ from crowdveil.api.display import Facts
 from crowdveil.domain.arrays import Ints
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.output import check_file, staged
-from crowdveil.leakage.finite.chains import rank
 from crowdveil.leakage.finite.eopdpr import Eopdpr
-from crowdveil.leakage.finite.policy import Situation
+from crowdveil.leakage.finite.running import Runner
 from crowdveil.leakage.finite.solvers import AnyPolicy
 from crowdveil.leakage.finite.storage import policy_arrays, policy_from
 from crowdveil.privacy.uniforms import system_uniforms
@@ -34,7 +33,7 @@ class Policy(Facts):
 
     def reset(self) -> None:
         """Forgets the releases so far, to begin another run."""
-        self._now = Situation.first(self._policy.model)
+        self._runner: Runner | None = None
         self._own_releases: Ints | None = None
 
     def step(
@@ -63,10 +62,8 @@ class Policy(Facts):
             self._own_releases = policy.release(where, self._own_releases, system_uniforms)
             released = np.bincount(self._own_releases, minlength=model.places)
         else:
-            channel = policy.channel(self._now)
-            release = channel.emit(rank(true[None]), system_uniforms)
-            self._now = self._now.after(release, channel.likelihood(release))
-            (released,) = policy.counts_of(release)
+            self._runner = self._runner or Runner(policy)
+            (released,) = self._runner.step(true[None], system_uniforms)
         return [int(count) for count in released]
 
     def save(self, file: str | os.PathLike[str]) -> None:

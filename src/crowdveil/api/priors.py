@@ -1,7 +1,7 @@
 """Turns public traces or an earlier release into the history that a model is fitted on."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time
 from pathlib import Path
 
@@ -19,8 +19,10 @@ from crowdveil.domain.rounding import figure_above
 from crowdveil.estimate.caveats import MEANINGFUL_EPSILON
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.leakage.crowd_model import LEAST_STEPS, History, regime_of_step
+from crowdveil.leakage.paths import Paths
 from crowdveil.traces.fixes import open_fixes
 from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.traces.people import steps_by_person, visits_by_person
 from crowdveil.traces.presence import find_presence
 from crowdveil.traces.summary import last_fix_before, report_unusable
 
@@ -43,6 +45,31 @@ def load_prior(
     request: PriorRequest, grid: Grid, period: Period, options: ReadOptions
 ) -> tuple[History, PriorRecord]:
     """Nothing from the released period may reach the model, which is published."""
+    history, _, record = _load(request, grid, period, options, with_paths=False)
+    return history, record
+
+
+def load_people(
+    request: PriorRequest, grid: Grid, period: Period, options: ReadOptions
+) -> tuple[History, Paths, PriorRecord]:
+    """Also each person's cells, at the steps of the history. That takes a prior of traces."""
+    history, paths, record = _load(request, grid, period, options, with_paths=True)
+    if paths is None:
+        raise needs_people()
+    return history, paths, record
+
+
+def needs_people() -> InputError:
+    return InputError(
+        "This mechanism needs to know how each person moves, and a release holds only counts. "
+        "Give public traces as --prior, with --prior-is-public, or use --mechanism pamdrm-agg "
+        "without --exact."
+    )
+
+
+def _load(
+    request: PriorRequest, grid: Grid, period: Period, options: ReadOptions, with_paths: bool
+) -> tuple[History, Paths | None, PriorRecord]:
     start = (
         None if request.start is None else unix_seconds(request.start, period.zone, "--prior-start")
     )
@@ -61,7 +88,8 @@ def load_prior(
     if isinstance(source, str | os.PathLike) and is_release(Path(source)):
         source = read_folder(Path(source))
     if isinstance(source, Publication):
-        return _from_release(source, grid, period, start, end)
+        history, record = _from_release(source, grid, period, start, end)
+        return history, None, record
     if not request.is_public:
         raise InputError(
             "A prior made of raw traces is not protected: it can be read back from the release. "
@@ -80,12 +108,18 @@ def load_prior(
         presence, rows = find_presence(fixes, grid, past)
         report_unusable("Rows of the prior", rows.unusable)
         counts = presence.counts().astype(np.float64)
+        visits = visits_by_person(presence)
+        rows_of_people = steps_by_person(presence) if with_paths else None
     # Steps before the first fix or after the last, and whole days without any, were not recorded.
     present = counts.sum(axis=1) > 0
     recorded = (np.cumsum(present) > 0) & (np.cumsum(present[::-1])[::-1] > 0)
     recorded &= np.isin(past.day_of_step, past.day_of_step[present])
     history, dates = _history(counts, np.zeros_like(counts[:1]), past, recorded)
-    return history, PriorRecord(kind="traces", protected=False, note=_UNPROTECTED, **dates)
+    history, paths = replace(history, whereabouts=visits / recorded.sum()), None
+    if rows_of_people:
+        person, step, cell = rows_of_people
+        paths = Paths(person, (recorded.cumsum() - 1)[step], cell, len(history.counts), grid.size)
+    return history, paths, PriorRecord(kind="traces", protected=False, note=_UNPROTECTED, **dates)
 
 
 def past_period(period: Period, start: int | None, end: int, last: int) -> Period:

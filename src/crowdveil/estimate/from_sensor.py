@@ -8,8 +8,8 @@ from crowdveil.domain.arrays import Floats, Mask
 from crowdveil.domain.measurement import Measurement
 from crowdveil.domain.period import Period
 from crowdveil.estimate.intervals import nonnegative
-from crowdveil.leakage.crowd_model import CrowdModel, regime_of_step
-from crowdveil.leakage.water_filling import WaterFilling
+from crowdveil.leakage.crowd_model import regime_of_step
+from crowdveil.leakage.sensors import sensor_from
 
 # The share of a direction's day-to-day drift that lasts, as the city moves on from the prior.
 _LASTING = 0.5
@@ -20,8 +20,8 @@ class SensorEstimate:
     detected = True
 
     def __init__(self, readings: Measurement, model: Mapping[str, Floats], period: Period) -> None:
-        self._model = CrowdModel.from_arrays(model)
-        self._plan = WaterFilling(self._model, float(model["water_level"][0]))
+        self._plan = sensor_from(model)
+        self._model = self._plan.model
         self._days = period.day_of_step
         typical = self._model.typical[regime_of_step(period)]
         self._filtered = self._plan.track(readings.noisy, typical)
@@ -29,10 +29,7 @@ class SensorEstimate:
 
     @property
     def variance(self) -> Floats:
-        by_cell = np.zeros(self.mean.shape[1])
-        for cells, basis in self._model.blocks():
-            by_cell[cells] = basis**2 @ self._plan.error_variance[cells]
-        return np.broadcast_to(by_cell, self.mean.shape)
+        return np.broadcast_to(self._plan.cell_variance, self.mean.shape)
 
     def sum_variance(self, steps: Mask, cells: Mask) -> float:
         """Each direction's error is autoregressive, plus the part of its drift left unmeasured."""

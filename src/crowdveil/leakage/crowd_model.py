@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, sparse
 
 from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.grid import Grid
@@ -29,6 +29,8 @@ class History:
     regime: Ints  # of each step, as from `regime_of_step`
     day: Ints
     doubt: Floats  # (cells,) the variance of the counts, where they are only estimates
+    # (people, cells): the share of the steps that each spent in each, if the prior is traces.
+    whereabouts: sparse.csr_array | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,11 +55,10 @@ class Eopdpr:
         return pairs
 
     def release(self, places: Ints, previous: Ints | None, uniforms: Uniforms) -> Ints:
-        """Each person's released place. People are in the order of their groups."""
+        """Each person's released place, (runs, people). People are in the order of their groups."""
         groups = np.repeat(np.arange(len(self.tables)), [g.people for g in self.model.groups])
-        return draw(
-            np.array(self.tables)[groups, -1 if previous is None else previous, places], uniforms
-        )
+        rows = np.array(self.tables)[groups, -1 if previous is None else previous, places]
+        return draw(rows.reshape(places.size, -1), uniforms).reshape(places.shape)
 
 
 def solve_eopdpr(model: FiniteModel, target: Target) -> Eopdpr:

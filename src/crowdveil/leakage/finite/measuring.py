@@ -27,7 +27,12 @@ class Figure:
 
     @classmethod
     def of(cls, samples: Floats) -> Self:
-        return cls(max(float(samples.mean()), 0), float(samples.std(ddof=1) / len(samples) ** 0.5))
+        return cls.tidied(samples.mean(), samples.std(ddof=1) / len(samples) ** 0.5)
+
+    @classmethod
+    def tidied(cls, mean: float, error: float = 0.0) -> Self:
+        """Nothing is left of rounding errors, or of chance below zero."""
+        return cls(max(0.0, round(float(mean), 13)), round(float(error), 13))
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,7 @@ def measure(policy: Policy, rng: np.random.Generator, share: float = 1.0) -> Sco
     if few and isinstance(policy.channel(Situation.first(model)), Table):
         exact = [_enumerate(policy, view) for view in model.viewpoints]
         distortion, aggregate, *users = (
-            Figure(max(float(mean), 0), 0.0) for mean in (*exact[0][:2], *(e[2] for e in exact))
+            Figure.tidied(mean) for mean in (*exact[0][:2], *(e[2] for e in exact))
         )
         return Scores(distortion, aggregate, tuple(users), people)
     episodes = max(episodes_for(policy, share) // len(people), _LEAST_EPISODES)

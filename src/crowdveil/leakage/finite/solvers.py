@@ -138,9 +138,8 @@ def solve_problem(problem: Problem, name: str, solver: Solver | None = None) -> 
     policy: AnyPolicy
     if target.distortion >= free and name not in _BASELINES:
         _log.warning(
-            "The model alone gives a distortion of %.4g, which meets the target. So the releases "
-            "ignore the true counts, and leak nothing.",
-            free,
+            "The model's own best guess meets the target, so the releases ignore the true counts "
+            "and leak nothing. A lower target gives releases that follow them."
         )
         policy = Silent(model, np.zeros(target.steps))
     elif name == "auto":

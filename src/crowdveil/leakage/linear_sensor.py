@@ -1,0 +1,123 @@
+"""What the city-scale plans share: integer readings of the counts, and the filter's errors."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.leakage.crowd_model import CrowdModel
+
+LATTICE_BITS = 16  # of each entry of a sensor, so that rounding changes it by about 1e-5
+_PEOPLE_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    cells: Ints
+    readings: Ints  # its columns among a step's readings
+    first: Ints  # the rounded sensor at the first step, (readings, cells)
+    later: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class LinearSensor(ABC):
+    """A plan depends on the prior alone, and is the same at every step after the first."""
+
+    model: CrowdModel
+
+    @property
+    @abstractmethod
+    def noise_scale(self) -> int:
+        """The sensor is scaled up by this and rounded to integers, and the noise has this σ."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The readings at each step."""
+
+    @property
+    @abstractmethod
+    def error_variance(self) -> Floats:
+        """In each of the model's directions, once the filter has settled."""
+
+    @property
+    @abstractmethod
+    def cell_variance(self) -> Floats:
+        """The same in each cell."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]: ...
+
+    @abstractmethod
+    def bits(self, steps: int) -> float:
+        """Bounds the mutual information for any counts with the model's second moments."""
+
+    @abstractmethod
+    def track(self, noisy: Ints, typical: Floats) -> Floats:
+        """The filter's estimate of the counts at each step, from the readings up to it."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, Floats]:
+        """What a release stores of the plan, beside the model."""
+
+    @property
+    def predicted(self) -> Floats:
+        """The variance of each direction before the first step's readings, and the later ones'."""
+        variance, kept = self.model.variance, self.model.persistence**2
+        return np.array([variance, kept * self.error_variance + (1 - kept) * variance])
+
+    def read(self, counts: np.ndarray, opening: bool = True) -> np.ndarray:
+        """The exact output, (steps, readings). Integers give integers.
+
+        Without `opening`, the counts carry on from earlier steps.
+        """
+        readings = np.zeros((len(counts), self.width), counts.dtype)
+        for block in self.blocks():
+            readings[:, block.readings] = counts[:, block.cells] @ block.later.T
+            if opening:
+                readings[:1, block.readings] = counts[:1, block.cells] @ block.first.T
+        return readings
+
+    def largest_effects(self, steps: int) -> list[int]:
+        """For each step, the most that one person adds to the squared length of its readings.
+
+        A person is in one cell or none, so they add one column of the rounded sensor or nothing.
+        """
+        columns = [
+            [(sensor**2).sum(axis=0).max() for sensor in (block.first, block.later)]
+            for block in self.blocks()
+        ]
+        first, later = np.max(columns, axis=0).tolist()
+        return [first] + [later] * (steps - 1)
+
+    def person_bits(self, whereabouts: sparse.csr_array, steps: int) -> Floats:
+        """For each row of shares of time by cell, bounds what the readings say of such a person.
+
+        It holds even given everyone else. The person's place has the covariance Σ = diag(p) − ppᵀ,
+        and a step through the sensor C reveals at most ½ tr(CᵀCΣ) nats. Where p varies with the
+        time of day, the covariance of its mean is larger than the mean of the covariances.
+        """
+        squares = np.zeros(whereabouts.shape[0])
+        for block in self.blocks():
+            shares = whereabouts[:, block.cells]
+            for sensor, uses in ((block.first, 1), (block.later, steps - 1)):
+                columns = sensor.T / self.noise_scale
+                squares += uses * (shares @ (columns**2).sum(axis=1))
+                for first in range(0, len(squares), _PEOPLE_AT_ONCE):
+                    some = slice(first, first + _PEOPLE_AT_ONCE)
+                    squares[some] -= uses * ((shares[some] @ columns) ** 2).sum(axis=1)
+        return np.maximum(squares, 0) / (2 * math.log(2))
+
+
+def water_level(variances: Floats, weights: Floats, total: float) -> float:
+    """The level at which the weighted sum of min(variance, level) is `total`, or the top one."""
+    order = np.argsort(variances)
+    variances, weights = variances[order], weights[order]
+    below = np.r_[0, np.cumsum(variances * weights)[:-1]]
+    levels = (total - below) / np.cumsum(weights[::-1])[::-1]
+    fits = np.flatnonzero(levels < variances)
+    return float(levels[fits[0]] if len(fits) else variances[-1])
