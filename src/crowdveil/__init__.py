@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from crowdveil.api.correlating import correlate, entropy
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
+    from crowdveil.api.fitting import fit_model
     from crowdveil.api.fleet_results import Correlation, Entropy
     from crowdveil.api.planning import Plan, plan
     from crowdveil.api.policies import Policy, open_policy
@@ -56,6 +57,7 @@ __all__ = [
     "demo",
     "dp_cca",
     "entropy",
+    "fit_model",
     "inspect",
     "open_policy",
     "open_release",
@@ -108,6 +110,7 @@ _HOMES = {
     "Entropy": "api.fleet_results",
     "audit": "api.auditing",
     "Audit": "api.auditing",
+    "fit_model": "api.fitting",
 }
 
 if not TYPE_CHECKING:
