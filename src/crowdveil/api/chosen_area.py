@@ -25,6 +25,7 @@ from crowdveil.traces.fixes import Fixes
 from crowdveil.traces.options import ReadOptions
 from crowdveil.traces.outline import Outline
 from crowdveil.traces.presence import require_presence
+from crowdveil.traces.store import RemoteFixes
 
 _log = logging.getLogger(__name__)
 
@@ -73,7 +74,11 @@ class ChosenArea:
             "tz": area.zone.key,
         }
 
-    def draw(self, fixes: Fixes, source: NoiseSource, account: Account) -> tuple[Drawn, None]:
+    def draw(
+        self, fixes: Fixes | RemoteFixes, source: NoiseSource, account: Account
+    ) -> tuple[Drawn, None]:
+        if not isinstance(fixes, Fixes):
+            raise InputError("--engine spark needs --bbox, --grid, --start and --end. Give them.")
         area = self._area
         outline = Outline(fixes, self._grid.box if self._grid else area.box, area.start, area.end)
         outline.require_readable(self._may_be_empty)

@@ -22,6 +22,7 @@ from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.traces.fixes import Fixes
 from crowdveil.traces.options import ReadOptions
 from crowdveil.traces.presence import require_presence
+from crowdveil.traces.store import RemoteFixes
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Job(Protocol):
         """What identifies its area in a request."""
 
     def draw(
-        self, fixes: Fixes, source: NoiseSource, account: Account
+        self, fixes: Fixes | RemoteFixes, source: NoiseSource, account: Account
     ) -> tuple[Drawn, Ints | None]:
         """Also gives the true counts, where the curator is to be told the true error."""
 
@@ -78,7 +79,7 @@ class GivenArea:
         return area_options(self.grid, self.period)
 
     def draw(
-        self, fixes: Fixes, source: NoiseSource, account: Account
+        self, fixes: Fixes | RemoteFixes, source: NoiseSource, account: Account
     ) -> tuple[Drawn, Ints | None]:
         presence = require_presence(
             fixes, self.grid, self.period, self.counted, may_be_empty=self.may_be_empty

@@ -33,7 +33,7 @@ from crowdveil.estimate.intervals import with_intervals
 from crowdveil.estimate.protocol import too_little_data
 from crowdveil.mechanisms.protocol import Measured
 from crowdveil.privacy.noise_source import noise_source
-from crowdveil.traces.fixes import open_fixes
+from crowdveil.traces.engines import check_engine, open_on_engine
 from crowdveil.traces.options import Columns, ReadOptions, Traces
 
 _log = logging.getLogger(__name__)
@@ -68,6 +68,7 @@ def release(
     time_format: str | None = None,
     encoding: str = "utf-8",
     crs: str | int | None = None,
+    engine: str = "duckdb",
 ) -> Release:
     """Publishes noisy counts in each cell and step. Every call spends the budget.
 
@@ -107,8 +108,10 @@ def release(
         time_format: A strptime format, where times are neither ISO nor Unix.
         encoding: Of text files.
         crs: Of coordinates that are not degrees, such as `"EPSG:32618"`.
+        engine: `"spark"` reads, bins and caps on Spark. A Spark DataFrame implies it.
     """
     read, source = ReadOptions.parse(columns, time_format, encoding, crs), noise_source(sampler)
+    check_engine(engine)
     if ledger is None and output is not None:
         check_new_folder(Path(output))  # before a prior is fitted
     if ledger is not None and (exact or mechanism == "adversarial"):
@@ -154,7 +157,7 @@ def release(
     )
     drawn, truth = account.stored, None
     if drawn is None:
-        with open_fixes(traces, read, job.zone) as fixes:
+        with open_on_engine(engine, traces, read, job.zone) as fixes:
             drawn, truth = job.draw(fixes, source, account)
     result = publish(**vars(job.outcome(drawn)), sampler=sampler)
     if truth is not None:

@@ -71,6 +71,7 @@ def release(
     time_format: options.TimeFormat = None,
     encoding: options.Encoding = "utf-8",
     crs: options.Crs = None,
+    engine: options.Engine = "duckdb",
 ) -> None:
     """Write a folder of noisy counts that may be published, with a page to look at.
 

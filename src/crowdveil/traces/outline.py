@@ -11,6 +11,7 @@ from crowdveil.domain.period import HOUR
 from crowdveil.traces.binning import inside_sql, offsets_sql
 from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql
 from crowdveil.traces.presence import Presence
+from crowdveil.traces.store import LocalStore
 from crowdveil.traces.summary import summarise
 
 Vote: TypeAlias = Literal["low", "middle", "high"]
@@ -51,7 +52,7 @@ class Outline:
             GROUP BY 1, 2""",
         )
         self._fixes = fixes
-        self._table = Presence(fixes.database, "FROM sightings", 0, 0, "").table
+        self._table = Presence(LocalStore(fixes.database), "FROM sightings", 0, 0, "").table
 
     def require_readable(self, may_be_empty: bool) -> None:
         """Refuses traces of which no row can be read, as a release of a given area does."""
