@@ -135,7 +135,9 @@ def _move(
 
 
 @kernel
-def _is_spare(starts: Ints, targets: Ints, inside: Mask, cell: int, marks: Ints, queue: Ints) -> bool:
+def _is_spare(
+    starts: Ints, targets: Ints, inside: Mask, cell: int, marks: Ints, queue: Ints
+) -> bool:
     """Whether the set stays connected without `cell`. The last mark counts the calls."""
     marks[-1] += 2
     reached, wanted, missing = marks[-1], marks[-1] - 1, -1

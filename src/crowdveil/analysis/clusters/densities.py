@@ -7,7 +7,7 @@ import numpy as np
 from crowdveil.analysis.clusters.compiled import kernel
 from crowdveil.domain.arrays import Floats
 
-_NEGLIGIBLE = 1e-14
+_NEGLIGIBLE = 1e-13
 _POISSON_BELOW = 1e-7  # A smaller dispersion changes nothing, and costs lgamma its precision.
 
 

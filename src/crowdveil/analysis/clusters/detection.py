@@ -54,13 +54,13 @@ class Scan:
         search = self.search
         is_rival = self.method in ("eventtree", "edgelasso")
         penalty = search.usual_cell_penalty if is_rival else search.cell_penalty
-        return cluster.best_rise()[0] - penalty * cluster.seen.shape[1]
+        return cluster.best_rise()[0] - penalty * len(cluster.free)
 
     @property
     def worth_listing(self) -> float:
         """Chance seldom gives a second cluster this much penalised likelihood."""
         windows = 1 if self.longest is None else self.steps.stop - self.steps.start
-        return math.log(self.search.graph.size * windows) + 1
+        return math.log(self.search.graph.size * windows) + 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +117,8 @@ def _finds(evidence: Evidence, scan: Scan) -> list[tuple[slice, Find]]:
             # Only the first score is distributed as the replicates' are. None may exceed it.
             find = replace(find, score=min(find.score, finds[0][1].score))
         finds.append((steps, find))
+        if find.alone and scan.longest is None:
+            break
         evidence = evidence.without(steps, find.cells)
     return finds
 
@@ -129,7 +131,7 @@ def _outlined(
     scan: Scan,
     seed: np.random.SeedSequence,
 ) -> list[Cluster]:
-    """The test needs a baseline fitted to every cell, but the outline is better without clusters."""
+    """The test needs a baseline fitted to every cell. Outlines leave the clusters out."""
     taken = [(steps, find.cells) for steps, find in finds]
     ordinary = _without(evidence, taken).usable
     refitted = background.is_swayed_by_clusters and bool(
@@ -140,12 +142,14 @@ def _outlined(
     for number, (steps, find) in enumerate(finds):
         rest = _without(evidence, taken[:number] + taken[number + 1 :]).during(steps)
         start = METHODS[scan.method](rest, scan.search) if refitted else find
-        start = start if np.isin(start.cells, find.cells).any() else find
+        start = start if find.overlaps(start.cells) else find
         cells, chances = start.cells, None
         if scan.method == "bayes":
-            cells, chances = bayes.outline(rest, scan.search, start, rng)
+            likeliest, chances = bayes.outline(rest, scan.search, start, rng)
+            # No penalty asks for the greatest likelihood ratio, which the scan has found.
+            cells = cells if scan.search.penalty == 0 else likeliest
         cells, score, whole = np.sort(cells), find.score, evidence.during(steps)
-        if not np.isin(cells, find.cells).any():  # The chains preferred another place.
+        if not find.overlaps(cells):  # The chains preferred another place.
             score = min(score, scan.penalised(whole.within(cells)))
         taken[number] = steps, cells
         ratio, risk = whole.within(cells).best_rise()

@@ -62,7 +62,7 @@ class Evidence:
 
     @cached_property
     def deviation(self) -> Floats:
-        return np.sqrt((self.variance + self.law.noise.variance).sum(axis=0))
+        return np.asarray(np.sqrt((self.variance + self.law.noise.variance).sum(axis=0)))
 
     @property
     def z_scores(self) -> Floats:
@@ -84,7 +84,9 @@ class Evidence:
 
     def weights(self, ladder: Ladder) -> Floats:
         """Log-likelihood ratios by rung and cell, and −inf in cells that cannot be used."""
-        rungs = [(pattern, each) for pattern in self.patterns for each in self._rungs(pattern, ladder)]
+        rungs = [
+            (pattern, each) for pattern in self.patterns for each in self._rungs(pattern, ladder)
+        ]
         weights = np.empty((len(rungs), len(self.free)))
         for row, (pattern, strength) in zip(weights, rungs, strict=True):
             self.log_ratios(strength * pattern).sum(axis=0, out=row)
@@ -107,12 +109,14 @@ class Evidence:
             strength = max(excess.sum(), 0) / pattern.sum()
             return float(self.log_ratios(strength * pattern).sum()), strength * pattern.sum()
         # Grids of strengths, each about the best of the one before, all evaluated at once.
-        mean, rise, points = self.mean.ravel(), pattern.ravel(), np.linspace(0, 1, 9)
-        seen, variance = (np.tile(part.ravel(), (9, 1)) for part in (self.seen, self.variance))
+        mean, rise, points = self.mean.ravel(), pattern.ravel(), np.arange(9) / 8
+        seen, variance = (part.reshape(1, -1).repeat(9, 0) for part in (self.seen, self.variance))
         low, high = 0.0, 3 * (np.abs(excess) + 1).sum() / rise.sum()
-        for _ in range(6):
+        for _ in range(5):
             strengths = low + (high - low) * points
-            logs = self.law.evaluate(seen, mean + strengths[:, None] * rise, variance)[0].sum(axis=1)
+            logs = self.law.evaluate(seen, mean + strengths[:, None] * rise, variance)[0].sum(
+                axis=1
+            )
             best = int(logs.argmax())
             low, high = strengths[max(best - 1, 0)], strengths[min(best + 1, 8)]
         return max(float(logs[best] - self._null.sum()), 0.0), float(strengths[best] * rise.sum())

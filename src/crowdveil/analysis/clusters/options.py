@@ -149,7 +149,8 @@ def refuse_too_large(steps: int, cells: int) -> None:
 def check_number(
     name: str, value: Any, least: float, most: float = math.inf, *, whole: bool = False
 ) -> None:
-    if not (isinstance(value, Integral if whole else Real) and least <= value <= most):
+    is_number = isinstance(value, Integral if whole else Real)
+    if not (is_number and least <= value <= most):
         bounds = f"from {least:g} to {most:,.0f}" if most < math.inf else f"of {least:g} or more"
         raise InputError(f"{name} must be a {'whole ' * whole}number {bounds}, not {value!r}.")
 

@@ -22,14 +22,19 @@ class OtherSteps:
     folds: list[slice]
     noise_variance: float
     likeness: str  # in words
+    exposure: Floats  # the share of each step's true counts that was kept, about 1
 
     @classmethod
-    def of(cls, steps: int, period: Period | None, window: slice | None, noise: float) -> Self:
+    def of(
+        cls, exposure: Floats, period: Period | None, window: slice | None, noise: float
+    ) -> Self:
         """For a scan over every step, or for one `window`."""
+        steps = len(exposure)
         slots, cycles, likeness = _cycle(steps, period)
         edges = [0, *(np.flatnonzero(np.diff(cycles)) + 1).tolist(), steps]
         folds = [window] if window else [slice(*pair) for pair in pairwise(edges)]
-        return cls(np.unique(slots, return_inverse=True)[1], folds, noise, likeness)
+        slots = np.unique(slots, return_inverse=True)[1]
+        return cls(slots, folds, noise, likeness, exposure / exposure.mean())
 
     def predict(self, counts: Floats, present: Mask) -> Expectation:
         sums, numbers = self._by_slot(counts, present, slice(None))
@@ -50,17 +55,15 @@ class OtherSteps:
 
     def _by_slot(self, counts: Floats, present: Mask, steps: slice) -> tuple[Floats, Floats]:
         sums, numbers = np.zeros((2, self.slot_of_step.max() + 1, counts.shape[1]))
-        for slot, row, there in zip(
-            self.slot_of_step[steps], counts[steps], present[steps], strict=True
-        ):
-            sums[slot] += row * there
-            numbers[slot] += there
+        for step in range(len(counts))[steps]:
+            sums[self.slot_of_step[step]] += counts[step] * present[step]
+            numbers[self.slot_of_step[step]] += self.exposure[step] * present[step]
         return sums, numbers
 
     def _usual(
         self, sums: Floats, numbers: Floats, counts: Floats, present: Mask, steps: slice
     ) -> tuple[Floats, Floats]:
-        """Level × the whole area's rhythm, plus as much of the cell's own rhythm as is not noise."""
+        """Level × the whole area's rhythm, plus what is not noise of the cell's own."""
         known = np.maximum(numbers.sum(axis=0), 1)
         level = sums.sum(axis=0) / known
         # A cell that has been empty so far is not sure to stay so.
@@ -69,8 +72,9 @@ class OtherSteps:
         # Levels that noise could explain would only blur the rhythm.
         trust = np.maximum(level - 2 * np.sqrt(self.noise_variance / known), 0) / variance
         if len(sums) == 1:
-            rhythm = _rhythm(counts * present, present * 1.0, level, variance, trust)
-            mean = np.outer(rhythm[steps], level)
+            exposed = present * self.exposure[:, None]
+            rhythm = _rhythm(counts * present, exposed, level, variance, trust)
+            mean = np.outer((rhythm * self.exposure)[steps], level)
             return mean, np.ones_like(mean) / known
         usual = np.outer(_rhythm(sums, numbers, level, variance, trust), level)
         gaps, slots = sums - numbers * usual, np.maximum((numbers > 0).sum(axis=0), 2)
@@ -80,10 +84,12 @@ class OtherSteps:
         pull = beyond / (1 + beyond * numbers)
         error = pull + (1 - pull * numbers) / known
         wanted = self.slot_of_step[steps]
-        return (usual + pull * gaps)[wanted], error[wanted]
+        return (usual + pull * gaps)[wanted] * self.exposure[steps, None], error[wanted]
 
 
-def _rhythm(sums: Floats, numbers: Floats, level: Floats, variance: Floats, trust: Floats) -> Floats:
+def _rhythm(
+    sums: Floats, numbers: Floats, level: Floats, variance: Floats, trust: Floats
+) -> Floats:
     """Each row's size against the levels, shrunk toward 1 as far as chance could explain it."""
     due = numbers @ (trust * level)
     if not (told := due > 0).any():

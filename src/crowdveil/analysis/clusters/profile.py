@@ -1,6 +1,7 @@
 """`profile`: for each strength of cluster, the connected set of greatest penalised likelihood."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,7 +24,12 @@ def profile(evidence: Evidence, search: Search) -> Find:
     if len(others):
         _, cells, others = results[int(weights[:, cells].sum(axis=1).argmax())]
     if evidence.total is None:
-        return Find(float(weights[:, cells].sum(axis=1).max()), cells, others)
+        find = Find(float(weights[:, cells].sum(axis=1).max()), cells, others)
+        alone = search.is_plain and all(
+            score < search.cluster_price or (not len(rest) and find.overlaps(found))
+            for score, found, rest in results
+        )
+        return replace(find, alone=alone)
     starts = [(cells, others)] if len(others) else [result[1:] for result in results]
     return _climb(evidence, evidence.total, search, starts)
 
@@ -32,7 +38,9 @@ def _heaviest(weights: Floats, search: Search) -> tuple[float, Ints, Ints]:
     return heaviest_within(search.graph, weights, search.limit, search.cluster_price)
 
 
-def _climb(evidence: Evidence, total: float, search: Search, starts: list[tuple[Ints, Ints]]) -> Find:
+def _climb(
+    evidence: Evidence, total: float, search: Search, starts: list[tuple[Ints, Ints]]
+) -> Find:
     """Kulldorff's ratio, raised by fitting the two rates and the set in turn."""
     cases, expected = evidence.seen.sum(axis=0), evidence.mean.sum(axis=0)
 

@@ -23,6 +23,10 @@ class Search:
         return min(self.max_size or self.graph.size, self.graph.size)
 
     @property
+    def is_plain(self) -> bool:
+        return self.max_size is None and self.penalty is None
+
+    @property
     def usual_cell_penalty(self) -> float:
         """About the least that keeps chance clusters to a few cells. More paths need more."""
         return 0.9 + 0.5 * math.log(max(self.graph.branching, 1) / 3)
@@ -33,8 +37,8 @@ class Search:
 
     @property
     def cluster_price(self) -> float:
-        """About what the best chance cluster scores once in twenty maps."""
-        return math.inf if self.penalty == 0 else math.log(self.graph.size) + 3
+        """The best cluster of a map without any seldom scores more."""
+        return math.inf if self.penalty == 0 else math.log(self.graph.size) + 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,10 @@ class Find:
     score: float  # the statistic that replicates are compared on
     cells: Ints
     others: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # of separate clusters
+    alone: bool = False  # The search saw that no other cluster is worth its price.
+
+    def overlaps(self, cells: Ints) -> bool:
+        return not set(self.cells.tolist()).isdisjoint(cells.tolist())
 
 
 Method: TypeAlias = Callable[[Evidence, Search], Find]

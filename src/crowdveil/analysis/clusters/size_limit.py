@@ -49,7 +49,9 @@ def projected(graph: Graph, weights: Floats, limit: int) -> Ints:
 
 
 @kernel
-def _beam(starts: Ints, targets: Ints, weights: Floats, first: Ints, width: int, limit: int) -> Ints:
+def _beam(
+    starts: Ints, targets: Ints, weights: Floats, first: Ints, width: int, limit: int
+) -> Ints:
     """Grows the rows of `first` a cell at a time, keeping the `width` heaviest distinct sets."""
     sets, grown = np.empty((width, limit), np.int64), np.empty((width, limit), np.int64)
     sums, count, held = np.zeros(width), len(first), first.shape[1]

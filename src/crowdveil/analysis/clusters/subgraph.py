@@ -10,10 +10,13 @@ from crowdveil.analysis.clusters.compiled import kernel
 from crowdveil.domain.arrays import Floats, Ints, Mask
 
 _ROUNDS = 4
+_SLACK = 0.5
 
 
 @kernel
-def heaviest(starts: Ints, targets: Ints, weights: Floats, price: float) -> tuple[float, Ints, Ints]:
+def heaviest(
+    starts: Ints, targets: Ints, weights: Floats, price: float
+) -> tuple[float, Ints, Ints]:
     """A score, the heaviest connected set, and the cells of any other sets worth their `price`.
 
     Two sets are left apart where the corridor between them would cost more than `price`. The
@@ -45,44 +48,49 @@ def _forest(
     size = len(weights)
     degree, joined = np.zeros(size, np.int64), np.zeros(size, np.int64)
     region, parent = np.full(size, -1), np.full(size, -1)
-    cost, done = np.zeros(size), np.zeros(size, np.bool_)
+    cost, prize = np.zeros(size), np.zeros(size)
     # The heap holds cells to grow from, and links between regions as (cell + 1)·size + cell.
-    keys, items = np.empty(size + len(targets) // 2), np.empty(size + len(targets) // 2, np.int64)
-    count, richest = 0, 0.0
+    keys, items = np.empty(size + len(targets)), np.empty(size + len(targets), np.int64)
+    count = 0
     for first in range(size):
         if not seeds[first] or region[first] >= 0:
             continue
-        region[first], items[count], at, prize = first, first, count, 0.0
+        region[first], items[count], at = first, first, count
         count += 1
         while at < count:
             cell = items[at]
-            keys[at], prize, at = 0.0, prize + weights[cell], at + 1
-            for other in targets[starts[cell] : starts[cell + 1]]:
+            keys[at], at = 0.0, at + 1
+            prize[first] += weights[cell]
+            for slot in range(starts[cell], starts[cell + 1]):
+                other = targets[slot]
                 if seeds[other] and region[other] < 0:
                     region[other], items[count] = first, other
                     count += 1
                     _join(degree, joined, cell, other)
-        richest = max(richest, prize)
-    reach = min(price, 2 * richest)  # A dearer link is hardly ever repaid.
     while count:
         item = items[0]
         count = _pop(keys, items, count)
         if item < size:
-            done[item], own = True, _root(region, item)
-            for other in targets[starts[item] : starts[item + 1]]:
+            own = _root(region, item)
+            reach = min(price, prize[own] + _SLACK)  # A region goes as far as it can pay for.
+            for slot in range(starts[item], starts[item + 1]):
+                other = targets[slot]
                 if region[other] < 0:
                     if cost[item] - weights[other] <= reach:
                         region[other], parent[other] = own, item
                         cost[other] = cost[item] - weights[other]
                         count = _push(keys, items, count, cost[other], other)
-                elif not done[other] and _root(region, other) != own:
+                elif _root(region, other) != own:
                     through = cost[item] + cost[other]
-                    if through <= reach:
+                    if through <= price:
                         count = _push(keys, items, count, through, (item + 1) * size + other)
             continue
         one, other = item // size - 1, item % size
-        if _root(region, one) != _root(region, other):
-            region[_root(region, one)] = _root(region, other)
+        own, theirs = _root(region, one), _root(region, other)
+        if own != theirs:
+            region[own] = theirs
+            spare = min(prize[own], prize[theirs]) - cost[one] - cost[other]
+            prize[theirs] = max(prize[own], prize[theirs]) + max(spare, 0.0)
             _join(degree, joined, one, other)
             for cell in (one, other):
                 while parent[cell] >= 0:

@@ -1,0 +1,204 @@
+"""Text files, Parquet files and data frames, as columns with a meaning."""
+
+import csv
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from crowdveil.domain.arrays import Floats
+from crowdveil.domain.errors import InputError
+
+# In order of preference; compared in lower case, by letters alone.
+NAMES = {
+    "cell": (
+        "cell", "cellid", "id", "zoneid", "locationid", "geoid", "fips", "zip", "zipcode", "zone",
+        "location", "region", "area", "tract", "county", "index", "name",
+    ),
+    "count": ("noisy", "noisycount", "count", "counts", "cases", "observed", "events"),
+    "time": ("time", "date", "datetime", "timestamp", "step", "day", "week", "month", "year"),
+    "expected": ("expected", "expectedcount", "expectedcases", "baseline"),
+    "population": ("population", "pop"),
+    "variance": ("variance",),
+    "lat": ("lat", "latitude"),
+    "lon": ("lon", "lng", "long", "longitude"),
+    "x": ("x", "easting"),
+    "y": ("y", "northing"),
+}  # fmt: skip
+_TITLE_LINES = 20
+_MISSING = ["", "na", "n/a", "nan", "null"]
+_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?$"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`fields` says which column holds what. A file without a header starts with none."""
+
+    origin: str
+    table: pa.Table
+    fields: Mapping[str, int]
+
+    def laid_out(self, *fields: str) -> Self:
+        """Gives the columns of a file without a header their meanings, in order."""
+        if self.table.num_columns < len(fields):
+            raise InputError(
+                f"{self.origin} needs a header that names its columns, or {len(fields)} values a "
+                f"line: {', '.join(fields)}. It begins {self._row(0)}."
+            )
+        return replace(self, fields={field: at for at, field in enumerate(fields)})
+
+    def column(self, field: str) -> pa.Array:
+        if field not in self.fields:
+            raise InputError(
+                f"{self.origin} has no column for the {field}. Name one {NAMES[field][0]!r}"
+                f"{f', or give --columns {field}=NAME' * (field in ('cell', 'count'))}. Its "
+                f"columns are: {', '.join(self.table.column_names)}."
+            )
+        return self.table.column(self.fields[field]).combine_chunks()
+
+    def texts(self, field: str) -> pa.Array:
+        try:
+            return pc.utf8_trim_whitespace(self.column(field).cast(pa.string())).fill_null("")
+        except pa.ArrowException as error:
+            raise InputError(f"The {field} of {self.origin} must be text or numbers.") from error
+
+    def distinct(self, field: str) -> tuple[list[str], np.ndarray]:
+        """The different values in order of appearance, and each row's place among them."""
+        texts = self.texts(field)
+        self.refuse(pc.equal(texts, ""), f"has no {field}", "Fill it in, or remove the row.")
+        coded = texts.dictionary_encode()
+        return coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.int64)
+
+    def numbers(self, field: str) -> Floats:
+        """NaN where one is missing."""
+        texts = pc.utf8_lower(self.texts(field))
+        texts = pc.if_else(pc.is_in(texts, pa.array(_MISSING)), None, texts)
+        self.refuse(
+            pc.invert(pc.match_substring_regex(texts, _NUMBER)).fill_null(False),
+            f"has no plain number for the {field}",
+            "Write numbers like 1234.5, with a decimal point and no other marks.",
+        )
+        return np.asarray(texts.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+    def refuse(self, wrong: Any, cause: str, remedy: str) -> None:
+        for row in np.flatnonzero(np.asarray(wrong))[:1]:
+            raise InputError(f"The row {self._row(row)} of {self.origin} {cause}. {remedy}")
+
+    def _row(self, row: int) -> str:
+        return repr(" ".join(str(column[row].as_py()) for column in self.table.columns)[:100])
+
+
+def read_rows(source: Any, encoding: str, columns: str | Mapping[str, str] | None = None) -> Rows:
+    chosen = _chosen(columns)
+    origin = str(source) if is_path(source) else "the table"
+    if is_path(source) and not origin.lower().endswith(".parquet"):
+        table, named = _text_table(split_lines(Path(source), encoding), chosen, origin)
+    else:
+        table, named = _arrow_table(source, origin), True
+    if not table.num_rows:
+        raise InputError(f"There are no rows in {origin}.")
+    fields = _fields(table.column_names if named else [""] * table.num_columns, chosen)
+    for field in chosen.keys() - fields.keys():
+        raise InputError(
+            f"--columns {field}={chosen[field]} matches nothing in {origin}. Its columns are: "
+            f"{', '.join(table.column_names)}."
+        )
+    if named and not fields:
+        Rows(origin, table, fields).column("cell")
+    return Rows(origin, table, fields)
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def split_lines(path: Path, encoding: str) -> list[list[str]]:
+    """The values of each line that has any. Without another delimiter, spaces split them."""
+    try:
+        with pa.input_stream(str(path)) as stream:
+            text = stream.read().decode(encoding).removeprefix("\ufeff")
+        if "\0" in text:
+            raise UnicodeError
+        lines = [line for line in re.split(r"\r\n?|\n", text) if line.strip()]
+        head = lines[:100]
+        marks = (mark for mark in "\t;|," if 2 * sum(mark in line for line in head) >= len(head))
+        mark = next(marks, " ")
+        lines = [line.replace("\t", " ").strip() for line in lines] if mark == " " else lines
+        rows = list(csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=True))
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{path} is not {encoding} text. Save it as CSV or Parquet, or name its encoding, "
+            "such as --encoding cp1252 or --encoding utf-16."
+        ) from error
+    except (OSError, csv.Error) as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
+    for row in rows:
+        while row and not row[-1].strip():
+            row.pop()
+    return [[value.strip() for value in row] for row in rows if row]
+
+
+def _text_table(
+    lines: list[list[str]], chosen: Mapping[str, str], origin: str
+) -> tuple[pa.Table, bool]:
+    by_name = {field: name for field, name in chosen.items() if not name.isdecimal()}
+    # A header names two known things, or one with no number beside it. Titles may come first.
+    known = [
+        len(_fields(line, by_name)) * (len(line) > 1 and not re.match(_NUMBER, line[1]))
+        for line in lines[:_TITLE_LINES]
+    ]
+    header = known.index(max(known)) if any(known) else -1
+    body = lines[header + 1 :]
+    names = lines[header] if header >= 0 else [str(at + 1) for at in range(len(body and body[0]))]
+    for line in body:
+        if len(line) > len(names) or (header < 0 and len(line) < len(names)):
+            raise InputError(
+                f"The row {' '.join(line)[:100]!r} of {origin} has {len(line)} values, and "
+                f"{' '.join(names if header >= 0 else body[0])[:100]!r} has {len(names)}. Give "
+                "every row the same columns, and write decimals with a point."
+            )
+    columns = [[line[at] if at < len(line) else "" for line in body] for at in range(len(names))]
+    return pa.table([pa.array(column, pa.string()) for column in columns], names), header >= 0
+
+
+def _arrow_table(source: Any, origin: str) -> pa.Table:
+    try:
+        return pq.read_table(source) if is_path(source) else pa.table(source)
+    except (OSError, TypeError, ValueError, pa.ArrowException) as error:
+        raise InputError(
+            f"Cannot read {origin} ({error}). Give a path, or a pandas, Polars or Arrow table. "
+            "For an array, use crowdveil.find_hotspots."
+        ) from error
+
+
+def _fields(names: list[str], chosen: Mapping[str, str]) -> dict[str, int]:
+    lower = [name.strip().lower() for name in names]
+    fields = {
+        field: int(name) - 1 if name.isdecimal() else lower.index(name.lower())
+        for field, name in chosen.items()
+        if (0 < int(name) <= len(names) if name.isdecimal() else name.lower() in lower)
+    }
+    plain = [re.sub(r"[\s_.-]", "", name) for name in lower]
+    for field in (field for field in NAMES if field not in chosen):
+        places = (plain.index(name) for name in NAMES[field] if name in plain)
+        if (at := next((at for at in places if at not in fields.values()), None)) is not None:
+            fields[field] = at
+    return fields
+
+
+def _chosen(columns: str | Mapping[str, str] | None) -> dict[str, str]:
+    if isinstance(columns, str):
+        columns = dict(part.partition("=")[::2] for part in columns.split(",") if part.strip())
+    chosen = {field.strip(): str(name).strip() for field, name in (columns or {}).items()}
+    if not (chosen.keys() <= NAMES.keys() and all(chosen.values())):
+        raise InputError(
+            f"--columns takes FIELD=NAME or FIELD=POSITION, for the fields {', '.join(NAMES)}."
+        )
+    return chosen
