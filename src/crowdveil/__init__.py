@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
     from crowdveil.api.fitting import fit_model
     from crowdveil.api.fleet_results import Correlation, Entropy
+    from crowdveil.api.hotspot_arrays import Hotspot, find_hotspots
     from crowdveil.api.planning import Plan, plan
     from crowdveil.api.policies import Policy, open_policy
     from crowdveil.api.querying import query, query_values
@@ -39,6 +40,7 @@ __all__ = [
     "CrowdveilError",
     "Entropy",
     "EpsilonAudit",
+    "Hotspot",
     "InputError",
     "Inspection",
     "Plan",
@@ -57,6 +59,7 @@ __all__ = [
     "demo",
     "dp_cca",
     "entropy",
+    "find_hotspots",
     "fit_model",
     "inspect",
     "open_policy",
@@ -111,6 +114,8 @@ _HOMES = {
     "audit": "api.auditing",
     "Audit": "api.auditing",
     "fit_model": "api.fitting",
+    "Hotspot": "api.hotspot_arrays",
+    "find_hotspots": "api.hotspot_arrays",
 }
 
 if not TYPE_CHECKING:
