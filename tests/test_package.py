@@ -19,8 +19,8 @@ def test_the_export_list():
     """Every name here is a promise to users. Add with care, and never remove."""
     assert " ".join(crowdveil.__all__) == (
         "Answer Area Audit Balance BudgetError CanonicalPairs ConfidentialHeatmap Correlation "
-        "Counts CrowdveilError Entropy EpsilonAudit Hotspot InputError Inspection Plan Policy "
-        "Release Simulation Solution Total aggregate audit audit_epsilon budget_init "
+        "Counts CrowdveilError Entropy EpsilonAudit Hotspot Hotspots InputError Inspection Plan "
+        "Policy Release Simulation Solution Total aggregate audit audit_epsilon budget_init "
         "budget_show cca correlate demo dp_cca entropy find_hotspots fit_model inspect "
         "open_policy open_release plan query query_values release simulate solve"
     )

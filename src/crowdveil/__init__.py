@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from crowdveil.api.fitting import fit_model
     from crowdveil.api.fleet_results import Correlation, Entropy
     from crowdveil.api.hotspot_arrays import Hotspot, find_hotspots
+    from crowdveil.api.hotspot_results import Hotspots
     from crowdveil.api.planning import Plan, plan
     from crowdveil.api.policies import Policy, open_policy
     from crowdveil.api.querying import query, query_values
@@ -41,6 +42,7 @@ __all__ = [
     "Entropy",
     "EpsilonAudit",
     "Hotspot",
+    "Hotspots",
     "InputError",
     "Inspection",
     "Plan",
@@ -116,6 +118,7 @@ _HOMES = {
     "fit_model": "api.fitting",
     "Hotspot": "api.hotspot_arrays",
     "find_hotspots": "api.hotspot_arrays",
+    "Hotspots": "api.hotspot_results",
 }
 
 if not TYPE_CHECKING:
