@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from crowdveil.api.fleet_results import Correlation, Entropy
     from crowdveil.api.hotspot_arrays import Hotspot, find_hotspots
     from crowdveil.api.hotspot_results import Hotspots
+    from crowdveil.api.hotspot_search import hotspots
     from crowdveil.api.planning import Plan, plan
     from crowdveil.api.policies import Policy, open_policy
     from crowdveil.api.querying import query, query_values
@@ -63,6 +64,7 @@ __all__ = [
     "entropy",
     "find_hotspots",
     "fit_model",
+    "hotspots",
     "inspect",
     "open_policy",
     "open_release",
@@ -119,6 +121,7 @@ _HOMES = {
     "Hotspot": "api.hotspot_arrays",
     "find_hotspots": "api.hotspot_arrays",
     "Hotspots": "api.hotspot_results",
+    "hotspots": "api.hotspot_search",
 }
 
 if not TYPE_CHECKING:
