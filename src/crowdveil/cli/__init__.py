@@ -10,7 +10,17 @@ import crowdveil
 from crowdveil.cli.app import app
 
 # Importing a module adds its commands, in the order in which `--help` lists them.
-for _module in ("traces", "release", "budget", "solving", "query", "fleets", "audit", "fitting"):
+for _module in (
+    "traces",
+    "release",
+    "budget",
+    "solving",
+    "query",
+    "fleets",
+    "audit",
+    "fitting",
+    "hotspots",
+):
     import_module(f"crowdveil.cli.{_module}")
 
 
