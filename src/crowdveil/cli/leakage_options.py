@@ -5,15 +5,6 @@ from typing import Annotated
 from crowdveil.cli.options import option
 
 _PANEL = "Least leakage"
-Mechanism = Annotated[
-    str,
-    option(
-        "Privacy",
-        "dp; pamdrm-agg or pamdrm-user for the least leakage at a given error, about the counts "
-        "or the worst-off person; adversarial for a trained network.",
-        "NAME",
-    ),
-]
 Exact = Annotated[
     bool, option(_PANEL, "For a small group. Not DP, and discloses the head count.", "", "--exact")
 ]

@@ -89,7 +89,7 @@ def fit_crowd_model(history: History, grid: Grid, slots: int) -> CrowdModel:
     held_out = [fold == number for number in np.unique(fold)]
     surprises = np.zeros((steps, cells))
     for out in held_out:
-        typical = _typical(history.counts[~out], history.regime[~out], slots)
+        typical = typical_counts(history.counts[~out], history.regime[~out], slots)
         surprises[out] = history.counts[out] - typical[history.regime[out]]
 
     # A cell that the prior never saw anyone in may still get a visitor.
@@ -111,11 +111,11 @@ def fit_crowd_model(history: History, grid: Grid, slots: int) -> CrowdModel:
         daily = np.mean([along[day == each].mean(axis=0) ** 2 for each in np.unique(day)], axis=0)
         drift[members] = variance[members] * (daily + extra / 2) / energy
         bases.append(basis)
-    typical = _typical(history.counts, history.regime, slots)
+    typical = typical_counts(history.counts, history.regime, slots)
     return CrowdModel(typical, block_of_cell, bases, variance, persistence, drift)
 
 
-def _typical(counts: Floats, regime: Ints, slots: int) -> Floats:
+def typical_counts(counts: Floats, regime: Ints, slots: int) -> Floats:
     """Each cell's level, its daily shape, and how weekdays and weekends differ from that."""
     slot, level = regime % slots, counts.mean(axis=0)
     day = level + _clear_part(counts - level, slot, slots, caution=1)
