@@ -88,6 +88,8 @@ def _key(name: str) -> str:
 def _refuse_unknown(table: dict[str, Any], known: set[str], where: str) -> None:
     """A misspelt `ledger` or `unit` must not pass in silence."""
     for key in table:
+        if _key(key) != key and _key(key) in table:
+            raise crowdveil.InputError(f"{where} {_key(key)} twice. Keep one of them.")
         if _key(key) not in known:
             near = "".join(f" Did you mean {name}?" for name in get_close_matches(key, known, 1))
             raise crowdveil.InputError(f"{where} {key!r}, which is not an option there.{near}")
