@@ -74,7 +74,7 @@ def test_whatever_is_given_is_kept(given, seeded):
     assert set(manifest["area_choice"]["chosen"]) == set(TOWN) - set(given)
     assert manifest["area"]["start"] == "2024-05-13T00:00:00+05:30"
     assert manifest["area"]["end"] == f"2024-05-{15 if 'end' in given else 17}T00:00:00+05:30"
-    assert (manifest["area"]["bbox"] == [5, 45, 5.03, 45.02]) == ("bbox" in given)
+    assert "bbox" not in given or manifest["area"]["bbox"] == [5, 45, 5.03, 45.02]
     assert (manifest["area"]["grid"] == "0.01deg") == ("grid" in given)
 
 

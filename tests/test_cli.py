@@ -97,7 +97,7 @@ def test_inspect_and_plan(run, traces):
         ({"unit": "person-day", "every": "2d"}, "crosses midnight"),
         ({"unit": "person-day", "every": "24h", "start": "2024-05-13T06:00"}, "crosses midnight"),
         ({"max-steps": "0"}, "--max-steps"),
-        ({"mechanism": "magic"}, "dp or pamdrm-agg"),
+        ({"mechanism": "magic"}, "must be one of dp, pamdrm-agg"),
         ({"rmse": "1"}, "--rmse goes with"),
         ({"seed": "1"}, "No such option"),
     ],

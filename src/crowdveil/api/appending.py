@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from crowdveil.api.mechanism_choice import continued
 from crowdveil.api.release_job import GivenArea, Outcome
-from crowdveil.domain.errors import InputError
 from crowdveil.domain.manifest import AreaRecord, Part, Terms
 from crowdveil.domain.period import Period
 from crowdveil.domain.publication import Publication, joined_period
 from crowdveil.mechanisms.continued_counts import ContinuedCounts
-from crowdveil.mechanisms.protocol import Measured
+from crowdveil.mechanisms.protocol import Measured, Mechanism
 from crowdveil.privacy.accounting import followed_by
 from crowdveil.privacy.drawn import Drawn
 
@@ -28,9 +28,11 @@ class Appending(GivenArea):
 
     @classmethod
     def of(cls, old: Publication, period: Period, sampler: str) -> Self:
-        if old.manifest.mechanism != "dp":
-            raise InputError("Only a release made with --mechanism dp can be appended to.")
-        mechanism = ContinuedCounts(old, period)
+        mechanism: Mechanism
+        if old.manifest.mechanism == "dp":
+            mechanism = ContinuedCounts(old, period)
+        else:
+            mechanism = continued(old, joined_period(old.period, period))
         return cls(old.grid, period, mechanism, old.manifest.counted, True, old, sampler)
 
     def options(self) -> dict[str, object]:

@@ -59,6 +59,11 @@ def read_folder(folder: Path) -> Publication:
         raise InputError(f"{folder} is not a release: it has no manifest.json.")
     try:
         fields = json.loads((folder / "manifest.json").read_bytes())
+        if "kind" in fields:
+            raise InputError(
+                f"{folder} holds {fields['kind']} maps, not counts. Give a folder made by "
+                "crowdveil release."
+            )
         if fields["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was made by a later crowdveil. Upgrade to open it.")
         return _read(folder, Manifest.model_validate(fields))

@@ -22,7 +22,7 @@ def clear_of_noise(votes: Measurement, chance: float = SEEING_THINGS) -> Floats:
     that of finding anything in noise alone.
     """
     noisy = votes.noisy.astype(np.float64)
-    chance /= 2 * len(noisy)  # Overlapping runs are far from independent: about two tests a bin.
+    chance /= 5 * len(noisy)  # Overlapping runs are far from independent: about five tests a bin.
     widths = np.unique(np.rint(np.geomspace(1, len(noisy), 30)).astype(int))
     found = np.where(noisy > _threshold(votes.noise, np.ones(1), chance), noisy, 0)
     while True:
