@@ -1,6 +1,5 @@
 """`solve`: the mechanism that leaks least for a finite model."""
 
-import json
 import math
 import os
 import secrets
@@ -8,20 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from crowdveil.api.display import Facts
 from crowdveil.api.policies import Policy
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.output import check_file
 from crowdveil.leakage.finite.calibration import MAX_STEPS, Target
-from crowdveil.leakage.finite.model import FiniteModel
-from crowdveil.leakage.finite.parsing import parse_model
+from crowdveil.leakage.finite.model_file import Model, read_model
 from crowdveil.leakage.finite.solvers import SOLVERS, Problem, Solved, solve_problem
-
-Model: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
-
-_MAX_MODEL_BYTES = 300_000_000
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -122,21 +116,6 @@ def solve(
     if output is not None:
         solution.policy.save(output)
     return solution
-
-
-def read_model(model: Model) -> FiniteModel:
-    if isinstance(model, Mapping):
-        return parse_model(model)
-    file = Path(model)
-    if not file.is_file():
-        raise InputError(f"There is no file {file}.")
-    if file.stat().st_size > _MAX_MODEL_BYTES:
-        raise InputError(f"{file} is over {_MAX_MODEL_BYTES // 10**6} MB, too large for a model.")
-    try:
-        contents = json.loads(file.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid JSON: {error}") from error
-    return parse_model(contents)
 
 
 def _solution(problem: Problem, solved: Solved) -> Solution:

@@ -9,6 +9,7 @@ from crowdveil.domain.arrays import Floats
 from crowdveil.leakage.finite.blahut import Myopic, Silent, Tilted
 from crowdveil.leakage.finite.eopdpr import Eopdpr
 from crowdveil.leakage.finite.laplace import Dmlm
+from crowdveil.leakage.finite.learned import Actor, Remembering
 from crowdveil.leakage.finite.model import FiniteModel, Group
 from crowdveil.leakage.finite.network import Network
 from crowdveil.leakage.finite.solvers import AnyPolicy
@@ -21,6 +22,8 @@ _KINDS: dict[str, type[AnyPolicy]] = {
     "network": Network,
     "dmlm": Dmlm,
     "eopdpr": Eopdpr,
+    "actor": Actor,
+    "remembering": Remembering,
 }
 
 

@@ -1,0 +1,15 @@
+"""Learned mechanisms. Importing this package registers its Gymnasium environment."""
+
+from crowdveil.domain.errors import InputError
+
+try:
+    import gymnasium
+    import jax  # noqa: F401
+    import optax  # noqa: F401
+except ImportError as error:
+    raise InputError(
+        "Learned mechanisms need JAX, Optax and Gymnasium. Install them with: "
+        f"pip install 'crowdveil[learn]' ({error})"
+    ) from error
+
+gymnasium.register("crowdveil/Belief-v0", entry_point="crowdveil.learn.environment:BeliefEnv")
