@@ -50,7 +50,8 @@ class Answer(Facts):
                 f"{self.low:,.10g} to {self.high:,.10g}"
             )
         error = self.relative_error
-        reached = "no bound" if error is None else f"at most {figure_above(error)}"
+        kind = "at most" if self.feasible else "the nearest feasible is"
+        reached = "no bound" if error is None else f"{kind} {figure_above(error)}"
         facts["Relative error"] = f"{reached}; {self.requested_error:g} was asked for"
         facts["Cost"] = f"ε = {figure_above(self.epsilon)}" if self.feasible else "nothing"
         return facts | ({"Note": self.note} if self.note else {})

@@ -73,7 +73,7 @@ class _Maps(Facts):
             facts["Whole period"] = f"ε = {figure_above(privacy.epsilon_whole_period)} per person"
         if manifest.cca:
             facts["Correlations"] = ", ".join(f"{r:.3f}" for r in manifest.cca.correlations)
-        if len(top := maps.ranking[:_PLACES_SHOWN]):
+        if len(top := maps.ranking[:_PLACES_SHOWN]) and not manifest.too_little_data:
             cells = cell_facts(maps.grid, top)
             for rank, (label, (lat, lon)) in enumerate(
                 zip(cells["labels"], cells["centres"], strict=True), 1

@@ -42,7 +42,7 @@ def query(
     crs: options.Crs = None,
 ) -> None:
     """Count the people in an area and period, with the accuracy certified or not."""
-    grid = "360deg" if grid is None else grid  # One count needs no cells.
+    grid = "360deg" if bbox and grid is None else grid  # One count needs no cells.
     given = arguments(locals())
     del given["json"]
     answer = crowdveil.query(**given)

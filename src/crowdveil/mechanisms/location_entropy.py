@@ -28,6 +28,7 @@ from crowdveil.traces.visits import Terms, Visits, whole_root
 
 ENTROPY_WEIGHT = 1024  # one nat, in the measured integers
 _ROOM = {1: 2**20, 2: 2**28}  # for a unit's weighted term, by the power of the norm
+_MOST_SAMPLED = 4096  # pairs, where the cap on the entropy of visits is chosen
 # In percent; the entropy or the counts get the rest. Stays are summed over days, which costs
 # person-days much more over the whole period, so those get less.
 _PERCENT = {"sizes": 3, "lengths": 3, "stays": 62}
@@ -55,10 +56,12 @@ class LocationEntropy:
     def __post_init__(self) -> None:
         # Refuses a budget too small to draw noise for, before anything is read or charged.
         self.budget.noise(min(self.shares.values()), self._histogram_sensitivity(2))
-        largest = self._weighted_sensitivity
         if self.form == "visits":
-            largest = self._entropy_sensitivity(self.max_steps or int(self._sizes[-1]))
-        self.budget.noise(Fraction(1, 5), largest)
+            largest = self._entropy_sensitivity(self.max_steps or _MOST_SAMPLED)
+            self.budget.noise(self.shares["entropy"], largest)
+        else:
+            share = min(self.shares["counts"], self.shares.get("stays", Fraction(1)))
+            self.budget.noise(share, self._weighted_sensitivity)
 
     @cached_property
     def shares(self) -> dict[str, Fraction]:
@@ -143,7 +146,7 @@ class LocationEntropy:
             noise = self.budget.noise(self.shares["entropy"], self._histogram_sensitivity(1))
             spared = noise.scale * math.sqrt(self.cells * self.period.steps)
             cap = max(choose_limit(row, sizes.noise, self._sizes, spared) for row in sizes.noisy)
-            cap = max(cap, len(fleets))
+            cap = min(max(cap, len(fleets)), _MOST_SAMPLED)
         entropy = np.stack([f.sampled(cap, key).entropy(self.max_visits) for f in fleets])
         whole = np.rint(entropy * ENTROPY_WEIGHT).astype(np.int64)
         spending.measure("entropy", whole, self._entropy_sensitivity(cap), self.shares["entropy"])

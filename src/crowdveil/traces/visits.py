@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from crowdveil.domain.arrays import Floats, Ints
 
 # Sums of c·ln c are kept in integers, so that the order of the rows cannot change a last digit.
-_LOG_UNIT = 2**31
+_LOG_UNIT = 2**28
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,9 @@ class Visits:
     def entropy(self, max_visits: int | None = None) -> Floats:
         """−Σ p ln p over the units' shares p of a pair's fixes, as ln n − (Σ c ln c)/n."""
         fixes = self.fixes if max_visits is None else np.minimum(self.fixes, max_visits)
-        unit = _LOG_UNIT if max_visits is not None else 2**62 // (64 * int(fixes.sum()) + 64)
-        unit = min(unit, 2**40)
-        own = np.rint(fixes * np.log(fixes) * unit).astype(np.int64)
+        own = np.rint(fixes * np.log(fixes) * _LOG_UNIT).astype(np.int64)
         total = np.maximum(self._sum(fixes), 1)
-        entropy = np.log(total) - self._sum(own) / unit / total
+        entropy = np.log(total) - self._sum(own) / _LOG_UNIT / total
         return np.where(self.units_present() > 1, entropy, 0.0)
 
     @cached_property
