@@ -20,6 +20,8 @@ from crowdveil.traces.visits import Visits
 
 _log = logging.getLogger(__name__)
 
+_NEITHER = "in neither fleet"
+
 
 @dataclass(frozen=True)
 class FleetInput:
@@ -61,7 +63,7 @@ class FleetReader:
         elsewhere = {
             "outside the period": f"NOT ({in_period})",
             "outside the area": "cell < 0",
-            "in neither fleet": "fleet IS NULL",
+            _NEITHER: "fleet IS NULL",
         }
         faults = FAULTS | elsewhere
         cases = (f"WHEN lower({quoted(text)}) THEN {n}" for n, text in enumerate(given.labels))
@@ -98,6 +100,8 @@ class FleetReader:
         _log.info("%sRead as %s.", prefix, "; ".join(fixes.layouts))
         _log.info("%sRows used: %s", prefix, describe_tally(used | outside))
         report_unusable(f"{prefix}Rows", unusable)
+        if strays := outside.get(_NEITHER):
+            _log.warning("Rows left out, as their value is not in --split: %s.", f"{strays:,}")
 
     def _meet_emptiness(
         self,
@@ -108,7 +112,7 @@ class FleetReader:
         unusable: dict[str, int],
     ) -> None:
         """With `may_be_empty` it only warns, as a refusal would show that nobody was there."""
-        if any(used) or "in neither fleet" in outside:
+        if any(used) or _NEITHER in outside:
             ((seen,),) = fixes.run(
                 "Looking for the fleets",
                 f"SELECT min(DISTINCT label, 8) FROM ({fixes.sql()})",
