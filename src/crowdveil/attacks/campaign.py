@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from crowdveil.attacks import findings, membership, recovery
+from crowdveil.attacks import findings, membership, recovery, summaries
+from crowdveil.attacks.baselines import Suppressed
 from crowdveil.attacks.findings import Figure, Outcome
 from crowdveil.attacks.likelihood_ratio import ceilings
 from crowdveil.attacks.localisation import ATTACKERS, History, Priors, errors_by_person
-from crowdveil.attacks.replica import Replica, Suppressed
+from crowdveil.attacks.replica import Replica
 from crowdveil.attacks.tracks import Crowd, steps_of
 from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.manifest import Guarantee
@@ -18,7 +19,7 @@ _ROUNDING = 0.002  # of an AUC or a rate found by convolution
 _INFORMED_TARGETS, _TRAINED_INFORMED_TARGETS = 500, 5
 # Budgets of work, in cell-steps: simulated, estimated again for a control, and held as beliefs.
 _SIMULATED, _ESTIMATED, _BELIEVED = 400_000_000, 10_000_000, 150_000_000
-_LINKED_VISITS, _LEAST_LINKED_STEPS = 2_000_000, 3
+_LEAST_LINKED_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Effort:
     targets: int = 300  # the most people that localisation and recovery are scored on
     pairs: int = 200  # of simulated releases, for training and again for testing
     controls: int = 30  # releases made again, each without a few of the targets
+    linked_visits: int = 2_000_000  # Recovery takes the busiest run of steps that has no more.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class Campaign:
     history: History | None
     seed: int
     effort: Effort = field(default_factory=Effort)
+    _raw_recovery: dict[int, findings.Recovered] = field(default_factory=dict, init=False)
 
     def membership(self, replica: Replica, privacy: Guarantee | None) -> findings.Membership:
         ceiling = None
@@ -50,7 +53,9 @@ class Campaign:
             trained = findings.Distinguishing(reason=reason)
         else:
             rates = self._classify(replica)
-            trained = _distinguishing(rates, self._raw_membership, Figure.of_mean(rates[0]))
+            trained = summaries.distinguishing(
+                rates, self._raw_membership, Figure.of_mean(rates[0])
+            )
             worst = np.maximum(worst, [Figure.of_mean(each).low for each in rates])
         exceeds = ceiling and (worst > np.add([ceiling.auc, ceiling.tpr], _ROUNDING)).any()
         return findings.Membership(
@@ -80,11 +85,11 @@ class Campaign:
     def recovery(self, replica: Replica) -> findings.Recovery:
         crowd = self.crowd
         fullest = max(each.sum(axis=1).max() for each in (crowd.counts, replica.sighting.counts))
-        steps = min(int(_LINKED_VISITS / fullest), crowd.period.steps)
+        steps = min(int(self.effort.linked_visits / fullest), crowd.period.steps)
         if steps < _LEAST_LINKED_STEPS:
             return findings.Recovery(
                 reason=f"It needs at least {_LEAST_LINKED_STEPS} steps, each of at most "
-                f"{_LINKED_VISITS // _LEAST_LINKED_STEPS:,} people."
+                f"{self.effort.linked_visits // _LEAST_LINKED_STEPS:,} people."
             )
         busiest = np.convolve(crowd.counts.sum(axis=1), np.ones(steps), "valid").argmax()
         window = slice(int(busiest), int(busiest) + steps)
@@ -92,7 +97,9 @@ class Campaign:
         if len(seen) < 2:
             return findings.Recovery(reason="Too few people were seen twice to have trajectories.")
         targets = seen[: self.effort.targets]
-        release, raw = (self._recover(each, window, targets) for each in (replica, self._truth))
+        if steps not in self._raw_recovery:
+            self._raw_recovery[steps] = self._recover(self._truth, window, targets)
+        release, raw = self._recover(replica, window, targets), self._raw_recovery[steps]
         return findings.Recovery(
             outcome=Outcome.of(release.gain, raw.gain),
             targets=len(targets),
@@ -133,7 +140,7 @@ class Campaign:
         else:
             method, sure = "likelihood ratio", rates.max(axis=1)
             decisive = Figure(value=sure[0], low=sure[0], high=sure[0])
-        found = _distinguishing(rates, np.ones((2, 2)), decisive)
+        found = summaries.distinguishing(rates, np.ones((2, 2)), decisive)
         return findings.Informed(**dict(found), method=method), sure
 
     @cached_property
@@ -152,7 +159,7 @@ class Campaign:
         priors = Priors(self.history, self.crowd.period)
         errors = errors_by_person(replica, self.crowd, priors, self._groups, self._rng())
         return {
-            attacker: _located(errors[:, [0, 2 * number + 1, 2 * number + 2]])
+            attacker: summaries.located(errors[:, [0, 2 * number + 1, 2 * number + 2]])
             for number, attacker in enumerate(ATTACKERS)
         }
 
@@ -177,47 +184,4 @@ class Campaign:
                 recovery.link_at_random(people, self._rng()),
             )
         )
-        over_random = Figure.of_gain(1 - random, 1 - attack)
-        personal = Figure.of_gain(1 - control[: len(absent)], 1 - attack[: len(absent)])
-        return findings.Recovered(
-            accuracy=attack.mean(),
-            accuracy_worst_off=attack[(attack - random).argmax()],
-            random_linking=random.mean(),
-            # Shown on the same scale as the attack, though found on fewer people.
-            control=np.clip(attack.mean() + (control - attack)[: len(absent)].mean(), 0, 1),
-            gain_over_random=over_random,
-            gain=min(personal, over_random, key=lambda figure: figure.value),
-        )
-
-
-def _distinguishing(rates: Floats, raw: Floats, decisive: Figure) -> findings.Distinguishing:
-    auc, auc_raw = Figure.of_mean(rates[0]), Figure.of_mean(raw[0])
-    return findings.Distinguishing(
-        outcome=Outcome.of(decisive.over_guessing(), auc_raw.over_guessing()),
-        targets=rates.shape[1],
-        auc=auc.value,
-        auc_interval=(auc.low, auc.high),
-        auc_worst_off=rates[0].max(),
-        tpr=rates[1].mean(),
-        auc_raw=auc_raw.value,
-        auc_raw_interval=(auc_raw.low, auc_raw.high),
-        tpr_raw=raw[1].mean(),
-    )
-
-
-def _located(errors: Floats) -> findings.Located:
-    """`errors` is shaped (people, prior and control and attack, metres and JS)."""
-    worst_off = (errors[:, 1, 0] - errors[:, 2, 0]).argmax()
-
-    def by_person(values: Floats) -> findings.ByPerson:
-        mean, typical, worst = (
-            findings.Errors(prior=prior, control=control, attack=attack)
-            for prior, control, attack in (values.mean(0), np.median(values, 0), values[worst_off])
-        )
-        return findings.ByPerson(mean=mean, typical=typical, worst_off=worst)
-
-    return findings.Located(
-        distance_m=by_person(errors[:, :, 0]),
-        jensen_shannon=by_person(errors[:, :, 1]),
-        gain=Figure.of_gain(errors[:, 1, 0], errors[:, 2, 0]),
-    )
+        return summaries.recovered(attack, control[: len(absent)], random)

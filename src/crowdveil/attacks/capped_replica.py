@@ -37,8 +37,9 @@ class CappedReplica:
     def without(self, people: Tracks, rng: np.random.Generator) -> Sighting:
         """Which of their steps the cap kept is secret, so they are drawn given the noisy counts."""
         seen, where = self.sighting, (people.step, people.cell)
-        others = seen.kept * (self.crowd.counts[where] - 1)
-        doubt = self.measurements["counts"].noise.variance + others * (1 - seen.kept) + 0.01
+        kept = np.broadcast_to(seen.kept, people.shape)[where]
+        others = kept * (self.crowd.counts[where] - 1)
+        doubt = self.measurements["counts"].noise.variance + others * (1 - kept) + 0.01
         added = self._footprints.draw(people, rng, (seen.readings[where] - others - 0.5) / doubt)
         measurements = dict(self.measurements)
         for name in added.keys() & measurements.keys():
@@ -114,4 +115,5 @@ class CappedReplica:
     def _sighting(self, published: Floats, measurements: dict[str, Measurement]) -> Sighting:
         counts = measurements["counts"]
         readings = counts.noisy.astype(np.float64)
-        return Sighting(published, readings, counts.noise.variance, 1 / self.terms.scale_factor)
+        kept = 1 / self.terms.scale_factors(len(readings))[:, None]
+        return Sighting(published, readings, counts.noise.variance, kept)

@@ -78,9 +78,12 @@ class Footprints:
             room = habits.weight**2 * habits.most_squared // np.maximum(by_unit.power(2).sum(1), 1)
             weights = np.minimum(np.floor(np.sqrt(room)), habits.weight)
             added["habits"] = matrix(weights[unit], person, band * cells + cell, width)
-            if not all(self.has_habits):
-                widths = [part.pools * pooling.bands * cells for part in self.parts]
-                added["habits"] = added["habits"][:, np.repeat(self.has_habits, widths)]
+            if len(self.parts) > 1:
+                measured = [
+                    np.tile(np.arange(pooling.bands) < part.bands * has_habits, part.pools)
+                    for part, has_habits in zip(self.parts, self.has_habits, strict=True)
+                ]
+                added["habits"] = added["habits"][:, np.repeat(np.concatenate(measured), cells)]
         return added
 
     def spans_by_pool(self, people: Tracks) -> Ints:

@@ -137,8 +137,10 @@ def jensen_shannon(first: Floats, second: Floats) -> Floats:
 def _likelihood(prior: Floats, others: Floats, sighting: Sighting, steps: Ints) -> Floats:
     """If the others' count is Poisson with mean b, one more person makes a count y likelier by
     y/b. Under noise of variance σ² that becomes about (y + σ²)/(b + σ²)."""
-    kept = sighting.kept
-    noise = np.broadcast_to(sighting.noise_variance, sighting.readings.shape)[steps]
+    kept, noise = (
+        np.broadcast_to(each, sighting.readings.shape)[steps]
+        for each in (sighting.kept, sighting.noise_variance)
+    )
     ratio = np.maximum(sighting.readings[steps] + noise, 0) / (
         kept * (others + _UNEXPECTED) + noise
     )

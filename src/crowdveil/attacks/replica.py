@@ -31,7 +31,7 @@ class Sighting:
     counts: Floats  # as published
     readings: Floats  # the most direct evidence: `kept` × the true counts, plus noise
     noise_variance: Floats | float = 0.0
-    kept: float = 1.0
+    kept: Floats | float = 1.0
 
 
 class Replica(Protocol):
@@ -83,21 +83,3 @@ class OfCounts:
 
     def likelihood_ratio(self, people: Tracks, rng: np.random.Generator) -> Floats | None:
         return None
-
-
-class Suppressed(OfCounts):
-    """Exact counts, with zero for those up to a limit. A limit of 0 gives the true counts."""
-
-    @classmethod
-    def up_to(cls, limit: int, truth: Floats) -> "Suppressed":
-        def run(counts: Floats, _: object) -> Floats:
-            return np.where(counts > limit, counts, 0)
-
-        # A hidden count could be anything up to the limit, and is no evidence against a visit.
-        shown = run(truth, None)
-        return cls(truth, run, Sighting(shown, shown, (shown == 0) * limit**2 / 3), cellwise=True)
-
-    def likelihood_ratio(self, people: Tracks, rng: np.random.Generator) -> Floats:
-        """Without noise, a person is certain as soon as they are in one count that is shown."""
-        shown = people.visits @ self.sighting.counts.ravel() > 0
-        return np.where(shown, 1.0, [[0.5], [FALSE_POSITIVE_RATE]])
