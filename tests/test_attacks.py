@@ -63,6 +63,21 @@ def test_footprints_add_up_to_what_the_mechanism_measures(rng, monkeypatch, unit
         assert by_person.sum(axis=0).tolist() == exact[name].ravel().tolist(), name
 
 
+def test_footprints_of_an_appended_release(rng, monkeypatch):
+    """The middle part is too short to measure habits, and each part has units of its own."""
+    rows, recorder = townsfolk(40, hours=range(0, 216, 5)), Recorder(0)
+    monkeypatch.setattr(releasing, "noise_source", lambda _: recorder)
+    made = crowdveil.release(table(rows), town(end="2024-05-17"), epsilon=1, max_steps=20)
+    for end in ("2024-05-18", "2024-05-22"):
+        made = crowdveil.release(table(rows), {"end": end}, append=made)
+    assert [part["has_habits"] for part in made.manifest["parts"]] == [True, False, True]
+    whole = town(end="2024-05-22")
+    footprints = Footprints.of(made._publication.manifest, unpack(whole)[1])
+    for name, by_person in footprints.draw(crowd_of(rows, whole).sample, rng).items():
+        exact = [values.ravel() for values, call in recorder.calls if call.name == name]
+        assert by_person.sum(axis=0).tolist() == np.concatenate(exact).tolist(), name
+
+
 def test_caps_keep_a_uniform_sample_within_both_limits(rng):
     period = unpack(town())[1]
     pooling = Pooling.of(period, Unit.PERSON)

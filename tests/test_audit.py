@@ -3,6 +3,7 @@
 import json
 from datetime import timedelta
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -15,6 +16,7 @@ from crowdveil.attacks import campaign, tracks
 from crowdveil.attacks.replica import SimulatedRelease
 from crowdveil.domain.area import unpack
 from crowdveil.domain.measurement import Measurement, Noise
+from crowdveil.mechanisms import small_group
 from crowdveil.privacy.accounting import Budget
 from crowdveil.simulation.city import BBOX
 
@@ -26,8 +28,9 @@ WEEK_BEFORE = START - timedelta(days=7)
 
 @pytest.fixture(autouse=True)
 def _briskly(monkeypatch):
-    effort = campaign.Effort(targets=50, pairs=50, controls=4)
-    monkeypatch.setattr(auditing, "Campaign", lambda *given: campaign.Campaign(*given, effort))
+    effort = campaign.Effort(targets=50, pairs=50, controls=2)
+    monkeypatch.setattr(auditing, "_EFFORT", effort)
+    monkeypatch.setattr(auditing, "_EFFORT_WITHOUT_DP", effort)
 
 
 @pytest.fixture(scope="module")
@@ -110,12 +113,38 @@ def test_noise_below_the_manifest_is_seen_in_the_folder(commuters, monkeypatch):
     assert "Do not publish" in repr(found)
 
 
-def test_least_leakage_is_audited_with_its_own_sensor(folk):
-    options = {"mechanism": "pamdrm-agg", "prior": folk, "prior_is_public": True}
+@pytest.mark.parametrize("mechanism", ["pamdrm-agg", "pamdrm-user"])
+def test_least_leakage_is_audited_with_its_own_sensor(folk, mechanism):
+    options = {"mechanism": mechanism, "prior": folk, "prior_is_public": True}
     sharp, blunt = (audited(folk, town(), rmse=aim, **options).scores for aim in (0.2, 50))
     assert sharp["membership"]["informed"]["auc"] > 0.99
+    assert sharp["membership"]["auc"] > 0.8
     assert blunt["membership"]["informed"]["auc"] == blunt["membership"]["auc"] == 0.5
     assert blunt["localisation"]["gain"]["value"] == pytest.approx(0, abs=1e-3)
+
+
+def test_an_exact_release_has_no_ceiling_and_discloses_who_is_in_it(monkeypatch):
+    monkeypatch.setattr(small_group, "Problem", partial(small_group.Problem, share=0.01))
+    few = table(townsfolk(5) + townsfolk(5, start=WEEK_BEFORE))
+    options = {"prior": few, "prior_is_public": True, "distortion": 0.3, "places": 1}
+    release = crowdveil.release(few, town(), mechanism="pamdrm-agg", exact=True, **options)
+    found = crowdveil.audit(release, few)
+    membership = found.scores["membership"]
+    assert (membership["ceiling"], membership["informed"]["auc"]) == (None, 1)
+    assert (membership["targets"], found.verdict) == (5, "exposed")
+    assert "not differentially private" in repr(found)
+    with pytest.raises(crowdveil.InputError, match="it is of 5 people"):
+        crowdveil.audit(release, table(townsfolk(4)))
+
+
+def test_an_appended_release_of_a_privately_chosen_area_has_the_ceiling_of_all_its_parts():
+    traces = table(townsfolk(400, hours=range(0, 48, 6)))
+    area = {"grid": "0.01deg", "every": "6h", "start": "2024-05-13", "end": "2024-05-14"}
+    first = crowdveil.release(traces, area, epsilon=6)
+    longer = crowdveil.release(traces, {"end": "2024-05-15"}, append=first)
+    before, after = (crowdveil.audit(made, traces).scores["membership"] for made in (first, longer))
+    assert before["ceiling"]["epsilon"] == 6 < after["ceiling"]["epsilon"]
+    assert before["informed"]["auc"] < after["informed"]["auc"] < after["ceiling"]["auc"]
 
 
 def test_events_are_scored_as_events():

@@ -7,11 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from crowdveil.api.attack_inputs import MOST_CELL_STEPS, check_seed, check_size, read_history
+from crowdveil.api.attacking import (
+    MOST_CELL_STEPS,
+    check_seed,
+    check_size,
+    read_history,
+    write_confidential,
+)
 from crowdveil.api.display import Facts, degrees
 from crowdveil.api.released import Release
 from crowdveil.attacks.accuracy import score_accuracy
-from crowdveil.attacks.campaign import Campaign
+from crowdveil.attacks.campaign import Campaign, Effort
 from crowdveil.attacks.findings import Findings
 from crowdveil.attacks.replicas import replica_of
 from crowdveil.attacks.tracks import Crowd
@@ -19,7 +25,7 @@ from crowdveil.attacks.verdict import judge
 from crowdveil.domain.area import describe_area
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.folder import read_folder
-from crowdveil.domain.output import check_new_folder, staged
+from crowdveil.domain.output import check_new_folder
 from crowdveil.domain.progress import working
 from crowdveil.domain.publication import Publication
 from crowdveil.mechanisms.protocol import Measured
@@ -30,6 +36,9 @@ from crowdveil.traces.presence import Presence, find_presence
 from crowdveil.traces.summary import report_unusable, summarise
 
 _log = logging.getLogger(__name__)
+
+_EFFORT = Effort()
+_EFFORT_WITHOUT_DP = Effort(pairs=50)  # Policies and networks take far longer to run than noise.
 
 
 class Audit(Facts):
@@ -95,7 +104,7 @@ def audit(
     noise = replica.check(rng)
     past = read_history(history, traces, options, crowd, manifest.counted)
 
-    campaign = Campaign(crowd, past, seed)
+    campaign = Campaign(crowd, past, seed, _EFFORT if manifest.privacy else _EFFORT_WITHOUT_DP)
     with working("Inferring membership"):
         membership = campaign.membership(replica, manifest.privacy)
     with working("Locating people"):
@@ -122,12 +131,8 @@ def audit(
         )
     )
     if output is not None:
-        with staged(Path(output)) as draft:
-            draft.mkdir(mode=0o700)
-            scores = result._findings.model_dump_json(indent=2)
-            (draft / "audit.json").write_text(scores + "\n", encoding="utf-8")
-            page = render_audit(result.scores, made, crowd.counts)
-            (draft / "report.html").write_text(page, encoding="utf-8")
+        page = render_audit(result.scores, made, crowd.counts)
+        write_confidential(Path(output), "audit.json", result.scores, page)
     return result
 
 

@@ -12,13 +12,16 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from crowdveil.attacks.localisation import History
 from crowdveil.attacks.tracks import Crowd
 from crowdveil.domain.arrays import Floats
 from crowdveil.domain.pooling import Pooling
+from crowdveil.leakage import crowd_model
 from crowdveil.leakage.crowd_model import CrowdModel, regime_of_step
 from crowdveil.mechanisms.protocol import Measured
 
 _WORK = 5_000_000  # counts looked at, times the values that each could have had
+_MOST_CELLS = 50_000
 _STRAY = 0.003  # people to expect where the model expects none
 
 
@@ -84,3 +87,17 @@ class Bits:
 
     def _per_step(self, nats: Floats) -> float:
         return max(float(nats.mean()), 0) * self.crowd.grid.size / math.log(2)
+
+
+def fit_for_bits(crowd: Crowd, history: History | None) -> CrowdModel | None:
+    """On the history if that is long enough, and otherwise on the period itself."""
+    sources: list[History | Crowd] = [history, crowd] if history else [crowd]
+    for source in sources:
+        period, present = source.period, source.counts.sum(axis=1) > 0
+        used = np.isin(period.day_of_step, period.day_of_step[present])
+        used &= (np.cumsum(present) > 0) & (np.cumsum(present[::-1])[::-1] > 0)
+        if used.sum() >= crowd_model.LEAST_STEPS and crowd.grid.size <= _MOST_CELLS:
+            labels = regime_of_step(period)[used], period.day_of_step[used]
+            past = crowd_model.History(source.counts[used], *labels, np.zeros(crowd.grid.size))
+            return crowd_model.fit_crowd_model(past, crowd.grid, period.slots_per_day)
+    return None

@@ -46,8 +46,9 @@ class CappedReplica:
             noisy = measurements[name].noisy
             less = noisy - added[name].sum(axis=0).astype(np.int64).reshape(noisy.shape)
             measurements[name] = replace(measurements[name], noisy=less)
-        estimate = estimate_counts(self.terms, measurements, {}, self.crowd.grid, self.crowd.period)
-        return self._sighting(estimate.mean * estimate.detected, measurements)
+        return self._sighting(
+            np.maximum(self._estimate(measurements) + self._frozen, 0), measurements
+        )
 
     def signatures(self, people: Tracks, rng: np.random.Generator) -> list[sparse.csr_array]:
         draws = [self._footprints.draw(people, rng) for _ in range(_SIGNATURE_DRAWS)]
@@ -106,6 +107,15 @@ class CappedReplica:
     @cached_property
     def _footprints(self) -> Footprints:
         return Footprints.of(self.terms, self.crowd.period)
+
+    @cached_property
+    def _frozen(self) -> Floats | float:
+        """An appended release keeps the rows as they were, before the later steps were known."""
+        return self.published - self._estimate(self.measurements) if self.terms.parts else 0.0
+
+    def _estimate(self, measurements: dict[str, Measurement]) -> Floats:
+        estimate = estimate_counts(self.terms, measurements, {}, self.crowd.grid, self.crowd.period)
+        return estimate.mean * estimate.detected
 
     @property
     def _views(self) -> list[str]:

@@ -5,17 +5,17 @@ The mechanism finds only the sums of these, in SQL. The tests hold the two again
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from crowdveil.attacks.tracks import Tracks, steps_of
+from crowdveil.attacks.tracks import Tracks
 from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.manifest import Caps, Terms
 from crowdveil.domain.period import Period
 from crowdveil.domain.pooling import Pooling
+from crowdveil.domain.publication import periods_of_parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +29,7 @@ class Footprints:
     @classmethod
     def of(cls, terms: Terms, period: Period) -> Self:
         assert terms.privacy
-        edges = np.cumsum([0, *([part.steps for part in terms.parts] or [period.steps])])
-        parts = [
-            Pooling.of(steps_of(period, first, end), terms.privacy.unit)
-            for first, end in pairwise(edges)
-        ]
+        parts = [Pooling.of(each, terms.privacy.unit) for each in periods_of_parts(terms, period)]
         return cls(terms.caps, parts, [part.has_habits for part in terms.parts] or [True])
 
     @cached_property

@@ -138,6 +138,5 @@ def _features(seen: Floats, absent: Floats, signature: Floats) -> Floats:
     shares = np.log((np.maximum(seen, 0) + 0.25) / (np.maximum(usual, 0) + 0.25))
     # Capping each term is the likelihood ratio under Laplace noise, and tames a surprise.
     capped = np.clip(seen - usual, 0, signature)
-    return np.column_stack(
-        [(seen - usual) @ weight, capped @ weight, shares @ signature, np.log1p(empty), empty > 0]
-    )
+    sums = [(seen - usual) @ weight, seen @ signature, capped @ weight, shares @ signature]
+    return np.column_stack([*sums, np.log1p(empty), empty > 0])

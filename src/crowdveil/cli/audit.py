@@ -7,7 +7,7 @@ import typer
 
 import crowdveil
 from crowdveil.cli import options
-from crowdveil.cli.app import app
+from crowdveil.cli.app import app, arguments
 
 _ATTACKS = "Attacks"
 History = Annotated[
@@ -44,5 +44,45 @@ def audit(
                 "each glob, give a folder, or repeat the option for each file."
             )
         given["traces"] = traces + (more_traces or [])
-    typer.echo(crowdveil.audit(**given))
+    print(crowdveil.audit(**given))
+    _say_where(output)
+
+
+@app.command()
+def compare(
+    traces: options.Traces,
+    output: options.OutputFolder,
+    bbox: options.Bbox = None,
+    grid: options.Grid = None,
+    start: options.Start = None,
+    end: options.End = None,
+    every: options.Every = "1h",
+    tz: options.Zone = None,
+    zone_id: options.ZoneId = None,
+    epsilon: Annotated[
+        list[float] | None, options.option("Privacy", "One to try dp at (repeatable).", "E")
+    ] = None,
+    unit: options.Unit = "person",
+    mechanism: Annotated[
+        list[str] | None,
+        options.option(
+            "Privacy",
+            "Only dp, pamdrm-agg, pamdrm-user, dmlm, suppression or eopdpr (repeatable).",
+            "NAME",
+        ),
+    ] = None,
+    history: History = None,
+    seed: Seed = 0,
+    columns: options.Columns = None,
+    time_format: options.TimeFormat = None,
+    encoding: options.Encoding = "utf-8",
+    crs: options.Crs = None,
+) -> None:
+    """Draw privacy against error for every mechanism (confidential)."""
+    given = arguments(locals())
+    print(crowdveil.compare(**given))
+    _say_where(output)
+
+
+def _say_where(output: str) -> None:
     print(f"Open {Path(output, 'report.html')}. It is confidential: do not publish it.")

@@ -1,8 +1,10 @@
-"""Reads what `audit` and `compare` attack with: the true crowd, and its history."""
+"""What `audit` and `compare` share: their checks, the history, and a confidential folder."""
 
+import json
 import logging
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from crowdveil.domain.counted import Counted
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.folder import is_release
 from crowdveil.domain.grid import Grid
+from crowdveil.domain.output import staged
 from crowdveil.domain.period import Period
 from crowdveil.traces.fixes import Fixes, open_fixes
 from crowdveil.traces.options import ReadOptions, Traces
@@ -74,3 +77,10 @@ def _earlier(fixes: Fixes, crowd: Crowd, counted: Counted) -> History | str:
     if np.count_nonzero(tracks.sizes) == 0:
         return "have none of the period's people before it"
     return History(past, presence.counts().astype(np.float64), tracks)
+
+
+def write_confidential(folder: Path, name: str, scores: dict[str, Any], page: str) -> None:
+    with staged(folder) as draft:
+        draft.mkdir(mode=0o700)
+        (draft / name).write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
+        (draft / "report.html").write_text(page, encoding="utf-8")
