@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from crowdveil.api.auditing import Audit, audit
     from crowdveil.api.budgeting import Balance, budget_init, budget_show
     from crowdveil.api.canonical import CanonicalPairs, ConfidentialHeatmap, cca, dp_cca
+    from crowdveil.api.comparing import compare
     from crowdveil.api.correlating import correlate, entropy
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
@@ -58,6 +59,7 @@ __all__ = [
     "budget_init",
     "budget_show",
     "cca",
+    "compare",
     "correlate",
     "demo",
     "dp_cca",
@@ -122,6 +124,7 @@ _HOMES = {
     "find_hotspots": "api.hotspot_arrays",
     "Hotspots": "api.hotspot_results",
     "hotspots": "api.hotspot_search",
+    "compare": "api.comparing",
 }
 
 if not TYPE_CHECKING:
