@@ -18,11 +18,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_export_list():
     """Every name here is a promise to users. Add with care, and never remove."""
     assert " ".join(crowdveil.__all__) == (
-        "Answer Area Audit Balance BudgetError CanonicalPairs ConfidentialHeatmap Correlation "
-        "Counts CrowdveilError Entropy EpsilonAudit Hotspot Hotspots InputError Inspection Plan "
-        "Policy Release Simulation Solution Total aggregate audit audit_epsilon budget_init "
-        "budget_show cca compare correlate demo dp_cca entropy find_hotspots fit_model hotspots "
-        "inspect open_policy open_release plan query query_values release simulate solve"
+        "Answer Area Audit Balance BudgetError CanonicalPairs Comparison ConfidentialHeatmap "
+        "Correlation Counts CrowdveilError Entropy EpsilonAudit Hotspot Hotspots InputError "
+        "Inspection Plan Policy Release Simulation Solution Total aggregate audit audit_epsilon "
+        "budget_init budget_show cca compare correlate demo dp_cca entropy find_hotspots "
+        "fit_model hotspots inspect open_policy open_release plan query query_values release "
+        "simulate solve"
     )
     assert all(getattr(crowdveil, name).__doc__ for name in crowdveil.__all__)
     assert not hasattr(crowdveil, "Publication")

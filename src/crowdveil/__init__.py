@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from crowdveil.api.budgeting import Balance, budget_init, budget_show
     from crowdveil.api.canonical import CanonicalPairs, ConfidentialHeatmap, cca, dp_cca
     from crowdveil.api.comparing import compare
+    from crowdveil.api.comparison import Comparison
     from crowdveil.api.correlating import correlate, entropy
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
@@ -37,6 +38,7 @@ __all__ = [
     "Balance",
     "BudgetError",
     "CanonicalPairs",
+    "Comparison",
     "ConfidentialHeatmap",
     "Correlation",
     "Counts",
@@ -125,6 +127,7 @@ _HOMES = {
     "Hotspots": "api.hotspot_results",
     "hotspots": "api.hotspot_search",
     "compare": "api.comparing",
+    "Comparison": "api.comparison",
 }
 
 if not TYPE_CHECKING:
