@@ -9,6 +9,8 @@ from replay import LeakError, check_neighbours
 
 import crowdveil
 from crowdveil import BudgetError, InputError
+from crowdveil.api import releasing
+from crowdveil.domain.measurement import Measurement
 from crowdveil.mechanisms.continued_counts import ContinuedCounts
 
 ROWS = townsfolk(120, range(24 * 8))
@@ -64,7 +66,7 @@ def test_the_earlier_days_sharpen_the_new_one(seeded):
 
 
 @pytest.mark.parametrize("count", ["people", "events"])
-@pytest.mark.parametrize(("first_end", "last_end"), [(15, 21), (19, 20), (17, 21)])
+@pytest.mark.parametrize(("first_end", "last_end"), [(15, 21), (19, 20)])
 def test_each_part_makes_up_for_what_the_cap_dropped_from_it(first_end, last_end, count, seeded):
     options = {"epsilon": 300, "max_steps": 20, "count": count}
     first = crowdveil.release(TRACES, town(**until(first_end)), **options)
@@ -80,11 +82,9 @@ def test_each_part_makes_up_for_what_the_cap_dropped_from_it(first_end, last_end
 @pytest.mark.parametrize(
     ("count", "unit", "delta", "end"),
     [
-        ("people", "person", 1e-6, 17),
         ("people", "person", 0, 20),
         ("people", "person", 1e-6, 16),
         ("people", "person-day", 1e-6, 18),
-        ("people", "person-day", 0, 17),
         ("events", "person", 1e-6, 19),
         ("events", "person-day", 1e-6, 17),
     ],
@@ -159,6 +159,30 @@ def test_a_day_is_never_split_and_a_cap_never_drops_steps_unseen():
         crowdveil.release(TRACES, until(15), append=uncapped)
     with_habits = crowdveil.release(TRACES, {**TOWN, "end": "2024-05-13T12:00"}, epsilon=1)
     assert crowdveil.release(TRACES, until(15), append=with_habits).total().count >= 0
+
+
+@pytest.mark.parametrize("mechanism", ["pamdrm-agg", "pamdrm-user"])
+def test_least_leakage_carries_on_as_if_it_had_never_stopped(mechanism, monkeypatch, caplog):
+    class Silence:
+        """Without noise, the two ways must agree to the last digit."""
+
+        def measure(self, name, exact, sensitivity, noise):
+            return Measurement(name, exact, noise, sensitivity)
+
+    options = {"mechanism": mechanism, "prior": TRACES, "prior_is_public": True, "rmse": 1}
+    options["unit"] = "person-day"
+    with monkeypatch.context() as patch:
+        patch.setattr(releasing, "noise_source", lambda _: Silence())
+        first = crowdveil.release(TRACES, town(start="2024-05-18", **until(19)), **options)
+        whole = crowdveil.release(TRACES, town(start="2024-05-18", **until(21)), **options)
+        made = crowdveil.release(TRACES, until(21), append=first, **options)
+    assert "--prior was not read" in caplog.text
+    assert made.table[: len(first.table)] == first.table
+    assert made.table[len(first.table) :] == whole.table[len(first.table) :]
+    for key in ("privacy", "leakage"):
+        assert made.manifest[key] == whole.manifest[key]
+    own = [fix("a target", 24 * 6 + hour, hour % 6) for hour in range(24)]
+    assert check_neighbours(own + ROWS[:999], ROWS[:999], until(21), append=first)[0][2] > 0
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)

@@ -219,3 +219,5 @@ def test_ledgers_of_every_format_version_still_serve(sample, ledger):
     assert vars(crowdveil.budget_show(ledger)) == expected["balance"]
     with pytest.raises(BudgetError):
         spend(ledger, "another", **terms)
+    later = town(every="1d", tz="Europe/Paris", start="2024-05-15", end="2024-05-16")
+    assert spend(ledger, "a whole ε still fits", area=later, unit="person-day")

@@ -87,14 +87,17 @@ def test_an_id_that_changes_how_ids_are_stored_does_not_change_which_steps_are_k
     assert check_neighbours(untidy + others, others, town(), epsilon=1, max_steps=4)
 
 
-@pytest.mark.parametrize("unit", ["person", "person-day"])
+@pytest.mark.parametrize(
+    ("mechanism", "unit"),
+    [("pamdrm-agg", "person"), ("pamdrm-agg", "person-day"), ("pamdrm-user", "person-day")],
+)
 @pytest.mark.parametrize("whole_person", [False, True])
-def test_least_leakage(unit, whole_person):
+def test_least_leakage(mechanism, unit, whole_person):
     hours = range(-120, 48)
     others = townsfolk(60, hours)
     own = [fix("a target", hour + 0.5, hour % 6) for hour in range(48)]
     kept = own[24:] if unit == "person-day" and not whole_person else []
-    options = {"mechanism": "pamdrm-agg", "prior_is_public": True, "rmse": 1, "unit": unit}
+    options = {"mechanism": mechanism, "prior_is_public": True, "rmse": 1, "unit": unit}
     changes = check_neighbours(
         own + others,
         kept + others,

@@ -141,8 +141,9 @@ class Ledger:
     def _earlier_charge(self, database: sqlite3.Connection, request: Request) -> int | None:
         """Where there is none, it makes sure that a new one would fit."""
         earlier = database.execute(
-            "SELECT id FROM charges WHERE request = ? ORDER BY finished DESC, id DESC",
-            (request.key,),
+            """SELECT id FROM charges WHERE request = ? AND (finished OR amount = ?)
+            ORDER BY finished DESC, id DESC""",
+            (request.key, str(request.cost.amount)),
         ).fetchone()
         if earlier and not request.fresh:
             return int(earlier[0])
