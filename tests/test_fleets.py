@@ -1,5 +1,7 @@
 import json
+import shutil
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -269,3 +271,13 @@ def test_refusals_name_the_cause(options, message):
         crowdveil.correlate(
             **{"traces_a": BOTH, "area": AREA, "split": SPLIT, "epsilon": 1} | options
         )
+
+
+def test_results_that_the_first_version_stored_still_open(tmp_path):
+    """The sample was made from 3,000 taxis and 2,000 buses, and must never be made again."""
+    ledger = shutil.copy(Path(__file__).with_name("fleet_samples") / "1.ledger", tmp_path)
+    asked = {"ledger": ledger, "name": "monday", "epsilon": 1}
+    result = crowdveil.correlate("missing.csv", AREA, split=SPLIT, **asked)
+    assert values(result, "entropy_a")[:, 0] == pytest.approx(np.log(3000), abs=0.1)
+    assert crowdveil.entropy("missing.csv", AREA, **asked).places["cell"][0].as_py() == 0
+    assert 4990 < crowdveil.query("missing.csv", AREA, relative_error=0.1, **asked).answer < 5010

@@ -183,7 +183,7 @@ def test_intervals_of_sums_and_means_cover(statistic, people):
     asked = {"statistic": statistic, "bounds": (-15, 5), "relative_error": 0.05, "epsilon": 1}
     answers = [crowdveil.query_values(values, **asked, confidence=0.8) for _ in range(300)]
     assert np.mean([one.low <= truth <= one.high for one in answers]) > 0.75
-    assert np.mean([one.certified for one in answers]) == pytest.approx(people > 1, abs=0.05)
+    assert np.mean([one.certified for one in answers]) == pytest.approx(float(people > 1), abs=0.05)
     for one in answers:
         if one.certified and one.low <= truth <= one.high:
             assert abs(one.answer / truth - 1) <= one.relative_error <= 0.05

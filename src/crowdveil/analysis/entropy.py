@@ -109,7 +109,8 @@ def _by_step(main: _Reading, level: Floats, level_variance: Floats) -> tuple[Flo
         level = np.maximum(level - excess.mean(axis=0), level / len(noisy))
         mean, variance = _smoothed(noisy - excess, noise, level, level_variance)
         mean[sudden], variance[sudden] = noisy[sudden], noise
-    return np.maximum(mean, 0), variance
+    # A linear filter can go below zero, which in a busy cell shows doubt and not emptiness.
+    return np.maximum(mean, np.minimum(np.sqrt(variance), level) / 2), variance
 
 
 def _smoothed(

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from crowdveil.domain.arrays import Floats, Ints
 
 # Sums of c·ln c are kept in integers, so that the order of the rows cannot change a last digit.
-_LOG_UNIT = 2**28
+_LOG_UNIT = 2**30
 
 
 @dataclass(frozen=True, eq=False)
