@@ -1,0 +1,228 @@
+"""`obfuscate`: one person's trace, distorted online."""
+
+import logging
+import math
+import os
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from crowdveil.api.display import Facts
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.output import check_file, staged
+from crowdveil.domain.period import time_zone
+from crowdveil.domain.progress import tracked
+from crowdveil.domain.track_files import check_track_name, write_track
+from crowdveil.leakage.track.lattice import metres
+from crowdveil.leakage.track.movement import Tracks
+from crowdveil.leakage.track.pdpr import TrackPlan, TrackRun
+from crowdveil.privacy.uniforms import system_uniforms
+from crowdveil.report.track_page import render_tracks
+from crowdveil.traces.options import Columns, ReadOptions, Traces
+from crowdveil.traces.sources import trace_files
+from crowdveil.traces.tracks import TrackRows, read_tracks
+
+_log = logging.getLogger(__name__)
+
+_MOST_FIXES, _MOST_PRIOR_FIXES, _LEAST_PRIOR_FIXES = 200_000, 500_000, 20
+_SHORTEST, _LONGEST = 5, 200_000  # metres
+_ASSUMPTION = (
+    "This is not differential privacy. The prior is assumed known to the observer, so the places "
+    "and habits in it are not protected. Times are not protected."
+)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Obfuscation(Facts):
+    """A distorted trace. `table` may be shared; the figures are for the trace's owner alone."""
+
+    table: pa.Table  # time, lat and lon
+    mean_displacement: float  # in metres
+    bits_per_fix: float | None  # over the fixes inside the model's places, if there were any
+    unmodelled_fixes: int  # the others, which got planar Laplace noise
+    cell_size: float  # in metres
+    places: int
+
+    def _title(self) -> str:
+        return "Obfuscated trace (these figures are for its owner only)"
+
+    def _facts(self) -> dict[str, str]:
+        facts = {
+            "Fixes": f"{len(self.table):,}",
+            "Grid": f"{self.cell_size:,.0f} m, with {self.places:,} places in the model",
+            "Mean displacement": f"{self.mean_displacement:,.0f} m",
+            "Leakage": "not measured, since no fix was where the prior has been",
+        }
+        if self.bits_per_fix is not None:
+            facts["Leakage"] = f"{self.bits_per_fix:.3f} bits a fix, as the prior's model sees it"
+        if self.unmodelled_fixes:
+            facts["Far from the prior"] = (
+                f"{self.unmodelled_fixes:,} fixes got planar Laplace noise, and are not in the "
+                "leakage. A long stay there can be found by averaging."
+            )
+        return facts | {"Note": _ASSUMPTION}
+
+
+class Obfuscator:
+    """Distorts one person's fixes as they come, with the operating system's randomness.
+
+    It is not differentially private, and the prior is assumed known to the observer. The
+    arguments are as for `obfuscate`.
+    """
+
+    def __init__(
+        self,
+        prior: Traces,
+        *,
+        distortion: str | float,
+        grid: str | float | None = None,
+        tz: str | None = None,
+        columns: Columns | None = None,
+        time_format: str | None = None,
+        encoding: str = "utf-8",
+        crs: str | int | None = None,
+    ) -> None:
+        sizes = _sizes(distortion, grid)
+        options, self._zone = ReadOptions.parse(columns, time_format, encoding, crs), time_zone(tz)
+        rows = read_tracks(prior, options, self._zone, "Rows of the prior", _MOST_PRIOR_FIXES)
+        self._run, self._latest = TrackRun(_plan(_tracks(rows), *sizes), system_uniforms), -math.inf
+
+    def step(self, time: datetime, lat: float, lon: float) -> tuple[float, float]:
+        """The latitude and longitude to share in place of this fix."""
+        if not isinstance(time, datetime):
+            raise InputError(f"The time must be a datetime, not {time!r}.")
+        if not (abs(lat) <= 90 and abs(lon) <= 180):
+            raise InputError("The latitude or the longitude is out of range, or NaN.")
+        seconds = time.replace(tzinfo=time.tzinfo or self._zone).timestamp()
+        if seconds < self._latest:
+            raise InputError(f"Fixes must come in order, and {time} is before the previous one.")
+        self._latest = seconds
+        shared_lat, shared_lon = self._run.step(seconds, np.array([lat, lon], float)).point.tolist()
+        return shared_lat, shared_lon
+
+
+def obfuscate(
+    trace: Traces,
+    *,
+    prior: Traces,
+    distortion: str | float,
+    grid: str | float | None = None,
+    output: str | os.PathLike[str] | None = None,
+    page: str | os.PathLike[str] | None = None,
+    tz: str | None = None,
+    columns: Columns | None = None,
+    time_format: str | None = None,
+    encoding: str = "utf-8",
+    crs: str | int | None = None,
+) -> Obfuscation:
+    """Moves each fix of one person's trace to a public grid, leaking as little as it can.
+
+    Each release depends only on the fixes up to it. It is not differentially private, times are
+    not protected, and the prior is assumed known to the observer.
+
+    Args:
+        trace: One person's fixes, which need no person column.
+        prior: That person's earlier fixes, or public traces from the same city.
+        distortion: The mean displacement, such as `"500m"` or `"1km"`, or a number of metres.
+        grid: The size of the grid's cells. The distortion or half of it, if left out.
+        output: A `.csv`, `.gpx` or `.parquet` file for the released trace.
+        page: An `.html` file that draws both tracks. It is confidential.
+        tz: The zone of times that have no offset. The reading options are as for `release`.
+    """
+    sizes, zone = _sizes(distortion, grid), time_zone(tz)
+    options = ReadOptions.parse(columns, time_format, encoding, crs)
+    _check_outputs(output, page, [*trace_files(trace), *trace_files(prior)])
+    true = read_tracks(trace, options, zone, "Rows", _MOST_FIXES)
+    if true.people > 1:
+        raise InputError(f"The trace holds {true.people:,} people, and obfuscate is for one.")
+    if true.total > _MOST_FIXES:
+        raise InputError(f"The trace has {true.total:,} fixes, and the limit is {_MOST_FIXES:,}.")
+    known = read_tracks(prior, options, zone, "Rows of the prior", _MOST_PRIOR_FIXES)
+    plan = _plan(_without(known, true), *sizes)
+    run, seconds = TrackRun(plan, system_uniforms), true.micros / 1e6
+    released = [
+        run.step(seconds[fix], true.points[fix]) for fix in tracked("Distorting", range(true.total))
+    ]
+    points = np.array([fix.point for fix in released])
+    bits = [fix.bits for fix in released if fix.bits is not None]
+    times = pa.array(true.micros, pa.timestamp("us", zone.key))
+    result = Obfuscation(
+        table=pa.table({"time": times, "lat": points[:, 0], "lon": points[:, 1]}),
+        mean_displacement=float(metres(true.points, points).mean()),
+        bits_per_fix=float(np.mean(bits)) if bits else None,
+        unmodelled_fixes=true.total - len(bits),
+        cell_size=plan.movement.places.lattice.size,
+        places=len(plan.movement.places.cells),
+    )
+    if output is not None:
+        with staged(Path(output)) as draft:
+            write_track(result.table, draft)
+    if page is not None:
+        with staged(Path(page)) as draft:
+            draft.touch(0o600)
+            draft.write_text(render_tracks(result.table, true.points, result._facts()), "utf-8")
+    return result
+
+
+def _tracks(rows: TrackRows) -> Tracks:
+    return Tracks(rows.person, rows.micros / 1e6, rows.points)
+
+
+def _without(prior: TrackRows, trace: TrackRows) -> Tracks:
+    """A model that had seen the trace itself would pass it on, and state too little leakage."""
+    fixes = set(zip(trace.micros.tolist(), *trace.points.round(5).T.tolist(), strict=True))
+    in_prior = zip(prior.micros.tolist(), *prior.points.round(5).T.tolist(), strict=True)
+    repeated = np.array([fix in fixes for fix in in_prior])
+    if repeated.any():
+        _log.warning(
+            "Rows of the prior left out, being in the trace too: %s.", f"{repeated.sum():,}"
+        )
+    return _tracks(prior).take(~repeated)
+
+
+def _plan(prior: Tracks, displacement: float, cell: float | None) -> TrackPlan:
+    if len(prior.person) < _LEAST_PRIOR_FIXES:
+        raise InputError(
+            f"The prior has {len(prior.person)} usable fixes that are not in the trace, and a "
+            f"model needs at least {_LEAST_PRIOR_FIXES}. Give earlier traces, or public ones."
+        )
+    return TrackPlan.of(prior, displacement, cell)
+
+
+def _sizes(distortion: str | float, grid: str | float | None) -> tuple[float, float | None]:
+    displacement = _length(distortion, "--distortion")
+    cell = None if grid is None else _length(grid, "--grid")
+    if cell and cell > 1.5 * displacement:
+        raise InputError(
+            f"A --distortion of {displacement:g} m cannot be met with cells of {cell:g} m: moving "
+            "to a cell's centre would use up most of it. Give a --grid of at most 1.5 times it."
+        )
+    return displacement, cell
+
+
+def _length(given: str | float, option: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(m|km|)", str(given).strip().lower())
+    length = float(match[1]) * (1000 if match[2] == "km" else 1) if match else 0
+    if not _SHORTEST <= length <= _LONGEST:
+        raise InputError(
+            f"{option} must be a length from {_SHORTEST}m to {_LONGEST // 1000}km, such as 500m, "
+            f"not {given!r}."
+        )
+    return length
+
+
+def _check_outputs(
+    output: str | os.PathLike[str] | None, page: str | os.PathLike[str] | None, inputs: list[Path]
+) -> None:
+    if output is not None:
+        check_track_name(Path(output))
+    if page is not None and Path(page).suffix.lower() != ".html":
+        raise InputError(f"The page {page} must end in .html.")
+    for file in (Path(given) for given in (output, page) if given is not None):
+        check_file(file)
+        if file.exists() and any(map(file.samefile, inputs)):
+            raise InputError(f"{file} is one of the inputs. Write to another file.")

@@ -1,0 +1,1 @@
+"""One person's trace, distorted online on a public grid."""
