@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from crowdveil.api.hotspot_arrays import Hotspot, find_hotspots
     from crowdveil.api.hotspot_results import Hotspots
     from crowdveil.api.hotspot_search import hotspots
+    from crowdveil.api.obfuscating import Obfuscation, Obfuscator, obfuscate
     from crowdveil.api.planning import Plan, plan
     from crowdveil.api.policies import Policy, open_policy
     from crowdveil.api.querying import query, query_values
@@ -49,6 +50,8 @@ __all__ = [
     "Hotspots",
     "InputError",
     "Inspection",
+    "Obfuscation",
+    "Obfuscator",
     "Plan",
     "Policy",
     "Release",
@@ -70,6 +73,7 @@ __all__ = [
     "fit_model",
     "hotspots",
     "inspect",
+    "obfuscate",
     "open_policy",
     "open_release",
     "plan",
@@ -128,6 +132,9 @@ _HOMES = {
     "hotspots": "api.hotspot_search",
     "compare": "api.comparing",
     "Comparison": "api.comparison",
+    "obfuscate": "api.obfuscating",
+    "Obfuscation": "api.obfuscating",
+    "Obfuscator": "api.obfuscating",
 }
 
 if not TYPE_CHECKING:
