@@ -20,6 +20,7 @@ for _module in (
     "audit",
     "fitting",
     "hotspots",
+    "obfuscating",
 ):
     import_module(f"crowdveil.cli.{_module}")
 
