@@ -180,7 +180,9 @@ def test_least_leakage_carries_on_as_if_it_had_never_stopped(mechanism, monkeypa
     assert made.table[: len(first.table)] == first.table
     assert made.table[len(first.table) :] == whole.table[len(first.table) :]
     assert made.manifest["privacy"] == whole.manifest["privacy"]
-    assert made.manifest["leakage"] == pytest.approx(whole.manifest["leakage"], rel=0.01)
+    for bits in ("aggregate_bits_per_step", "worst_user_bits_per_step"):
+        expected = pytest.approx(whole.manifest["leakage"][bits], rel=0.01)
+        assert made.manifest["leakage"][bits] == expected
     own = [fix("a target", 24 * 6 + hour, hour % 6) for hour in range(24)]
     assert check_neighbours(own + ROWS[:999], ROWS[:999], until(21), append=first)[0][2] > 0
 
