@@ -14,7 +14,7 @@ from scipy import stats
 import crowdveil
 from benchmarks.cases import CAB_BOX, CITY_BOX
 from benchmarks.figure import Figure
-from benchmarks.speed import _command
+from benchmarks.speed import command
 from crowdveil.simulation.traces import simulate_fixes
 
 _RUNS = 10
@@ -117,7 +117,7 @@ def poster_scale(data):
         pq.write_table(_ten_million_fixes(), file)
     area = {"bbox": (-5.1, 45.48, -4.9, 45.52), "grid": "0.0002deg", "every": "2h"}
     flags = [f"--{name}={str(value).strip('()')}" for name, value in (_DAY | area).items()]
-    seconds, gigabytes = _command("correlate", file, f"--split={_SPLIT}", *flags, "--epsilon=1")
+    seconds, gigabytes = command("correlate", file, f"--split={_SPLIT}", *flags, "--epsilon=1")
     yield Figure("seconds", seconds, at_most=60)
     yield Figure("GB", gigabytes, at_most=2)
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:

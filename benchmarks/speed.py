@@ -48,11 +48,9 @@ def fine_grid(data):
     file = data.work / "fine.parquet"
     crowdveil.simulate(people=20_000, days=7, output=file)
     area = Case(file, CITY_BOX, "2024-05-06", "2024-05-13").options | {"grid": "64m"}
-    seconds, gigabytes = _command(
-        "release", file, *_flags(area), "--epsilon=4", "--unit=person-day"
-    )
-    yield Figure("seconds", seconds)
-    yield Figure("GB", gigabytes)
+    seconds, gigabytes = command("release", file, *flags(area), "--epsilon=4", "--unit=person-day")
+    yield Figure("seconds", seconds, at_most=120)
+    yield Figure("GB", gigabytes, at_most=4)
 
 
 def noise(_):
@@ -67,7 +65,7 @@ def noise(_):
 
 
 def demo(_):
-    yield Figure("seconds", _command("demo")[0], at_most=30)
+    yield Figure("seconds", command("demo")[0], at_most=30)
 
 
 def _whole_release(case):
@@ -76,27 +74,25 @@ def _whole_release(case):
     )
     script = "import duckdb, sys; duckdb.execute(sys.argv[1], sys.argv[2:]).fetchnumpy()"
     plain_seconds, plain_gigabytes = _measure(lambda _: ["-c", script, counts, case.traces])
-    area = _flags(case.options)
+    area = flags(case.options)
     yield Figure("seconds of the plain query", plain_seconds)
     yield Figure("GB of the plain query", plain_gigabytes)
     for unit in ("person", "person-day"):
-        seconds, gigabytes = _command(
-            "release", case.traces, *area, "--epsilon=1", f"--unit={unit}"
-        )
+        seconds, gigabytes = command("release", case.traces, *area, "--epsilon=1", f"--unit={unit}")
         yield Figure(f"seconds per {unit}", seconds)
         yield Figure(f"times the plain query per {unit}", seconds / plain_seconds, at_most=2.5)
         yield Figure(f"GB per {unit}", gigabytes, at_most=2)
 
 
-def _flags(options):
+def flags(options):
     return [f"--{name}={value}" for name, value in options.items()]
 
 
-def _command(*arguments):
-    return _measure(lambda scratch: ["-m", "crowdveil", *arguments, "-o", scratch])
+def command(*arguments, runs=_RUNS):
+    return _measure(lambda scratch: ["-m", "crowdveil", *arguments, "-o", scratch], runs)
 
 
-def _measure(arguments):
+def _measure(arguments, runs=_RUNS):
     """The median time and the peak memory of Python run with `arguments(a scratch folder)`."""
     seconds, peak = [], 0
     # A child starts with its parent's peak memory, so a small go-between starts the real one.
@@ -105,11 +101,11 @@ def _measure(arguments):
         "subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    for _ in range(_RUNS):
+    for _ in range(runs):
         with tempfile.TemporaryDirectory() as scratch:
-            command = [sys.executable, "-c", go_between, *map(os.fspath, arguments(scratch))]
+            line = [sys.executable, "-c", go_between, *map(os.fspath, arguments(scratch))]
             began = time.perf_counter()
-            finished = subprocess.run(command, capture_output=True, text=True, check=False)
+            finished = subprocess.run(line, capture_output=True, text=True, check=False)
             seconds.append(time.perf_counter() - began)
         if finished.returncode:
             sys.exit(finished.stderr)

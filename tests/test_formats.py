@@ -319,8 +319,8 @@ def test_two_digit_years_that_nothing_settles_are_refused(save):
 
 
 def test_ids_with_leading_zeros_and_accents(save):
-    ids = ["007", "7", "07", "Zo\u00e9", "Zoe\u0308", "Zoe\u0301", " 7 "]
-    assert crowdveil.inspect(save(text(rows=[fix(id, 0, 0) for id in ids]))).people == 5
+    ids = ["007", "7", "07", "Zo\u00e9", "Zoe\u0308", "Zoe\u0301", " 7 ", "a b", "a\u00a0b"]
+    assert crowdveil.inspect(save(text(rows=[fix(id, 0, 0) for id in ids]))).people == 6
 
 
 @pytest.mark.parametrize(("day", "hours"), [("2024-03-31", 23), ("2024-10-27", 25)])

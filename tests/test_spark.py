@@ -2,14 +2,16 @@
 
 import json
 import shutil
+import socket
 import sys
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from builders import table, town, town_options, town_zones
+from builders import grids, table, town, town_options, town_zones
 from saved import EXPECTED, ROWS, counts, saver, text
 
+import crowdveil
 from crowdveil import InputError
 from crowdveil.domain.area import unpack
 from crowdveil.domain.counted import Counted
@@ -19,6 +21,7 @@ from crowdveil.traces.capping import Units
 from crowdveil.traces.engines import open_on_engine
 from crowdveil.traces.event_capping import SampledEvents
 from crowdveil.traces.options import ReadOptions
+from crowdveil.traces.outline import Outline
 from crowdveil.traces.presence import find_presence
 from crowdveil.traces.spark.session import spark_session
 
@@ -29,9 +32,24 @@ TWICE = [*ROWS, *({**row, "lon": row["lon"] + 0.01} for row in ROWS[::3])]
 
 
 @pytest.fixture(scope="module")
-def spark():
-    with spark_session(None) as session:
-        yield session
+def connect_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def spark(connect_port):
+    """The session that a user would get, which also serves Spark Connect."""
+    java = [
+        "-XX:TieredStopAtLevel=1",  # Starts sooner.
+        "-Dspark.plugins=org.apache.spark.sql.connect.SparkConnectPlugin",
+        "-Dspark.connect.grpc.binding.address=127.0.0.1",
+        f"-Dspark.connect.grpc.binding.port={connect_port}",
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAVA_TOOL_OPTIONS", " ".join(java))
+        with spark_session(None) as session:
+            yield session
 
 
 @pytest.fixture
@@ -54,7 +72,7 @@ def test_a_session_started_here_listens_on_loopback_only(spark):
 
 
 @pytest.mark.parametrize("counted", Counted)
-def test_every_sum_that_a_mechanism_measures_is_the_same(counted, spark, mixed):
+def test_every_sum_that_a_mechanism_measures_is_the_same(counted, spark, mixed, monkeypatch):
     grid, period = unpack(town())
     pooling, limits = Pooling.of(period, Unit.PERSON_DAY), np.array([2, 6, 100])
 
@@ -71,13 +89,34 @@ def test_every_sum_that_a_mechanism_measures_is_the_same(counted, spark, mixed):
             assert all(part.any() for part in found)
             return rows, [part.tolist() for part in (presence.counts(), *found)]
 
-    assert sums("spark") == sums("duckdb")
+    expected = sums("duckdb")
+    assert sums("spark") == expected
+    monkeypatch.setattr("crowdveil.traces.local_store.SHARD_ROWS", 40)  # as for large traces
+    assert sums("duckdb") == expected
 
 
 def test_a_dataframe_in_hexagons(spark):
     frame = spark.createDataFrame(table(TWICE).rename_columns(["User.Id", "time", "y", "x"]))
     area = town(grid="h3:8", tz="Asia/Tokyo")
     assert counts(frame.repartition(3), area) == counts(table(TWICE), area)
+
+
+def test_a_release_over_spark_connect(spark, connect_port):
+    from pyspark.sql.connect.session import SparkSession
+
+    frame = SparkSession(f"sc://127.0.0.1:{connect_port}").createDataFrame(table(ROWS))
+    release = crowdveil.release(frame, town(), epsilon=1e5, max_steps=48, engine="spark")
+    assert grids(release, "noisy")[0].tolist() == EXPECTED
+
+
+def test_the_votes_for_an_area_are_the_same(spark, mixed):
+    def votes(engine):
+        with open_on_engine(engine, mixed, ReadOptions({}), unpack(town())[1].zone) as fixes:
+            outline = Outline(fixes, None, None, None)
+            return outline.longitudes("middle", np.arange(18_500_000, 18_504_000, 500)).tolist()
+
+    assert sum(expected := votes("duckdb")) == 6
+    assert votes("spark") == expected
 
 
 def test_a_url_in_zones(spark, mixed, tmp_path):

@@ -77,8 +77,6 @@ class ChosenArea:
     def draw(
         self, fixes: Fixes | RemoteFixes, source: NoiseSource, account: Account
     ) -> tuple[Drawn, None]:
-        if not isinstance(fixes, Fixes):
-            raise InputError("--engine spark needs --bbox, --grid, --start and --end. Give them.")
         area = self._area
         outline = Outline(fixes, self._grid.box if self._grid else area.box, area.start, area.end)
         outline.require_readable(self._may_be_empty)
@@ -89,7 +87,9 @@ class ChosenArea:
             raise InputError(refusal)
         return unpacked(drawn, *unpack(self._area.complete(**drawn.facts["chosen"])))
 
-    def _add_noise(self, fixes: Fixes, outline: Outline, source: NoiseSource) -> Drawn:
+    def _add_noise(
+        self, fixes: Fixes | RemoteFixes, outline: Outline, source: NoiseSource
+    ) -> Drawn:
         budget, unit, area = self._mechanism.budget, self._mechanism.unit, self._area
         spending = Spending(budget, source)
         try:

@@ -28,6 +28,7 @@ class Units:
             "pool": pooling.pool_of_step,
             "band": pooling.band_of_step,
         }
+        presence.store.shard()
         presence.store.register("labels", pa.table(labels))
         self._execute(
             "CREATE OR REPLACE TABLE steps AS SELECT COLUMNS(*)::INTEGER FROM labels;"

@@ -5,16 +5,16 @@ from importlib.util import find_spec
 from zoneinfo import ZoneInfo
 
 from crowdveil.domain.errors import InputError
-from crowdveil.traces.fixes import Fixes, open_fixes
+from crowdveil.traces.fixes import open_fixes
 from crowdveil.traces.frames import is_spark_frame
 from crowdveil.traces.options import ReadOptions, Traces
 from crowdveil.traces.sources import items
-from crowdveil.traces.store import RemoteFixes
+from crowdveil.traces.store import AnyFixes
 
 
 def open_on_engine(
     engine: str, traces: Traces, options: ReadOptions, zone: ZoneInfo
-) -> AbstractContextManager[Fixes | RemoteFixes]:
+) -> AbstractContextManager[AnyFixes]:
     """A Spark DataFrame is counted where it is, whatever the engine."""
     check_engine(engine)
     if engine == "duckdb" and not any(map(is_spark_frame, items(traces))):

@@ -24,6 +24,13 @@ class Grouping:
     period: Period
     counted: Counted
 
+    table = "last_fixes"
+    usable = "step >= 0"
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        return "step", "cell", "fixes", "repeats" if self.counted is Counted.EVENTS else "micros"
+
     @property
     def faults(self) -> dict[str, str]:
         return {**FAULTS, OUTSIDE_PERIOD: f"NOT ({self._in_period})", OUTSIDE_AREA: "cell < 0"}
@@ -34,8 +41,7 @@ class Grouping:
         nth = ", unnest(range(fixes)) AS nth" if self.counted is Counted.EVENTS else ""
         return f"SELECT person, step, cell{nth} FROM last_fixes WHERE step >= 0"
 
-    def scan(self, fixes: Fixes, to_merge: bool = False) -> None:
-        """With `to_merge`, these are only some of the fixes, and `merged` puts them together."""
+    def run(self, fixes: Fixes, as_part: bool) -> dict[int, int]:
         start, end = self.period.start * 10**6, self.period.end * 10**6
         fixes.period = start, end
         placed = f"""SELECT *, ({fault_sql(self.faults, step_sql(self.period))})::INTEGER AS step
@@ -49,12 +55,13 @@ class Grouping:
         sums = {"fixes": "count(*)"}
         if self.counted is Counted.EVENTS:
             sums["repeats"] = "count(*) - count(DISTINCT (micros, lat, lon))"
-        fixes.run(f"Counting {self.counted}", self._grouped(placed, sums, to_merge))
+        fixes.run(f"Counting {self.counted}", self._grouped(placed, sums, as_part))
+        by_code = "SELECT least(step, 0), sum(fixes) FROM last_fixes GROUP BY 1"
+        return dict(fixes.database.execute(by_code).fetchall())
 
-    def merged(self, scanned: str) -> str:
-        """From the rows of several scans, which must be all that there are of their people."""
+    def merging(self, parts: str) -> str:
         sums = ["fixes", "repeats"] if self.counted is Counted.EVENTS else ["fixes"]
-        return self._grouped(f"FROM {scanned}", {name: f"sum({name})" for name in sums}, False)
+        return self._grouped(f"FROM {parts}", {name: f"sum({name})" for name in sums}, False)
 
     def _grouped(self, rows: str, sums: dict[str, str], with_time: bool) -> str:
         columns = [f"({sql})::UINTEGER AS {name}" for name, sql in sums.items()]
@@ -73,9 +80,3 @@ class Grouping:
     @property
     def _in_period(self) -> str:
         return f"micros >= {self.period.start * 10**6} AND micros < {self.period.end * 10**6}"
-
-
-def rows_by_code(fixes: Fixes) -> dict[int, int]:
-    """After a scan: the rows that were used, under 0, and those with each fault."""
-    sql = "SELECT least(step, 0), sum(fixes) FROM last_fixes GROUP BY 1"
-    return dict(fixes.database.execute(sql).fetchall())

@@ -3,6 +3,8 @@
 Each person casts one vote in a histogram, and that vote depends on their own rows alone.
 """
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypeAlias
 
 from crowdveil.domain.arrays import Ints
@@ -10,9 +12,8 @@ from crowdveil.domain.box import Box
 from crowdveil.domain.period import HOUR
 from crowdveil.traces.binning import inside_sql, offsets_sql
 from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql
-from crowdveil.traces.presence import Presence
-from crowdveil.traces.store import LocalStore
-from crowdveil.traces.summary import summarise
+from crowdveil.traces.store import AnyFixes, dense_sums, digested, scanned
+from crowdveil.traces.summary import summary_of
 
 Vote: TypeAlias = Literal["low", "middle", "high"]
 
@@ -24,13 +25,25 @@ _EPOCH = 2_208_988_800  # 1900, so that no time is negative
 _QUANTILES = {"low": 0.02, "middle": 0.5, "high": 0.98}
 
 
-class Outline:
+@dataclass(frozen=True)
+class _Sightings:
     """Each person's last place in each hour, among the rows inside whatever bounds are given.
 
     Places are in ticks north of the south pole and east of the antimeridian.
     """
 
-    def __init__(self, fixes: Fixes, box: Box | None, start: int | None, end: int | None) -> None:
+    box: Box | None
+    start: int | None
+    end: int | None
+
+    table = "sightings"
+    numbers = ("hour", "first", "last", "place")
+    usable = "true"
+
+    def run(self, fixes: Fixes, as_part: bool) -> dict[int, int]:
+        box, start, end = self.box, self.start, self.end
+        if start is not None and end is not None:
+            fixes.period = start * 10**6, end * 10**6
         bounds = [
             f"{fault_sql(FAULTS, '0')} = 0",
             *([inside_sql(box)] if box else []),
@@ -51,16 +64,29 @@ class Outline:
             )
             GROUP BY 1, 2""",
         )
-        self._fixes = fixes
-        self._table = Presence(LocalStore(fixes.database), "FROM sightings", 0, 0, "").table
+        return {}
+
+    def merging(self, parts: str) -> str:
+        return f"""CREATE OR REPLACE TABLE sightings AS
+            SELECT person, hour, min(first) AS first, max(last) AS last, max(place) AS place
+            FROM {parts} GROUP BY 1, 2"""
+
+
+class Outline:
+    def __init__(
+        self, fixes: AnyFixes, box: Box | None, start: int | None, end: int | None
+    ) -> None:
+        store = scanned(fixes, _Sightings(box, start, end)).store
+        store.shard()
+        self._fixes, self._table = fixes, partial(dense_sums, store)
 
     def require_readable(self, may_be_empty: bool) -> None:
         """Refuses traces of which no row can be read, as a release of a given area does."""
         if self._table("SELECT 0, count(*) FROM sightings", (1,))[0]:
             return
-        ((rows,),) = self._fixes.run("Counting rows", f"SELECT count(*) FROM ({self._fixes.sql()})")
-        if rows or not may_be_empty:
-            summarise(self._fixes)
+        found = digested(self._fixes)
+        if found.unusable or not may_be_empty:
+            summary_of(found, self._fixes.layouts)
 
     def latitudes(self, vote: Vote, edges: Ints) -> Ints:
         return self._votes(

@@ -1,7 +1,6 @@
 """Who was in which cell at each step: one row for a person and a step."""
 
 import logging
-import math
 from dataclasses import dataclass
 
 import duckdb
@@ -11,12 +10,12 @@ from crowdveil.domain.arrays import Ints
 from crowdveil.domain.counted import Counted
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import Period
-from crowdveil.traces.fixes import Fixes, tally
-from crowdveil.traces.grouping import OUTSIDE_AREA, OUTSIDE_PERIOD, Grouping, rows_by_code
-from crowdveil.traces.store import LocalStore, RemoteFixes, Scanned, Store
+from crowdveil.traces.fixes import tally
+from crowdveil.traces.grouping import OUTSIDE_AREA, OUTSIDE_PERIOD, Grouping
+from crowdveil.traces.local_store import LocalStore
+from crowdveil.traces.store import AnyFixes, Store, dense_sums, digested, scanned
 from crowdveil.traces.summary import (
     describe_tally,
-    digest,
     nothing_inside,
     report_unusable,
     summary_of,
@@ -53,11 +52,7 @@ class Presence:
         )
 
     def table(self, sql: str, shape: tuple[int, ...]) -> Ints:
-        """A dense array from a query that gives each index and then a sum over people."""
-        dense = np.zeros(math.prod(shape), np.int64)
-        for index, values in self.store.sums(sql, shape):
-            dense[index] = values
-        return dense.reshape(shape)
+        return dense_sums(self.store, sql, shape)
 
 
 @dataclass(frozen=True)
@@ -68,26 +63,22 @@ class RowCounts:
 
 
 def find_presence(
-    fixes: Fixes | RemoteFixes,
+    fixes: AnyFixes,
     grid: Grid,
     period: Period,
     counted: Counted = Counted.PEOPLE,
 ) -> tuple[Presence, RowCounts]:
     grouping = Grouping(grid, period, counted)
-    if isinstance(fixes, Fixes):
-        grouping.scan(fixes)
-        scanned = Scanned(LocalStore(fixes.database), rows_by_code(fixes), fixes.hashed)
-    else:
-        scanned = fixes.scan(grouping)
-    dropped = tally(grouping.faults, scanned.rows_by_code, fixes.misshapen)
+    found = scanned(fixes, grouping)
+    dropped = tally(grouping.faults, found.rows_by_code, fixes.misshapen)
     outside = {why: dropped.pop(why) for why in (OUTSIDE_PERIOD, OUTSIDE_AREA) if why in dropped}
-    person_hash = "person" if scanned.hashed else "hash(person::VARCHAR)"
-    presence = Presence(scanned.store, grouping.rows, period.steps, grid.size, person_hash)
-    return presence, RowCounts(scanned.rows_by_code.get(0, 0), dropped, outside)
+    person_hash = "person" if found.hashed else "hash(person::VARCHAR)"
+    presence = Presence(found.store, grouping.rows, period.steps, grid.size, person_hash)
+    return presence, RowCounts(found.rows_by_code.get(0, 0), dropped, outside)
 
 
 def require_presence(
-    fixes: Fixes | RemoteFixes,
+    fixes: AnyFixes,
     grid: Grid,
     period: Period,
     counted: Counted = Counted.PEOPLE,
@@ -103,8 +94,7 @@ def require_presence(
     if not rows.used and may_be_empty and not (rows.outside or rows.unusable):
         _log.warning("The traces have no rows, so the result is noise alone.")
     elif not rows.used:
-        found = digest(fixes) if isinstance(fixes, Fixes) else fixes.digest()
-        refusal = nothing_inside(summary_of(found, fixes.layouts), grid.box, period)
+        refusal = nothing_inside(summary_of(digested(fixes), fixes.layouts), grid.box, period)
         if not may_be_empty:
             raise refusal
         _log.warning("The result is noise alone. %s", refusal)

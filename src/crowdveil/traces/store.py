@@ -1,20 +1,24 @@
-"""Where the table `last_fixes` is kept, and what an engine must offer."""
+"""One pass over the fixes, on whichever engine reads them, and the table that it leaves."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
 from crowdveil.domain.arrays import Ints
-from crowdveil.traces.grouping import Grouping
-from crowdveil.traces.summary import Digest
+from crowdveil.traces.fixes import Fixes
+from crowdveil.traces.local_store import LocalStore
+from crowdveil.traces.summary import Digest, digest
 
 
 class Store(Protocol):
     """It may be split into shards of whole people, which each run every statement on their own."""
+
+    def shard(self) -> None:
+        """Bounds the memory of the statements that follow, however many people there are."""
 
     def register(self, name: str, table: pa.Table) -> None:
         """A small, public table."""
@@ -23,23 +27,36 @@ class Store(Protocol):
         """Statements in which no person's rows meet another's."""
 
     def sums(self, sql: str, shape: tuple[int, ...]) -> Iterator[tuple[Ints, Ints]]:
-        """Flat indices and values, from a query whose values add up over people."""
+        """Flat indices, distinct within each batch, and values that add up over people."""
 
 
-@dataclass(frozen=True)
-class LocalStore:
-    database: duckdb.DuckDBPyConnection
+def dense_sums(store: Store, sql: str, shape: tuple[int, ...]) -> Ints:
+    """From a query that gives each index and then a sum over people."""
+    dense = np.zeros(math.prod(shape), np.int64)
+    for index, values in store.sums(sql, shape):
+        dense[index] += values
+    return dense.reshape(shape)
 
-    def register(self, name: str, table: pa.Table) -> None:
-        self.database.register(name, table)
 
-    def execute(self, sql: str) -> None:
-        self.database.execute(sql)
+class Scan(Protocol):
+    """Boils fixes down to a table with a column `person`, in a way that can be done in parts."""
 
-    def sums(self, sql: str, shape: tuple[int, ...]) -> Iterator[tuple[Ints, Ints]]:
-        for batch in self.database.sql(sql).to_arrow_reader(1 << 20):
-            *index, values = (column.to_numpy() for column in batch.columns)
-            yield np.asarray(np.ravel_multi_index(index, shape)), values
+    @property
+    def table(self) -> str: ...
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The other columns that a part hands on, all of them integers."""
+
+    @property
+    def usable(self) -> str:
+        """Which of a part's rows it hands on."""
+
+    def run(self, fixes: Fixes, as_part: bool) -> dict[int, int]:
+        """Makes the table, and counts the fixes by the code of their fault, or 0."""
+
+    def merging(self, parts: str) -> str:
+        """The statement that makes the table from the parts' rows for some of the people."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +73,20 @@ class RemoteFixes(Protocol):
     simulated: bool
     misshapen: int
 
-    def scan(self, grouping: Grouping) -> Scanned: ...
+    def scan(self, scan: Scan) -> Scanned: ...
 
     def digest(self) -> Digest: ...
+
+
+AnyFixes: TypeAlias = Fixes | RemoteFixes
+
+
+def scanned(fixes: AnyFixes, scan: Scan) -> Scanned:
+    if not isinstance(fixes, Fixes):
+        return fixes.scan(scan)
+    rows_by_code = scan.run(fixes, as_part=False)
+    return Scanned(LocalStore(fixes.database, scan.table), rows_by_code, fixes.hashed)
+
+
+def digested(fixes: AnyFixes) -> Digest:
+    return digest(fixes) if isinstance(fixes, Fixes) else fixes.digest()

@@ -43,7 +43,8 @@ class Value:
 def person_sql(value: Value) -> str:
     """The id as text, spelled one way: a person under two ids would have twice the cap.
 
-    pandas writes 7 as 7.0 when any id is missing, and an accent can be one character or two.
+    pandas writes 7 as 7.0 when any id is missing, an accent can be one character or two, and a
+    space can be a no-break one.
     """
     text = value.text
     mangled = f"contains({text}, '+') AND regexp_full_match({text}, '{_EXPONENT}')"
@@ -54,7 +55,7 @@ def person_sql(value: Value) -> str:
     return f"""nfc_normalize(CASE
         WHEN {mangled} THEN error({quoted(_LOST_DIGITS)})
         WHEN contains({text}, '.0') THEN regexp_replace({text}, '^(-?\\d+)\\.0+$', '\\1')
-        ELSE {text} END)"""
+        ELSE replace({text}, '\u00a0', ' ') END)"""
 
 
 def coordinate_sql(value: Value, projected: bool) -> str:

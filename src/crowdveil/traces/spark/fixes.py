@@ -10,25 +10,25 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from pyspark import StorageLevel
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.progress import working
 from crowdveil.traces.dates import describe_orders, settle
 from crowdveil.traces.frames import is_spark_frame
-from crowdveil.traces.grouping import Grouping
+from crowdveil.traces.local_store import SHARD_ROWS
 from crowdveil.traces.options import ReadOptions, Traces
 from crowdveil.traces.sources import NOTHING_GIVEN, items, review
 from crowdveil.traces.spark.feeds import Feed, feeds
-from crowdveil.traces.spark.reading import SCANNED, Note, Reading
+from crowdveil.traces.spark.reading import Note, Reading
 from crowdveil.traces.spark.session import spark_session
 from crowdveil.traces.spark.shards import Shards
-from crowdveil.traces.store import Scanned
+from crowdveil.traces.store import Scan, Scanned
 from crowdveil.traces.summary import Digest, joined_digests
 from crowdveil.traces.times import DateOrder
 
 _log = logging.getLogger(__name__)
 
-_SHARD_ROWS = 1_000_000
 _LEAST_SHARDS = 2
 
 
@@ -52,29 +52,23 @@ class SparkFixes:
         self.zone, self.simulated, self.misshapen = zone, False, 0
         self.layouts: list[str] = []
 
-    def scan(self, grouping: Grouping) -> Scanned:
-        with working(f"Counting {grouping.counted} on Spark"):
-            scanned, notes = self._read(grouping)
-        for warning in dict.fromkeys(warning for note in notes for warning in note.warnings):
-            _log.warning("%s", warning)
-        maps = [columns for note in notes for columns in note.columns]
-        files = list({file: None for note in notes for file in note.files})
-        review(maps, files, [reason for note in notes for reason in note.foreign])
-        layouts = sorted({layout for note in notes for layout in note.layouts})
-        self.layouts = layouts + describe_orders(self._orders)
-        self.simulated = bool(maps) and all(columns.simulated for columns in maps)
-        self.misshapen = sum(note.misshapen for note in notes)
-        shards = max(_LEAST_SHARDS, sum(note.groups for note in notes) // _SHARD_ROWS)
+    def scan(self, scan: Scan) -> Scanned:
+        with working("Reading the traces on Spark"):
+            scanned, notes = self._read(scan)
+        if not self.layouts:  # A second scan has nothing new to say.
+            self._take_note(notes)
+        shards = max(_LEAST_SHARDS, sum(note.groups for note in notes) // SHARD_ROWS + 1)
         by_person = scanned.where("note IS NULL").drop("note").repartition(shards, "person")
-        store = Shards(self._kept(by_person), grouping.merged("scanned"), self.zone)
+        store = Shards(self._kept(by_person), scan, self.zone)
         return Scanned(store, sum((Counter(note.rows_by_code) for note in notes), Counter()))
 
     def digest(self) -> Digest:
         return joined_digests([note.digest for note in self._read(None)[1] if note.digest])
 
-    def _read(self, grouping: Grouping | None) -> tuple[Any, list[Note]]:
-        reading = Reading(self._options, self.zone, self._orders, grouping)
-        parts = (feed.frame.mapInArrow(reading.of(feed.shares), SCANNED) for feed in self._feeds)
+    def _read(self, scan: Scan | None) -> tuple[Any, list[Note]]:
+        reading = Reading(self._options, self.zone, self._orders, scan)
+        schema = from_arrow_schema(reading.schema)
+        parts = (feed.frame.mapInArrow(reading.of(feed.shares), schema) for feed in self._feeds)
         scanned = self._kept(reduce(lambda one, other: one.union(other), parts))
         noted = scanned.where("note IS NOT NULL").select("note").collect()
         notes: list[Note] = [pickle.loads(row.note) for row in noted]
@@ -84,7 +78,18 @@ class SparkFixes:
         if all(note.clues is None for note in notes):
             return scanned, notes
         self._orders = settle([clue for note in notes for clue in note.clues or []])
-        return self._read(grouping)
+        return self._read(scan)
+
+    def _take_note(self, notes: list[Note]) -> None:
+        for warning in dict.fromkeys(warning for note in notes for warning in note.warnings):
+            _log.warning("%s", warning)
+        maps = [columns for note in notes for columns in note.columns]
+        files = list({file: None for note in notes for file in note.files})
+        review(maps, files, [reason for note in notes for reason in note.foreign])
+        layouts = sorted({layout for note in notes for layout in note.layouts})
+        self.layouts = layouts + describe_orders(self._orders)
+        self.simulated = bool(maps) and all(columns.simulated for columns in maps)
+        self.misshapen = sum(note.misshapen for note in notes)
 
     def _kept(self, frame: Any) -> Any:
         self._cleanup.callback(frame.unpersist)

@@ -11,7 +11,6 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
-from crowdveil.domain.counted import Counted
 from crowdveil.domain.errors import CrowdveilError
 from crowdveil.traces.archives import scratch_folder
 from crowdveil.traces.columns import ColumnMap
@@ -19,18 +18,11 @@ from crowdveil.traces.database import connect
 from crowdveil.traces.dates import Clue
 from crowdveil.traces.files import NoTraces
 from crowdveil.traces.fixes import Fixes
-from crowdveil.traces.grouping import Grouping, rows_by_code
 from crowdveil.traces.options import ReadOptions
 from crowdveil.traces.spark.feeds import Share
+from crowdveil.traces.store import Scan
 from crowdveil.traces.summary import Digest, digest
 from crowdveil.traces.times import DateOrder
-
-_NUMBERS = ("step", "cell", "micros", "fixes", "repeats")
-# A row is either a person's or, once for each share, a note to the driver.
-SCANNED = ", ".join(["person string", *(f"{name} long" for name in _NUMBERS), "note binary"])
-_SCHEMA = pa.schema(
-    {"person": pa.string(), **dict.fromkeys(_NUMBERS, pa.int64()), "note": pa.binary()}
-)
 
 
 @dataclass
@@ -68,7 +60,13 @@ class Reading:
     options: ReadOptions
     zone: ZoneInfo
     orders: tuple[DateOrder, ...]
-    grouping: Grouping | None  # None asks for a digest instead of rows
+    scan: Scan | None  # None asks for a digest instead of rows
+
+    @property
+    def schema(self) -> pa.Schema:
+        """A row is either a person's or, once for each share, a note to the driver."""
+        numbers = dict.fromkeys(self.scan.numbers if self.scan else (), pa.int64())
+        return pa.schema({"person": pa.string(), **numbers, "note": pa.binary()})
 
     def of(
         self, shares: Callable[[Iterator[pa.RecordBatch]], Iterator[Share]]
@@ -81,7 +79,7 @@ class Reading:
                         yield from self._read(share, scratch, note)
                 except CrowdveilError as refusal:
                     note.refusal = refusal
-                yield pa.RecordBatch.from_pylist([{"note": pickle.dumps(note)}], _SCHEMA)
+                yield pa.RecordBatch.from_pylist([{"note": pickle.dumps(note)}], self.schema)
 
         return task
 
@@ -96,20 +94,19 @@ class Reading:
             fixes = _SomeFixes(database, attached.sources, self.options, self.zone)
             note.layouts, fixes.orders = fixes.layouts, self.orders
             try:
-                if self.grouping is None:
+                if self.scan is None:
                     note.digest = digest(fixes)
                     return
-                self.grouping.scan(fixes, to_merge=True)
+                note.rows_by_code = self.scan.run(fixes, as_part=True)
             except _Unsettled:
                 note.clues = fixes.date_clues()
                 return
-            note.rows_by_code, note.misshapen = rows_by_code(fixes), fixes.misshapen
-            absent = "repeats" if self.grouping.counted is Counted.PEOPLE else "micros"
-            numbers = ", ".join(f"{0 if name == absent else name}::BIGINT" for name in _NUMBERS)
-            rows = f"SELECT person::VARCHAR, {numbers}, NULL::BLOB FROM last_fixes WHERE step >= 0"
+            note.misshapen = fixes.misshapen
+            rows = f"""SELECT person::VARCHAR, {", ".join(self.scan.numbers)}, NULL::BLOB
+                FROM {self.scan.table} WHERE {self.scan.usable}"""
             for batch in database.sql(rows).to_arrow_reader(1 << 16):
                 note.groups += len(batch)
-                yield pa.record_batch(batch.columns, schema=_SCHEMA)
+                yield pa.record_batch(batch.columns, schema=self.schema)
 
 
 @contextmanager

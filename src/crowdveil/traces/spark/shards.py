@@ -1,4 +1,4 @@
-"""`last_fixes` on Spark, in shards of whole people."""
+"""A scan's table on Spark, in shards of whole people."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from crowdveil.domain.arrays import Ints
 from crowdveil.traces.database import connect
-from crowdveil.traces.store import LocalStore
+from crowdveil.traces.local_store import LocalStore
+from crowdveil.traces.store import Scan
 
 _Step = Callable[[LocalStore], None]
 
@@ -22,11 +23,13 @@ class Shards:
     a statement, so a retry keeps the same steps, and no task ever draws noise.
     """
 
-    def __init__(self, by_person: Any, merging: str, zone: ZoneInfo) -> None:
-        """`merging` makes `last_fixes` from `scanned`, a partition of `by_person`."""
-        self._by_person, self._zone = by_person, zone
+    def __init__(self, by_person: Any, scan: Scan, zone: ZoneInfo) -> None:
+        self._by_person, self._table, self._zone = by_person, scan.table, zone
         self._steps: list[_Step] = []
-        self.execute(merging)
+        self.execute(scan.merging("parts"))
+
+    def shard(self) -> None:
+        """They are small enough already."""
 
     def register(self, name: str, table: pa.Table) -> None:
         self._steps.append(partial(LocalStore.register, name=name, table=table))
@@ -35,10 +38,10 @@ class Shards:
         self._steps.append(partial(LocalStore.execute, sql=sql))
 
     def sums(self, sql: str, shape: tuple[int, ...]) -> Iterator[tuple[Ints, Ints]]:
-        steps, zone = list(self._steps), self._zone
+        steps, table, zone = list(self._steps), self._table, self._zone
 
         def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            return _replay(steps, zone, sql, shape, batches)
+            return _replay(steps, table, zone, sql, shape, batches)
 
         by_shard = self._by_person.mapInArrow(task, "place long, value long")
         for batch in by_shard.groupBy("place").sum("value").toArrow().to_batches():
@@ -47,6 +50,7 @@ class Shards:
 
 def _replay(
     steps: list[_Step],
+    table: str,
     zone: ZoneInfo,
     sql: str,
     shape: tuple[int, ...],
@@ -56,8 +60,8 @@ def _replay(
         return
     with connect(zone, cores=1) as database:
         rows = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
-        database.register("scanned", rows)
-        store = LocalStore(database)
+        database.register("parts", rows)
+        store = LocalStore(database, table)
         for step in steps:
             step(store)
         for sums in store.sums(sql, shape):
