@@ -35,7 +35,8 @@ class Background:
 
     @property
     def is_swayed_by_clusters(self) -> bool:
-        return isinstance(self.baseline, Proportional) and not self.is_conditional
+        is_shared_out = isinstance(self.baseline, Proportional) and not self.is_conditional
+        return is_shared_out or self.fits_dispersion
 
     def evidence(self, counts: Floats, ordinary: Mask | None = None) -> Evidence:
         """The counts beside a baseline fitted to the `ordinary` ones, or to all."""

@@ -105,7 +105,7 @@ def added_noise(counts: Floats, epsilon: float | None, sigma: float | None) -> A
     """Noise on counts that are all whole must have been discrete."""
     if epsilon is not None and sigma is not None:
         raise InputError("Give epsilon for Laplace noise or sigma for Gaussian noise, not both.")
-    discrete = not (counts % 1 > 0).any()
+    discrete = not (np.floor(counts) < counts).any()
     if epsilon is not None:
         check_number("epsilon", epsilon, 1 / _SCALES[1], round(1 / _SCALES[0]))
         return AddedNoise(1 / float(epsilon), laplace=True, discrete=discrete)

@@ -12,6 +12,8 @@ from crowdveil.domain.period import DAY, Period
 
 _BLOCKS = 6
 _SATURDAY = 5
+_OUTLYING = 3.0  # standard deviations
+_MEAN_DEVIATION = 0.8  # of a standard normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class OtherSteps:
         trust = np.maximum(level - 2 * np.sqrt(self.noise_variance / known), 0) / variance
         if len(sums) == 1:
             exposed = present * self.exposure[:, None]
-            rhythm = _rhythm(counts * present, exposed, level, variance, trust)
+            rhythm = _wary_rhythm(counts * present, exposed, level, variance, trust)
             mean = np.outer((rhythm * self.exposure)[steps], level)
             return mean, np.ones_like(mean) / known
         usual = np.outer(_rhythm(sums, numbers, level, variance, trust), level)
@@ -99,6 +101,18 @@ def _rhythm(
     errors = np.where(told, numbers @ (trust**2 * variance) / due**2, 1)
     real = max(float(np.mean((gaps**2 - errors)[told])), 0)
     return np.asarray(np.maximum(1 + gaps * real / (real + errors), 0.01))
+
+
+def _wary_rhythm(
+    counts: Floats, numbers: Floats, level: Floats, variance: Floats, trust: Floats
+) -> Floats:
+    """For steps that are being tested. Outlying cells are left out, or a cluster would hide."""
+    rhythm = _rhythm(counts, numbers, level, variance, trust)
+    for _ in range(3):
+        z = (counts - numbers * np.outer(rhythm, level)) / np.sqrt(variance + 1)
+        usual = z < _OUTLYING * max(1, np.abs(z).mean() / _MEAN_DEVIATION)
+        rhythm = _rhythm(counts * usual, numbers * usual, level, variance, trust)
+    return rhythm
 
 
 def _cycle(steps: int, period: Period | None) -> tuple[Ints, Ints, str]:

@@ -28,8 +28,12 @@ class Search:
 
     @property
     def usual_cell_penalty(self) -> float:
-        """About the least that keeps chance clusters to a few cells. More paths need more."""
-        return 0.9 + 0.5 * math.log(max(self.graph.branching, 1) / 3)
+        """About the least that keeps chance clusters to a few cells.
+
+        More paths, from more neighbours or a larger map, need more.
+        """
+        branching, size = max(self.graph.branching, 1), max(self.graph.size, 400)
+        return 0.75 + 0.25 * math.log(branching / 3) + 0.03 * math.log(size / 400)
 
     @property
     def cell_penalty(self) -> float:

@@ -10,6 +10,7 @@ from crowdveil.domain.arrays import Floats, Ints
 _HALVINGS = 8
 _BEAM_WORK = 1000  # The beam's width times the limit.
 _WIDEST = 64
+_TINY = 30  # On so few cells the beam is cheap and all but exhaustive, so it always runs.
 _MOST_GROWTH = 500
 
 
@@ -18,9 +19,10 @@ def heaviest_within(
 ) -> tuple[float, Ints, Ints]:
     """As `heaviest`, which it is where that fits."""
     score, cells, others = heaviest(graph.starts, graph.targets, weights, price)
-    if len(cells) <= limit:
+    fits = len(cells) <= limit
+    if fits and (len(others) or graph.size > _TINY):
         return score, cells, others
-    candidates = [projected(graph, weights, limit)]
+    candidates = [cells if fits else projected(graph, weights, limit)]
     if limit <= _BEAM_WORK // 4:
         width = min(_WIDEST, _BEAM_WORK // limit)
         tops = np.argsort(-weights, kind="stable")[:width].reshape(-1, 1)

@@ -18,11 +18,21 @@ def promising_windows(evidence: Evidence, search: Search, longest: int) -> list[
     graph, scores = search.graph, np.full((len(evidence.seen), longest), -np.inf)
     deviation = np.sqrt(evidence.variance + evidence.law.noise.variance)
     for strength in _STRENGTHS:
-        weights = np.where(evidence.usable, evidence.log_ratios(strength * deviation), -np.inf)
+        weights = np.where(evidence.usable, _rough_ratios(evidence, strength * deviation), -np.inf)
         _raise_scores(graph.starts, graph.targets, weights, search.usual_cell_penalty, scores)
     best = np.argsort(-scores, axis=None, kind="stable")[:_KEPT]
     pairs = (divmod(int(at), longest) for at in best if scores.flat[at] > -np.inf)
     return [slice(first, first + more + 1) for first, more in pairs]
+
+
+def _rough_ratios(evidence: Evidence, rise: Floats) -> Floats:
+    """Under Gaussian noise, a shifted Poisson law with the right variance is near enough."""
+    noise = evidence.law.noise
+    if noise.laplace or evidence.law.gaussian:
+        return evidence.log_ratios(rise)
+    mean = evidence.mean + noise.variance
+    ratios = (evidence.seen + noise.variance) * np.log1p(rise / mean) - rise
+    return np.asarray(ratios * mean / (evidence.variance + noise.variance))
 
 
 @kernel

@@ -63,6 +63,10 @@ def of_list(source: Any, ids: list[str], encoding: str) -> Graph:
     number_of = {cell: number for number, cell in enumerate(ids)}
     origin = str(source) if is_path(source) else "The list of neighbours"
     lines = split_lines(source, encoding) if is_path(source) else _lines(source)
+    lines = [
+        [cell for value in line for cell in ([value] if value in number_of else value.split())]
+        for line in lines
+    ]
     titles = next((at for at, line in enumerate(lines) if number_of.keys() & line), 0)
     if 0 < titles <= _TITLE_LINES and not any(value.isdecimal() for value in lines[titles - 1]):
         # Under a header, a third column holds a weight or a length, unless it is numbered.

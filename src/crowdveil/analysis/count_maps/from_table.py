@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from crowdveil.analysis.clusters.graph import Graph
 from crowdveil.analysis.clusters.options import added_noise, refuse_too_large
 from crowdveil.analysis.count_maps import adjacency
 from crowdveil.analysis.count_maps.count_map import CountMap, places_of_grid
@@ -41,11 +42,13 @@ class Sizes:
     origin: str
     values: dict[str, float]
 
+    def check_ids(self, ids: list[str]) -> None:
+        if self.values.keys().isdisjoint(ids):
+            raise _mismatch(self.origin, next(iter(self.values)), "the counts", ids)
+
     def of_cells(self, places: Places) -> Floats:
-        known = set(places.texts)
-        if known.isdisjoint(self.values):
-            raise _mismatch(self.origin, next(iter(self.values)), "the counts", places)
-        if spare := len(self.values.keys() - known):
+        self.check_ids(places.texts)
+        if spare := len(self.values.keys() - set(places.texts)):
             _log.warning("%d cells of %s are not on the map, and are left out.", spare, self.origin)
         return np.array([self.values.get(cell, np.nan) for cell in places.texts])
 
@@ -86,6 +89,9 @@ def read_map(source: Any, options: TableOptions, sizes: Sizes | None) -> CountMa
     refuse_too_large(timeline.steps, places.graph.size)
     shape = (timeline.steps, places.graph.size)
     index = step * shape[1] + _cell_numbers(rows, places)
+    if options.neighbours is not None:
+        graph = adjacency.of_list(options.neighbours, places.texts, options.encoding)
+        places = replace(places, graph=graph, neighbours_from="as listed")
     if noise.scale or not is_case_file:  # SaTScan's files may give each case a line.
         remedy = "Give each one row. If the rows differ in time, give --columns time=NAME."
         rows.refuse(_repeats(index), "repeats a cell and step", remedy)
@@ -130,8 +136,7 @@ def _places(rows: Rows, options: TableOptions, sizes: Sizes | None) -> Places:
     if options.grid is not None:
         if options.coordinates is not None:
             raise InputError("Give --grid or --coordinates, not both.")
-        places = places_of_grid(options.grid)
-        return places if options.neighbours is None else _listed(places, options)
+        return places_of_grid(options.grid)
     located = rows
     if options.coordinates is not None:
         located = read_rows(options.coordinates, options.encoding)
@@ -141,21 +146,16 @@ def _places(rows: Rows, options: TableOptions, sizes: Sizes | None) -> Places:
     if located is not rows or {"lat", "lon"} <= fields or {"x", "y"} <= fields:
         points = Points.of(located)
         graph = adjacency.of_points(points.xy * points.stretch)
-        places = Places(_typed(ids, rows), graph, "points with none between them", points=points)
-        return places if options.neighbours is None else _listed(places, options)
+        return Places(_typed(ids, rows), graph, "points with none between them", points=points)
     if options.neighbours is None:
         raise InputError(
             f"Nothing says which cells of {rows.origin} adjoin. Give --neighbours, --coordinates, "
             "a file of zones as --grid, or lat and lon columns."
         )
-    ids = list(dict.fromkeys([*ids, *(sizes.values if sizes else ())]))
-    graph = adjacency.of_list(options.neighbours, ids, options.encoding)
-    return Places(_typed(ids, rows), graph, "as listed")
-
-
-def _listed(places: Places, options: TableOptions) -> Places:
-    graph = adjacency.of_list(options.neighbours, places.texts, options.encoding)
-    return replace(places, graph=graph, neighbours_from="as listed")
+    if sizes is not None:
+        sizes.check_ids(ids)
+        ids = list(dict.fromkeys([*ids, *sizes.values]))
+    return Places(_typed(ids, rows), Graph.of_pairs(len(ids), np.empty((0, 2), np.int64)), "none")
 
 
 def _typed(ids: list[str], rows: Rows) -> pa.Array:
@@ -171,14 +171,15 @@ def _cell_numbers(rows: Rows, places: Places) -> Ints:
     number_of = {cell: number for number, cell in enumerate(places.texts)}
     ids, which = rows.distinct("cell")
     for cell in (cell for cell in ids if cell not in number_of):
-        raise _mismatch(rows.origin, cell, "the grid" if places.grid else "the coordinates", places)
+        other = "the grid" if places.grid else "the coordinates"
+        raise _mismatch(rows.origin, cell, other, places.texts)
     return np.asarray(np.array([number_of[cell] for cell in ids])[which])
 
 
-def _mismatch(origin: str, cell: str, other: str, places: Places) -> InputError:
+def _mismatch(origin: str, cell: str, other: str, ids: list[str]) -> InputError:
     return InputError(
         f"{origin} has the cell {cell!r}, which is not in {other}, where ids are like "
-        f"{', '.join(map(repr, places.texts[:3]))}. Use the same ids in both. --columns cell=NAME "
+        f"{', '.join(map(repr, ids[:3]))}. Use the same ids in both. --columns cell=NAME "
         "and --zone-id choose where they are read from."
     )
 

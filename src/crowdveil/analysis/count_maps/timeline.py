@@ -109,12 +109,14 @@ def _period(moments: list[datetime], rows: Rows) -> tuple[Period, Ints]:
         starts = (divmod(months.min() + every * step, 12) for step in range(steps.max() + 2))
         edges = [first.replace(year=year, month=month + 1) for year, month in starts]
         return Period(_seconds(edges), f"{30 * every}d", zone), steps
-    every, steps = _even_steps(seconds, rows)
-    edge_seconds = seconds.min() + every * np.arange(steps.max() + 2)
-    if np.gcd.reduce(clocks - clocks.min()) > every:  # The steps follow the clocks' changes.
+    if np.gcd.reduce(np.diff(clocks)) > np.gcd.reduce(np.diff(seconds)):
+        # The steps follow the clocks' changes.
         every, steps = _even_steps(clocks, rows)
         edges = [first + timedelta(seconds=every * step) for step in range(steps.max() + 2)]
         edge_seconds = _seconds(edges)
+    else:
+        every, steps = _even_steps(seconds, rows)
+        edge_seconds = seconds.min() + every * np.arange(steps.max() + 2)
     if every % 60:
         raise _uneven(rows)
     size, unit = next(pair for pair in ((DAY, "d"), (HOUR, "h"), (60, "m")) if not every % pair[0])

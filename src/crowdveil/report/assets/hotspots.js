@@ -30,6 +30,19 @@ class ClusterMap extends CellMap {
   }
 }
 
+/** The usual scale lifts small values, which here are noise. Draws the legend. */
+function linearScale(top) {
+  const colourOf = colourScale(1, byId("ramp"), document.createElement("div"));
+  const step = roundBelow(top / 3);
+  byId("ticks").replaceChildren();
+  for (let tick = 0; tick * step <= top * 1.001; tick++) {
+    const label = byId("ticks").appendChild(document.createElement("span"));
+    label.textContent = (tick * step).toLocaleString("en");
+    label.style.left = `${(100 * tick * step) / top}%`;
+  }
+  return (value) => colourOf((value / top) ** 2);
+}
+
 async function start() {
   const facts = await unpack("facts").json();
   const rows = [...document.querySelectorAll("#clusters tbody tr")];
@@ -43,8 +56,7 @@ async function start() {
     if (!map) return;
     const cluster = facts.clusters[number];
     const values = cluster[byId("layer").value];
-    byId("ticks").replaceChildren();
-    const colourOf = colourScale(values.reduce((top, value) => Math.max(top, value), 1));
+    const colourOf = linearScale(values.reduce((top, value) => Math.max(top, value), 1));
     map.colours = values.map((value) => (value === null ? "#b9c2c6" : colourOf(Math.max(value, 0))));
     const atOnce = ({ steps }) => steps[0] < cluster.steps[1] && cluster.steps[0] < steps[1];
     map.groups = [...facts.clusters.filter((other) => other !== cluster && atOnce(other)), cluster].map(

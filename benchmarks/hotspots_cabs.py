@@ -1,0 +1,145 @@
+"""Hot spots in releases of the cabs."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+import crowdveil
+from benchmarks.cases import CAB_BOX
+from benchmarks.figure import REPEATS, Figure
+from benchmarks.planted import f_measure
+
+_START = datetime(2008, 5, 19, tzinfo=UTC)
+_WEEKS = (("2008-05-19", "2008-05-26"), ("2008-05-26", "2008-06-02"), ("2008-06-02", "2008-06-09"))
+_DOWNTOWN = (-122.48, 37.73, -122.38, 37.83)
+
+
+def crowd(data):
+    """F is over cell-steps, so the hours must be right too."""
+    rng, scores = np.random.default_rng(0), []
+    for trial in range(REPEATS):
+        release, truth = _with_crowd(data.cab_week, rng, busy=trial % 2)
+        tested = crowdveil.hotspots(release, method="profile", max_clusters=1, replicates=39)
+        outlined = crowdveil.hotspots(release, max_clusters=1, replicates=0)
+        fits = [f_measure(_cell_steps(each.clusters[0]), truth) for each in (outlined, tested)]
+        scores.append([*fits, tested.clusters[0].p_value < 0.05, fits[0] >= 0.8])
+    bayes, profile, significant, good = np.mean(scores, axis=0)
+    yield Figure("F of bayes", bayes, at_least=0.8)
+    yield Figure("F of profile", profile, at_least=0.8)
+    yield Figure("% of releases with F ≥ 0.8", 100 * good)
+    yield Figure("% of releases with p < 0.05", 100 * significant, at_least=95)
+
+
+def crowd_speed(data):
+    release, _ = _with_crowd(data.cab_week, np.random.default_rng(0), busy=True)
+    start = time.perf_counter()
+    found = crowdveil.hotspots(release, method="profile")
+    yield Figure("seconds with 999 replicates", time.perf_counter() - start, at_most=120)
+    yield Figure("p-value", found.clusters[0].p_value, at_most=0.05)
+
+
+def unaltered(data):
+    """An alarm is real if the true counts there exceed the baseline by a third of what was seen."""
+    for start, end in _WEEKS:
+        case, alarms, real = data.cab_days(start, end), 0, 0
+        first = datetime.fromisoformat(start).replace(tzinfo=UTC)
+        for _ in range(REPEATS):
+            release = crowdveil.release(case.traces, case.area, epsilon=1, unit="person-day")
+            (found,) = crowdveil.hotspots(
+                release, method="profile", max_clusters=1, replicates=19
+            ).clusters
+            if found.p_value <= 0.05:
+                true = sum(case.truth[place] for place in _cell_steps(found, first))
+                alarms += 1
+                real += true - found.expected > (found.observed - found.expected) / 3
+        yield Figure(f"% of releases with an alarm, week of {start}", 100 * alarms / REPEATS)
+        yield Figure("% with an alarm where the true counts are high too", 100 * real / REPEATS)
+
+
+def grid_sizes(data):
+    """A day's pickups against an even baseline. As in the paper, ε protects one pickup."""
+    pickups, rng = _pickups(data), np.random.default_rng(0)
+    yield Figure("pickups", len(pickups))
+    for side in (10, 25, 50, 100):
+        area = crowdveil.Area(
+            bbox=_DOWNTOWN, grid=f"{0.1 / side}deg", start="2008-05-23", end="2008-05-24",
+            every="1d", tz="UTC",
+        )  # fmt: skip
+        exact = crowdveil.aggregate(pickups, area, count="events").to_numpy().reshape(side, side)
+        truth = _cluster_cells(exact, None)
+        yield Figure(f"cells in the exact clusters, {side} × {side}", len(truth))
+        for epsilon in (0.01, 0.03, 0.1, 0.3, 1):
+            maps = exact + rng.laplace(0, 1 / epsilon, (10, side, side))
+            score = np.mean([f_measure(_cluster_cells(noisy, epsilon), truth) for noisy in maps])
+            yield Figure(f"F at {side} × {side}, ε = {epsilon}", score)
+        for epsilon in (1, 4):
+            releases = (
+                crowdveil.release(pickups, area, epsilon=epsilon, count="events") for _ in range(5)
+            )
+            found = (crowdveil.hotspots(each, method="profile", replicates=0) for each in releases)
+            score = np.mean([f_measure(_cells(each.clusters), truth) for each in found])
+            yield Figure(f"F at {side} × {side}, a release at ε = {epsilon} per cab", score)
+
+
+def _cluster_cells(counts, epsilon):
+    return _cells(
+        crowdveil.find_hotspots(counts, None, epsilon=epsilon, method="profile", replicates=0)
+    )
+
+
+def _cells(clusters):
+    return [cell for cluster in clusters for cell in cluster.cells]
+
+
+def _pickups(data):
+    files = data.cabs.parent / "cabspottingdata" / "new_*.txt"
+    return duckdb.sql(
+        """SELECT parse_filename(filename, true) AS person, to_timestamp(second) AS time, lat, lon
+        FROM read_csv(?, delim = ' ', header = false, filename = true,
+            columns = {lat: DOUBLE, lon: DOUBLE, fare: INTEGER, second: BIGINT})
+        WHERE second >= epoch(DATE '2008-05-23') AND second < epoch(DATE '2008-05-24')
+        QUALIFY fare > lag(fare) OVER (PARTITION BY filename ORDER BY second)""",
+        params=[str(files)],
+    ).to_arrow_table()
+
+
+def _with_crowd(case, rng, busy):
+    """60 more people in each of 6 adjoining cells for three hours, downtown or anywhere."""
+    first = rng.choice(np.argsort(-case.truth.sum(axis=0))[: 15 if busy else None])
+    places, step = [divmod(int(first), 18)], int(rng.integers(165))
+    while len(places) < 6:
+        row, column = np.add(
+            places[rng.integers(len(places))], rng.permutation([0, rng.choice([-1, 1])])
+        )
+        if 0 <= row < 23 and 0 <= column < 18 and (row, column) not in places:
+            places.append((row, column))
+    visitors = [
+        {
+            "person": f"visitor {row} {column} {number}",
+            "time": _START + timedelta(hours=step + hour, minutes=30),
+            "lat": CAB_BOX[1] + (row + 0.5) * case.degrees,
+            "lon": CAB_BOX[0] + (column + 0.5) * case.degrees,
+        }
+        for row, column in places
+        for number in range(60)
+        for hour in range(3)
+    ]
+    traces = pa.concat_tables([case.traces, pa.Table.from_pylist(visitors, case.traces.schema)])
+    truth = [(step + hour, row * 18 + column) for row, column in places for hour in range(3)]
+    return crowdveil.release(traces, case.area, epsilon=1, unit="person-day"), truth
+
+
+def _cell_steps(cluster, start=_START):
+    steps = range(*((edge - start) // timedelta(hours=1) for edge in (cluster.start, cluster.end)))
+    return [(step, cell) for step in steps for cell in cluster.cells]
+
+
+ROWS = {
+    "hot-crowd": crowd,
+    "hot-crowd-speed": crowd_speed,
+    "hot-unaltered": unaltered,
+    "hot-grid-sizes": grid_sizes,
+}
