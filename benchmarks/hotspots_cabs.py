@@ -9,9 +9,10 @@ import pyarrow as pa
 
 import crowdveil
 from benchmarks.cases import CAB_BOX
-from benchmarks.figure import REPEATS, Figure
+from benchmarks.figure import Figure
 from benchmarks.planted import f_measure
 
+_RELEASES = 10
 _START = datetime(2008, 5, 19, tzinfo=UTC)
 _WEEKS = (("2008-05-19", "2008-05-26"), ("2008-05-26", "2008-06-02"), ("2008-06-02", "2008-06-09"))
 _DOWNTOWN = (-122.48, 37.73, -122.38, 37.83)
@@ -20,7 +21,7 @@ _DOWNTOWN = (-122.48, 37.73, -122.38, 37.83)
 def crowd(data):
     """F is over cell-steps, so the hours must be right too."""
     rng, scores = np.random.default_rng(0), []
-    for trial in range(REPEATS):
+    for trial in range(_RELEASES):
         release, truth = _with_crowd(data.cab_week, rng, busy=trial % 2)
         tested = crowdveil.hotspots(release, method="profile", max_clusters=1, replicates=39)
         outlined = crowdveil.hotspots(release, max_clusters=1, replicates=0)
@@ -46,7 +47,7 @@ def unaltered(data):
     for start, end in _WEEKS:
         case, alarms, real = data.cab_days(start, end), 0, 0
         first = datetime.fromisoformat(start).replace(tzinfo=UTC)
-        for _ in range(REPEATS):
+        for _ in range(_RELEASES):
             release = crowdveil.release(case.traces, case.area, epsilon=1, unit="person-day")
             (found,) = crowdveil.hotspots(
                 release, method="profile", max_clusters=1, replicates=19
@@ -55,8 +56,8 @@ def unaltered(data):
                 true = sum(case.truth[place] for place in _cell_steps(found, first))
                 alarms += 1
                 real += true - found.expected > (found.observed - found.expected) / 3
-        yield Figure(f"% of releases with an alarm, week of {start}", 100 * alarms / REPEATS)
-        yield Figure("% with an alarm where the true counts are high too", 100 * real / REPEATS)
+        yield Figure(f"% of releases with an alarm, week of {start}", 100 * alarms / _RELEASES)
+        yield Figure("% with an alarm where the true counts are high too", 100 * real / _RELEASES)
 
 
 def grid_sizes(data):

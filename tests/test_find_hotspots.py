@@ -192,3 +192,8 @@ def test_bad_input_is_named(changes, message):
         crowdveil.find_hotspots(
             **{"noisy": np.ones((2, 3)), "expected": 1, "epsilon": 1, **changes}
         )
+
+
+def test_a_cluster_may_hold_most_of_a_small_maps_people():
+    search = {"neighbours": grid_pairs(1, 4), "population": [12, 34, 25, 11], **QUICK}
+    assert crowdveil.find_hotspots([3, 40, 45, 2], None, epsilon=None, **search)[0].cells == [1, 2]

@@ -41,7 +41,7 @@ def lines(form, *columns):
     "text",
     [
         "cell,count,expected\n" + lines("{},{},5", CASES),
-        "\ufeffCases by ward;;\n\n Expected ;ID;Cases\n" + lines('5.0;"{}";{}', CASES) + ";;\n",
+        "\ufeffCases by ward;;\n\n Expected ;ID;Cases\n" + lines('5,0;"{}";{}', CASES) + ";;\n",
         "note\tzone\tobserved\texpected\n" + lines("a, b\t{}\t{}\t5e0", CASES),
     ],
 )
@@ -180,6 +180,7 @@ GOOD = "cell,count\n" + lines("{},{}", CASES)
         (GOOD + "07,3,5\n", {}, "has 3 values"),
         (GOOD + "07,many\n", {}, "'07 many' .* no plain number"),
         (GOOD + "07,2.5\n", {}, "Cell '07' has a count of 2.5. Exact counts are whole"),
+        (GOOD, {"population": "id;pop\n01;1.200\n02;900"}, "can be read in two ways"),
         (GOOD + ",2\n", {}, "has no cell"),
         (GOOD + "\0", {}, "not utf-8 text"),
         (GOOD.replace("count", "n"), {}, "--columns count=NAME"),

@@ -19,7 +19,8 @@ from crowdveil.domain.arrays import Floats, Ints
 _LADDER = Ladder(weakest=0.6, factor=1.2, most_rungs=24)
 _HEATS = np.array([1.0, 0.78, 0.55])
 _SWEEPS = 1800
-_SAMPLES = 1440
+_FEWEST_SWEEPS = 100
+_LARGE = 200  # A sweep costs more as the cluster grows, so past this size there are fewer.
 _SIZES_ESTIMATED = 40
 _VISITS = 100_000
 _SIZES_ALLOWED = 200  # Or three times the scan's cluster, if that is more.
@@ -34,9 +35,10 @@ def outline(
     weights[start.others] = -np.inf  # Or a chain would dig a corridor to them.
     limit = min(search.limit, max(_SIZES_ALLOWED, 3 * len(start.cells)))
     moves = max(100, 3 * len(start.cells), round(2 * math.sqrt(graph.size)))
+    sweeps = max(_FEWEST_SWEEPS, _SWEEPS * _LARGE // max(len(start.cells), _LARGE))
     members, sizes = sample_sets(
         graph.starts, graph.targets, weights, size_prior(graph, limit), bond(graph), start.cells,
-        _HEATS, _SWEEPS, moves, _SAMPLES, rng,
+        _HEATS, sweeps, moves, 4 * sweeps // 5, rng,
     )  # fmt: skip
     chances = np.bincount(members, minlength=graph.size) / len(sizes)
     return _best_expected_f(graph, members, sizes, limit), chances

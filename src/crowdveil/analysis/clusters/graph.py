@@ -1,5 +1,6 @@
 """Which cells adjoin which."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Self
@@ -23,6 +24,17 @@ class Graph:
         codes = np.sort(np.concatenate([one * size + other, other * size + one]))
         sources, targets = np.divmod(codes[np.diff(codes, prepend=-1) > 0], size)
         return cls(np.searchsorted(sources, np.arange(size + 1)), targets)
+
+    # Equal graphs share what has been worked out about one of them.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Graph) and self._fingerprint == other._fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self._fingerprint)
+
+    @cached_property
+    def _fingerprint(self) -> bytes:
+        return hashlib.blake2b(self.starts.tobytes() + self.targets.tobytes()).digest()
 
     @property
     def size(self) -> int:

@@ -12,6 +12,7 @@ from crowdveil.domain.arrays import Floats, Ints
 
 _LADDER = Ladder(weakest=0.8, factor=1.4, most_rungs=14)
 _MOST_CLIMBS = 10
+_FEW_CELLS = 50
 _LOW_RATES = (0.3, 0.55, 0.8, 1.0)
 
 
@@ -49,8 +50,10 @@ def _climb(
         ratio = kulldorff_ratio(cases[cells].sum(), expected[cells].sum(), total)
         return Find(ratio - search.cell_penalty * len(cells), cells, others)
 
-    if search.penalty == 0:  # The best set may then be all but a cold spot, which no rung finds.
-        tilted = (np.where(evidence.free, cases - rate * expected, -np.inf) for rate in _LOW_RATES)
+    if search.penalty == 0 or search.graph.size <= _FEW_CELLS:
+        # The best set may then be all but a cold spot, which no rung finds.
+        gains = np.where(evidence.free, cases - search.cell_penalty, -np.inf)
+        tilted = (gains - rate * expected for rate in _LOW_RATES)
         starts = starts + [_heaviest(weights, search)[1:] for weights in tilted]
     best = max((scored(*start) for start in starts), key=lambda find: find.score)
     for _ in range(_MOST_CLIMBS):

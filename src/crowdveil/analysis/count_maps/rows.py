@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,6 +35,7 @@ NAMES = {
 }  # fmt: skip
 _TITLE_LINES = 20
 _MISSING = ["", "na", "n/a", "nan", "null"]
+_THOUSANDS = r"^[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?$"
 
 
@@ -78,8 +80,20 @@ class Rows:
 
     def numbers(self, field: str) -> Floats:
         """NaN where one is missing."""
+        if pa.types.is_floating((column := self.column(field)).type):
+            return np.asarray(column.to_numpy(zero_copy_only=False), np.float64)
         texts = pc.utf8_lower(self.texts(field))
         texts = pc.if_else(pc.is_in(texts, pa.array(_MISSING)), None, texts)
+        marked = texts.filter(pc.match_substring_regex(texts, "[.,]"))
+        commas = pc.any(pc.match_substring(marked, ",")).as_py()
+        in_thousands = pc.all(pc.match_substring_regex(marked, _THOUSANDS)).as_py()
+        if in_thousands and (commas or field == "population"):
+            remedy = "Leave out marks between thousands, or add a fourth decimal."
+            self.refuse(
+                pc.is_in(texts, marked), f"has a {field} that can be read in two ways", remedy
+            )
+        if commas and not pc.any(pc.match_substring(marked, ".")).as_py():
+            texts = pc.replace_substring(texts, ",", ".")
         self.refuse(
             pc.invert(pc.match_substring_regex(texts, _NUMBER)).fill_null(False),
             f"has no plain number for the {field}",
@@ -124,6 +138,7 @@ def split_lines(path: Path, encoding: str) -> list[list[str]]:
     try:
         with pa.input_stream(str(path)) as stream:
             text = stream.read().decode(encoding).removeprefix("\ufeff")
+        text = unicodedata.normalize("NFC", text)
         if "\0" in text:
             raise UnicodeError
         lines = [line for line in re.split(r"\r\n?|\n", text) if line.strip()]
