@@ -14,6 +14,7 @@ from crowdveil.estimate.levels import Levels, estimate_levels
 from crowdveil.estimate.neighbours import Neighbours
 
 _SCALE_DOUBT = 0.3  # of the stays' scale factor, which their histogram gives only roughly
+_MOST_ENTROPY = 16  # nats: nine million vehicles in one cell and step
 _FAINT, _ROUNDS = 3, 10  # standard deviations of the noise; rounds of smoothing
 _SEEING_THINGS = 1e-3  # the chance that noise alone stands out anywhere
 
@@ -61,7 +62,7 @@ def estimate_entropy(
     faint = bool(unseen or 3 * levels.variance.sum() > (levels.mean**2).sum())
     floor = 2 * float(np.sqrt(noise))
     if "entropy" in readings:
-        return EntropyEstimate(mean, floor, faint)
+        return EntropyEstimate(np.minimum(mean, _MOST_ENTROPY), floor, faint)
     return EntropyEstimate(_mean_log(mean, variance), float(np.log(max(floor, 1))), faint)
 
 
