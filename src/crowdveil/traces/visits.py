@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from crowdveil.domain.arrays import Floats, Ints
 
 # Sums of c·ln c are kept in integers, so that the order of the rows cannot change a last digit.
-_LOG_UNIT = 2**30
+_LOG_UNIT = 2**36
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +35,11 @@ class Visits:
     def entropy(self, max_visits: int | None = None) -> Floats:
         """−Σ p ln p over the units' shares p of a pair's fixes, as ln n − (Σ c ln c)/n."""
         fixes = self.fixes if max_visits is None else np.minimum(self.fixes, max_visits)
-        own = np.rint(fixes * np.log(fixes) * _LOG_UNIT).astype(np.int64)
+        fractions, wholes = np.modf(fixes * np.log(fixes))
+        own = self._sum(np.rint(fractions * _LOG_UNIT).astype(np.int64)) / _LOG_UNIT
+        own += self._sum(wholes.astype(np.int64))
         total = np.maximum(self._sum(fixes), 1)
-        entropy = np.log(total) - self._sum(own) / _LOG_UNIT / total
+        entropy = np.log(total) - own / total
         return np.where(self.units_present() > 1, entropy, 0.0)
 
     @cached_property
