@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from numbers import Integral, Real
 
+from crowdveil.api.adversarial_choice import train_adversarial
 from crowdveil.api.priors import PriorRequest, load_people, load_prior, needs_people
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.grid import Grid
@@ -27,7 +28,7 @@ from crowdveil.mechanisms.small_group import LongerSmallGroup, SmallGroup
 from crowdveil.privacy.accounting import Budget, checked_delta
 from crowdveil.traces.options import ReadOptions, Traces
 
-_NAMES = ("dp", "pamdrm-agg", "pamdrm-user")
+_NAMES = ("dp", "pamdrm-agg", "pamdrm-user", "adversarial")
 _MAX_MODEL_CELLS = 50_000
 _LEAST_RMSE, _MOST_RMSE = 0.001, 10_000
 _PRIOR_OPTIONS = ("prior", "prior_is_public", "prior_start", "prior_end", "rmse", "distortion")
@@ -80,6 +81,9 @@ def choose_mechanism(
         request.prior, request.prior_is_public, request.prior_start, request.prior_end
     )
     rmse = _target_rmse(request.rmse, request.distortion, grid)
+    if name == "adversarial":
+        request.refuse("--mechanism pamdrm-agg or pamdrm-user", "exact")
+        return train_adversarial(prior, rmse, request.objective, grid, period, options)
     if grid.size > _MAX_MODEL_CELLS:
         raise InputError(
             f"{name} models at most {_MAX_MODEL_CELLS:,} cells, and this area has "

@@ -9,6 +9,7 @@ from crowdveil.domain.measurement import Measurement
 from crowdveil.domain.period import Period
 from crowdveil.estimate.from_counts import CountsEstimate
 from crowdveil.estimate.from_group import GroupEstimate
+from crowdveil.estimate.from_network import NetworkEstimate
 from crowdveil.estimate.from_sensor import SensorEstimate
 from crowdveil.estimate.protocol import Estimate
 
@@ -23,6 +24,8 @@ def estimate_counts(
     """The same inputs always give the same estimate."""
     if terms.exact:
         return GroupEstimate(model)
+    if terms.learned:
+        return NetworkEstimate(model)
     if "sensor" in measurements:
         return SensorEstimate(measurements["sensor"], model, period)
     return CountsEstimate(measurements, terms, grid, period)

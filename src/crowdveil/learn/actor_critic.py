@@ -33,11 +33,6 @@ class Shared(NamedTuple):
     multipliers: Multipliers
 
 
-class Worker(NamedTuple):
-    key: Array
-    beliefs: list[Beliefs]  # for each viewpoint
-
-
 class Report(NamedTuple):
     """Means over a worker's steps, for each viewpoint."""
 
@@ -73,27 +68,35 @@ class ActorCritic:
         )
         return Shared(networks, jax.jit(self._optimiser.init)(networks), multipliers)
 
-    def first_worker(self, key: Array) -> Worker:
-        """Its first episodes are cut short by different amounts, so that they never end together."""
-        episodes = max(self.settings.episodes // len(self.mdps), 1)
-        starting, cutting, key = jax.random.split(key, 3)
-        steps = jax.random.randint(cutting, episodes, 0, self.mdps[0].steps)
-        return Worker(key, [mdp.start(starting, episodes)._replace(step=steps) for mdp in self.mdps])
+    def first_beliefs(self, rng: np.random.Generator) -> list[Beliefs]:
+        """A worker's. They are cut short by different amounts, so as never to end together."""
+        steps = rng.integers(self.mdps[0].steps, size=self._episodes, dtype=np.int32)
+        lucks = [mdp.luck(rng, steps.shape) for mdp in self.mdps]
+        return [
+            start(luck)._replace(step=steps)
+            for start, luck in zip(self._starts, lucks, strict=True)
+        ]
 
-    def explore(self, shared: Shared, worker: Worker) -> tuple[Any, Worker, Report]:
+    def noise(self, rng: np.random.Generator) -> list[Any]:
+        """All the randomness of one `explore`."""
+        shape, table = (self.settings.stride, self._episodes), self.problem.model.distortion.shape
+        return [(dirichlet.noise(rng, shape + table), mdp.luck(rng, shape)) for mdp in self.mdps]
+
+    def explore(
+        self, shared: Shared, beliefs: list[Beliefs], noise: list[Any]
+    ) -> tuple[Any, list[Beliefs], Report]:
         """Takes `stride` steps, and gives the gradients of both networks."""
-        key, *keys = jax.random.split(worker.key, len(self.mdps) + 1)
 
         def loss(networks: dict[str, Any]) -> tuple[Array, Any]:
             runs = [
-                self._run(networks, shared.multipliers, number, worker.beliefs[number], own)
-                for number, own in enumerate(keys)
+                self._run(networks, shared.multipliers, number, now, noise[number])
+                for number, now in enumerate(beliefs)
             ]
             report = Report(*map(jnp.stack, zip(*(report for report, _ in runs), strict=True)))
-            return report.loss.mean(), (Worker(key, [beliefs for _, beliefs in runs]), report)
+            return report.loss.mean(), ([last for _, last in runs], report)
 
-        gradients, (worker, report) = jax.grad(loss, has_aux=True)(shared.networks)
-        return gradients, worker, report
+        gradients, (beliefs, report) = jax.grad(loss, has_aux=True)(shared.networks)
+        return gradients, beliefs, report
 
     def update(self, shared: Shared, gradients: Any, report: Report, done: Array) -> Shared:
         """`done` is the share of the training that is over."""
@@ -114,6 +117,14 @@ class ActorCritic:
         usual += speed * (report.cost - usual)
         return Shared(networks, optimiser, Multipliers(price, shares / shares.sum(), usual))
 
+    @property
+    def _episodes(self) -> int:
+        return max(self.settings.episodes // len(self.mdps), 1)
+
+    @cached_property
+    def _starts(self) -> list[Any]:
+        return [jax.jit(mdp.start) for mdp in self.mdps]
+
     @cached_property
     def _optimiser(self) -> Any:
         clipping = optax.clip_by_global_norm(1.0) if self.settings.tuned else optax.identity()
@@ -122,7 +133,7 @@ class ActorCritic:
         return optax.chain(clipping, optax.scale_by_adam())
 
     def _run(
-        self, networks: dict[str, Any], prices: Multipliers, number: int, now: Beliefs, key: Array
+        self, networks: dict[str, Any], prices: Multipliers, number: int, now: Beliefs, noise: Any
     ) -> tuple[Report, Beliefs]:
         settings, mdp, actor = self.settings, self.mdps[number], networks["actor"]
         critic, discount = networks["critics"][number], settings.discount
@@ -131,23 +142,24 @@ class ActorCritic:
         # How much of a later step's gradient reaches this one, through the belief.
         reach = discount if settings.tuned and settings.asynchronous else 0.0
 
-        def step(now: Beliefs, key: Array) -> tuple[Beliefs, Any]:
-            choosing, acting, renewing = jax.random.split(key, 3)
+        def step(now: Beliefs, noise: Any) -> tuple[Beliefs, Any]:
+            choosing, luck = noise
             law, seen = mdp.law(now), belief_features(now.public, now.step, mdp.steps)
             logits = steered_logits(actor, seen, law) - prices.price * mdp.model.distortion
             mode = jax.nn.softmax(logits)
             concentrations = 1 + jnp.exp(actor["log_concentration"])[:, None] * mode
-            action = dirichlet.sample(choosing, concentrations)
-            outcome = mdp.act(acting, now, action if settings.tuned else stop_gradient(action))
+            action = dirichlet.sample(concentrations, *choosing)
+            outcome = mdp.act(luck, now, action if settings.tuned else stop_gradient(action))
             log_chance = outcome.log_chance
             if not settings.tuned:
                 log_chance = dirichlet.score(concentrations, action).sum(axis=1)
             entropy = dirichlet.entropy(concentrations).mean(axis=1) / len(mdp.model.counts)
             onward = jax.tree.map(lambda part: _faded(part, reach), outcome.after)
             taken = outcome._replace(log_chance=log_chance)
-            return mdp.renewed(renewing, onward), (now, taken, entropy, mdp.distortion(law, mode))
+            return mdp.renewed(luck, onward), (now, taken, entropy, mdp.distortion(law, mode))
 
-        last, steps = jax.lax.scan(step, now, jax.random.split(key, settings.stride))
+        # Computing a step again is faster than storing all that its gradient needs.
+        last, steps = jax.lax.scan(jax.checkpoint(step, prevent_cse=False), now, noise)
         before, taken, entropy, distortion = steps
         cost = weight * taken.leakage + prices.price * taken.distortion
         cost += -prices.price * self.problem.target.distortion - prices.usual_costs[number]

@@ -31,7 +31,7 @@ class Checkpoint:
             np.savez(archive, **arrays)
 
     def load(self, like: State) -> State:
-        """`like` has the same parts. Their first axes may have other lengths only if it is empty."""
+        """`like` has the same parts and shapes, except that an empty table may have grown."""
         if not self.file.is_file():
             raise InputError(f"There is no checkpoint {self.file}. Leave out --resume to begin.")
         fresh, tree = jax.tree.flatten(like)

@@ -4,26 +4,30 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 from jax.scipy.special import digamma
 
+from crowdveil.leakage.layers import Array
 
-def sample(key: Array, concentrations: Array) -> Array:
-    """Differentiable in the concentrations, and many times faster than JAX's own on a CPU.
+
+def noise(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    """What `sample` needs. On a CPU, NumPy draws it faster than JAX."""
+    first, second = rng.standard_normal((2, *shape), np.float32)
+    return first, second, rng.standard_exponential(shape, np.float32)
+
+
+def sample(concentrations: Array, first: Array, second: Array, leeway: Array) -> Array:
+    """Differentiable in the concentrations.
 
     It is Marsaglia and Tsang's gamma sampler, cut off after the second try. At worst one entry in
     400 would have needed a third.
     """
-    bits = jax.random.uniform(key, (3, *concentrations.shape), minval=1e-7, maxval=1 - 1e-7)
-    first, second = math.sqrt(2) * jax.lax.erf_inv(2 * bits[:2] - 1)
     size = concentrations - 1 / 3
-
-    def cube(normal: Array) -> Array:
-        return jnp.maximum(1 + normal * jax.lax.rsqrt(9 * size), 1e-3) ** 3
-
+    scale = jax.lax.rsqrt(9 * size)
+    tried = jnp.maximum(1 + first * scale, 1e-3) ** 3
     # Above a size of 100 hardly any try is refused, and single precision could not tell which.
-    odds = first**2 / 2 + size * (1 - cube(first) + jnp.log(cube(first)))
-    gammas = size * cube(jnp.where((size > 100) | (jnp.log(bits[2]) < odds), first, second))
+    kept = (size > 100) | (first**2 / 2 + size * (1 - tried + jnp.log(tried)) > -leeway)
+    gammas = size * jnp.maximum(1 + jnp.where(kept, first, second) * scale, 1e-3) ** 3
     return gammas / gammas.sum(axis=-1, keepdims=True)
 
 
@@ -36,11 +40,12 @@ def score(concentrations: Array, drawn: Array) -> Array:
 def entropy(concentrations: Array) -> Array:
     total = concentrations.sum(axis=-1)
     others = concentrations.shape[-1] - 1
-    return _of_gamma(concentrations).sum(axis=-1) - _of_gamma(total) - others * digamma(total)
+    mean_log = jnp.log(total) - 1 / (2 * total) - 1 / (12 * total**2)  # ψ, which is slow to compile
+    return _of_gamma(concentrations).sum(axis=-1) - _of_gamma(total) - others * mean_log
 
 
 def _of_gamma(shape: Array) -> Array:
-    """The entropy by Stirling's series, within 0.001. The exact terms cancel in single precision."""
+    """The entropy by Stirling's series, within 0.001. Exact terms cancel in single precision."""
     x = 1 / shape
     series = x * (1 / 3 + x * (1 / 12 + x * (1 / 90 - x / 120)))
     return jnp.log(2 * math.pi * math.e * shape) / 2 - series

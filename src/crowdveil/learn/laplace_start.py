@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from crowdveil.domain.arrays import Floats
 from crowdveil.domain.errors import InputError
-from crowdveil.leakage.finite.calibration import calibrated, find_price
+from crowdveil.leakage.finite.calibration import calibrated
 from crowdveil.leakage.finite.channels import kernel_of, normalised
 from crowdveil.leakage.finite.learned import Steered
-from crowdveil.leakage.finite.measuring import Figure
-from crowdveil.leakage.finite.model import FiniteModel
 from crowdveil.leakage.finite.solvers import Problem
 
 SomePolicy = TypeVar("SomePolicy", bound=Steered)
@@ -30,12 +30,14 @@ def check_learnable(problem: Problem, name: str) -> None:
         )
 
 
-def laplace_price(model: FiniteModel, law: Floats, target: float) -> float:
-    def distortion_at(price: float) -> Figure:
-        table = normalised(kernel_of(-price * model.distortion))
-        return Figure(float(law @ (table * model.distortion).sum(axis=1)), 0.01 * target)
-
-    return find_price(model, distortion_at, target, 1 / (model.distortion.mean() + 1e-9))
+def laplace_price(distortion: Floats, law: Floats, target: float) -> float:
+    """Roughly, for counts with that law."""
+    gaps = distortion[distortion > 0]
+    prices = np.geomspace(0.01 / gaps.max(), 30 / gaps.min(), 100)
+    reached = [
+        law @ (normalised(kernel_of(-p * distortion)) * distortion).sum(axis=1) for p in prices
+    ]
+    return float(np.interp(target, reached[::-1], prices[::-1]))
 
 
 def on_target(policy: SomePolicy, problem: Problem) -> SomePolicy:

@@ -20,12 +20,19 @@ from crowdveil.leakage.finite.learned import Actor
 from crowdveil.leakage.finite.solvers import Problem
 from crowdveil.learn.actor_critic import ActorCritic, Report, Shared
 from crowdveil.learn.checkpoint import Checkpoint
+from crowdveil.learn.compiling import compiled
 from crowdveil.learn.laplace_start import check_learnable, laplace_price, on_target
 from crowdveil.learn.settings import PRESETS
 
 _log = logging.getLogger(__name__)
 
-COLUMNS = ("leakage_bits", "distortion", "multiplier", "worker", "staleness")
+COLUMNS = {
+    "leakage_bits": float,
+    "distortion": float,
+    "multiplier": float,
+    "worker": int,
+    "staleness": int,  # the updates that other workers made while this one's was computed
+}
 _SAVE_SECONDS = 10
 _USUAL_VECTORS = 40  # Larger models get fewer episodes, to take about as long.
 
@@ -56,9 +63,10 @@ class Training:
         self._problem, self._options, self._settings = problem, options, settings
         self._learner = learner = ActorCritic(problem, settings)
         law = model.law_of_counts(model.chain.laws(learner.mdps[0].steps)).mean(axis=0)
-        self._shared = learner.first_shared(laplace_price(model, law, problem.target.distortion))
-        keys = problem.rng(4).integers(2**32, size=(settings.workers, 2), dtype=np.uint32)
-        self._workers = list(map(jax.jit(learner.first_worker), keys))
+        self._shared = learner.first_shared(
+            laplace_price(model.distortion, law, problem.target.distortion)
+        )
+        self._workers = list(map(learner.first_beliefs, problem.rng(4).spawn(settings.workers)))
         self._rows: list[tuple[float, ...]] = []
         self._checkpoint = None
         if options.checkpoint is not None:
@@ -67,7 +75,7 @@ class Training:
             if options.resume:
                 self._shared, self._workers, rows = self._checkpoint.load(self._state())
                 self._rows = list(map(tuple, rows))
-        self._explore, self._update = jax.jit(learner.explore), jax.jit(self._checked_update)
+        self._explore, self._update = compiled(learner.explore), compiled(self._checked_update)
         self._lock, self._stop = threading.Lock(), threading.Event()
 
     @property
@@ -107,7 +115,9 @@ class Training:
             while not self._stop.is_set():
                 with self._lock:
                     copy, seen = self._shared, len(self._rows)
-                gradients, worker, report = self._explore(copy, self._workers[number])
+                rng = np.random.default_rng([self._problem.seed, 5, number, seen])
+                noise = self._learner.noise(rng)
+                gradients, worker, report = self._explore(copy, self._workers[number], noise)
                 report = jax.device_get(report)
                 with self._lock:
                     if self._stop.is_set() or len(self._rows) >= self._settings.updates:

@@ -1,29 +1,18 @@
-"""Runs a stored release's mechanism again on other counts, for attacks. Never for publishing."""
+"""Runs an adversarial release's network again on other counts, for attacks. Never to publish."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
 from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.publication import Publication
-from crowdveil.leakage.finite.stored_group import StoredGroup
+from crowdveil.domain.period import Period
+from crowdveil.leakage.crowd_model import regime_of_step
+from crowdveil.leakage.finite.storage import reshaped
+from crowdveil.leakage.release_network import TrainedRelease
+from crowdveil.mechanisms.protocol import Measured
 
-Rerun: TypeAlias = Callable[[Ints, np.random.Generator], Floats]
 
-
-def rerunner(publication: Publication) -> Rerun:
-    """For a release that is not DP: from true counts, (steps, cells), to published ones.
-
-    A group keeps its head count: whoever is missing from the counts is elsewhere.
-    """
-    group = StoredGroup.from_arrays(publication.model)
-    fresh = replace(group, released=group.released[:0])
-
-    def rerun(counts: Ints, rng: np.random.Generator) -> Floats:
-        if counts[:, group.layout.followed].sum(axis=1).max() > group.policy.model.people:
-            raise ValueError("The counts hold more people than the release's model.")
-        return group.layout.by_cell(fresh.extended(counts, rng.random).released)
-
-    return rerun
+def rerunner(measured: Measured, period: Period) -> Callable[[Ints, np.random.Generator], Floats]:
+    """From true counts, (steps, cells), to published ones."""
+    trained, regime = TrainedRelease.from_arrays(reshaped(measured.model)), regime_of_step(period)
+    return lambda counts, rng: np.asarray(trained.run(counts, regime, rng.random).released)
