@@ -7,6 +7,7 @@ import numpy as np
 from crowdveil.attacks.capped_replica import CappedReplica
 from crowdveil.attacks.findings import NoiseCheck
 from crowdveil.attacks.group_replica import GroupReplica
+from crowdveil.attacks.network_replica import NetworkReplica
 from crowdveil.attacks.replica import Replica
 from crowdveil.attacks.sensor_replica import SensorReplica
 from crowdveil.attacks.tracks import Crowd
@@ -14,6 +15,7 @@ from crowdveil.domain.arrays import Floats
 from crowdveil.domain.errors import InputError
 from crowdveil.leakage.finite.stored_group import StoredGroup
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.mechanisms.rerun import rerunner
 
 
 class ReleaseReplica(Replica, Protocol):
@@ -27,6 +29,8 @@ def replica_of(measured: Measured, published: Floats, crowd: Crowd) -> ReleaseRe
         return CappedReplica(crowd, terms, measured.measurements, published)
     if terms.exact:
         return GroupReplica(crowd, StoredGroup.from_arrays(measured.model), published)
+    if terms.learned:
+        return NetworkReplica(crowd, rerunner(measured, crowd.period), published)
     if terms.mechanism in ("pamdrm-agg", "pamdrm-user"):
         return SensorReplica(crowd, measured, published)
     raise InputError(f"This crowdveil cannot audit the mechanism {terms.mechanism!r}. Upgrade.")

@@ -26,5 +26,5 @@ def forward(layers: Layers, values: Array) -> Array:
     xp = values.__array_namespace__()
     for layer in layers[:-1]:
         values = values @ layer[:-1] + layer[-1]
-        values = xp.where(values > 0, values, 0.01 * values)
+        values = xp.maximum(values, 0.01 * values)
     return values @ layers[-1][:-1] + layers[-1][-1]

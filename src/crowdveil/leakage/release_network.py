@@ -46,7 +46,7 @@ def features(outlook: Outlook, memory: Array, near: Array) -> Array:
     sizes = [xp.log(spread) / 2, xp.log(typical + 0.02) / 3, xp.log(exposure + 0.05) / 2]
     sizes += [
         xp.log(xp.maximum(typical + last, 0) + 0.1) / 2,
-        xp.ones_like(last) * xp.log1p(typical / spread),
+        xp.log1p(typical / spread),
     ]
     return xp.concat([moves / xp.sqrt(1 + moves**2 / 16), xp.stack(sizes, axis=-1)], axis=-1)
 
@@ -87,11 +87,12 @@ class ReleaseNetwork:
     near: Ints
 
     def run(self, counts: Array, outlook: Outlook, uniforms: Uniforms) -> Reading:
-        """Over (steps, cells), from no memory."""
-        memory, readings = no_memory(counts.shape[1]), []
+        """Over (steps, …, cells), from no memory."""
+        precision = outlook.typical.dtype
+        memory, readings = no_memory(*counts.shape[1:]).astype(precision), []
         for true, *expected in zip(counts, *outlook, strict=True):
-            now = Outlook(*expected)
-            noise = special.ndtri(np.maximum(uniforms(true.shape), 2.0**-53))
+            now = Outlook(*(np.broadcast_to(part, true.shape) for part in expected))
+            noise = special.ndtri(np.maximum(uniforms(true.shape), 2.0**-53)).astype(precision)
             seen = features(now, memory, self.near)
             readings.append(read(self.layers, self.log_level, now, seen, true, noise))
             memory = remembered(memory, readings[-1].released - now.typical)

@@ -19,7 +19,8 @@ from crowdveil.leakage.layers import Array, forward, new_layers
 from crowdveil.learn.compiling import compiled, refuse_nan
 from crowdveil.learn.samples import Samples
 
-_UPDATES, _BATCH, _UNITS = 1200, 1024, 32
+UPDATES = 1200
+_BATCH, _UNITS = 1024, 32
 _LEAST_CHANCE = 1e-7
 _DRAWS = 16  # of the noise, for one person's steps
 
@@ -38,7 +39,6 @@ def bits_about_counts(
     test: tuple[Samples, Floats, Floats],
     near: Ints,
     rng: np.random.Generator,
-    updates: int = _UPDATES,
 ) -> float:
     """A step. Each set of samples comes with its release and the stated variance of that."""
     rows, unseen = (_guessing(*each, near) for each in (training, test))
@@ -50,7 +50,7 @@ def bits_about_counts(
         return _Guessing(*(part[:, chosen] for part in rows))
 
     losses = jax.vmap(_log_loss)
-    layers = _fitted(lambda *given: losses(*given).sum(), layers, batch, updates)
+    layers = _fitted(lambda *given: losses(*given).sum(), layers, batch, UPDATES)
     blind, informed = compiled(losses)(layers, unseen)
     return max(float(blind - informed), 0) * len(near) / math.log(2)
 

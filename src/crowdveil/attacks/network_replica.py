@@ -1,0 +1,57 @@
+"""An adversarial release, run again with the network that its folder stores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from crowdveil.attacks.findings import NoiseCheck
+from crowdveil.attacks.noise_check import wrong_traces
+from crowdveil.attacks.replica import Run, Sighting, SimulatedRelease
+from crowdveil.attacks.tracks import Crowd, Tracks
+from crowdveil.domain.arrays import Floats, Ints
+
+_CELLS_AT_ONCE = 3000  # over all the runs of a batch, which then stays in the processor's cache
+_RERUNS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkReplica:
+    crowd: Crowd
+    run: Run
+    published: Floats
+
+    @cached_property
+    def sighting(self) -> Sighting:
+        variance = np.mean((self.published - self.crowd.counts) ** 2, axis=0)
+        return Sighting(self.published, self.published, variance)
+
+    def without(self, people: Tracks, rng: np.random.Generator) -> Sighting:
+        counts = self.run(self.crowd.counts - people.counts(), rng).astype(np.float64)
+        return Sighting(counts, counts, self.sighting.noise_variance)
+
+    def signatures(self, people: Tracks, rng: np.random.Generator) -> list[sparse.csr_array]:
+        return [people.visits]
+
+    def simulate(
+        self, people: Tracks, groups: Floats, wanted: Ints, rng: np.random.Generator
+    ) -> SimulatedRelease:
+        values, at_once = [], max(_CELLS_AT_ONCE // people.shape[1], 1)
+        for first in range(0, len(groups), at_once):
+            counts = (groups[first : first + at_once] @ people.visits).reshape(-1, *people.shape)
+            released = self.run(counts.swapaxes(0, 1), rng).swapaxes(0, 1)
+            values.append(released.reshape(len(counts), -1)[:, wanted])
+        return SimulatedRelease(np.vstack(values, dtype=np.float64))
+
+    def likelihood_ratio(self, people: Tracks, rng: np.random.Generator) -> None:
+        return None
+
+    def check(self, rng: np.random.Generator) -> NoiseCheck:
+        """The release should be about as near to a rerun as other reruns are."""
+        truth = self.crowd.counts
+        first, *others = (self.run(truth, rng) for _ in range(_RERUNS))
+        usual = max(np.mean((other - first) ** 2) for other in others)
+        if np.mean((self.published - first) ** 2) > 2 * usual + np.mean((first - truth) ** 2):
+            raise wrong_traces("its counts are further from them than its network would put them")
+        return NoiseCheck(reason="A network's noise cannot be set apart from its forecasts.")
