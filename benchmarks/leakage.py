@@ -1,10 +1,15 @@
-"""`pamdrm-agg` on the third cab week, with the two weeks before it as the prior."""
+"""The city-scale mechanisms on the third cab week, with the two weeks before it as the prior."""
+
+from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 import crowdveil
 from benchmarks.accuracy import sums_held
 from benchmarks.figure import REPEATS, Figure
+from benchmarks.speed import command
+from crowdveil.leakage.sensors import sensor_from
 
 RMSE = 0.6
 
@@ -45,7 +50,60 @@ def least_leakage(data, *, private_prior):
     yield Figure("% of sums' intervals that hold the truth", 100 * sums, at_least=87)
 
 
+def worst_user(data):
+    """The target of `pamdrm-user` is moved until its true RMSE is that of `pamdrm-agg`."""
+    prior = data.cab_days("2008-05-19", "2008-06-02").traces
+    case = data.cab_days("2008-06-02", "2008-06-09")
+    person, _, cell = case.presence
+    this_week = sparse.csr_array(
+        (np.full(len(cell), 1 / case.shape[0]), (person, cell)), (person.max() + 1, case.shape[1])
+    )
+
+    def figures(mechanism, rmse):
+        options = {"prior": prior, "prior_is_public": True, "unit": "person-day"}
+        release = crowdveil.release(
+            case.traces, case.area, mechanism=mechanism, rmse=rmse, **options
+        )
+        manifest, plan = release.manifest, sensor_from(release._publication.model)
+        return {
+            "true RMSE": case.rmse(*case.columns(release, "count")),
+            "worst person's bits a step": manifest["leakage"]["worst_user_bits_per_step"],
+            "the same, as people really moved": plan.person_bits(this_week, case.shape[0]).max()
+            / case.shape[0],
+            "bits a step": manifest["leakage"]["aggregate_bits_per_step"],
+            "worst-case ε a day": manifest["privacy"]["epsilon"],
+        }
+
+    crowd = figures("pamdrm-agg", RMSE)
+    users = figures(
+        "pamdrm-user", RMSE * crowd["true RMSE"] / figures("pamdrm-user", RMSE)["true RMSE"]
+    )
+    for name in crowd:
+        yield Figure(f"pamdrm-agg: {name}", crowd[name])
+        yield Figure(f"pamdrm-user: {name}", users[name])
+    yield Figure("ratio of the true RMSEs", users["true RMSE"] / crowd["true RMSE"], 0.99, 1.01)
+    worst = "worst person's bits a step"
+    yield Figure(
+        "% lower bound on the worst person", 100 * (1 - users[worst] / crowd[worst]), at_least=20
+    )
+
+
+def many_cells(data):
+    """10,350 cells, at an error small enough that much is measured."""
+    case = replace(data.cab_days("2008-06-02", "2008-06-09"), degrees=0.002)
+    area = [f"--{name}={value}" for name, value in case.options.items()]
+    prior = ["--prior", data.cabs, "--prior-is-public", "--prior-start=2008-05-19", "--rmse=0.08"]
+    for mechanism in ("pamdrm-agg", "pamdrm-user"):
+        seconds, gigabytes = command(
+            "release", data.cabs, *area, *prior, f"--mechanism={mechanism}", runs=1
+        )
+        yield Figure(f"{mechanism}: seconds", seconds, at_most=180)
+        yield Figure(f"{mechanism}: GB", gigabytes, at_most=4)
+
+
 ROWS = {
+    "least-leakage-worst-user": worst_user,
+    "least-leakage-many-cells": many_cells,
     "least-leakage": lambda data: least_leakage(data, private_prior=False),
     "least-leakage-private-prior": lambda data: least_leakage(data, private_prior=True),
 }
