@@ -72,6 +72,7 @@ JSON = {
     **{f"{way}.json": FRAME.to_json(orient=way) for way in ("columns", "index", "split", "table")},
     "points.geojson": json.dumps({"type": "FeatureCollection", "features": features()}),
     "points.geojsonl": lines(features()),
+    "two ids.geojson": json.dumps(features(), sort_keys=True).replace('"user"', '"id"'),
     "misspelt.geojson": json.dumps({"features": features()}).replace("Feature", "Featur", 9),
     "projected.geojson": json.dumps({"crs": UTM, "features": features(TO_UTM)}),
 }
@@ -103,6 +104,9 @@ def test_one_record_cannot_choose_the_columns_for_the_rest(save):
     del rows[0]["person"]
     with pytest.raises(InputError, match=r"read as person=id.* and others as person=person"):
         counts(save(lines(rows), "a.jsonl"))
+    both = [{"features": features()}, {"crs": UTM, "features": features(TO_UTM)}]
+    with pytest.raises(InputError, match="mixes coordinate systems"):
+        counts(save(lines(both), "a.geojsonl"))
 
 
 def test_long_ids_keep_their_digits_in_json(save):

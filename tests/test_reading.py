@@ -217,6 +217,7 @@ REFUSED = {
     "could be day-first or month-first": text(line="a,{time:%d/%m/%Y},{lat},{lon}", rows=EARLY_MAY),
     "mix day-first": text() + "a,13/05/2024,45,5\nb,05/13/2024,45,5\n",
     "'13/05/24 10:00'.* and month-first": "user,t,y,x\na,13/05/24 10:00,45,5\nb,5/14/24,45,5\n",
+    "day numbers": text(line="{person},45425.5,{lat},{lon}"),
     "swapped: exchange": text(line="{person},{unix},114.1,22.5"),
     "reads '06:17.5'": text(line="{person},06:17.5,{lat},{lon}"),
     "look swapped": text("person,time,lon,lat"),

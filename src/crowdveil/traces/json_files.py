@@ -61,9 +61,13 @@ class Json:
     def blocks(self) -> Iterator[Block]:
         names, check = self.columns.names, cache(self._refuse_other_columns)
         records = _records(self.path, self.options)
+        systems: set[str | None] = set()
         while some := list(islice(records, BLOCK_ROWS)):
             for keys in set(map(tuple, some)):
                 check(keys)
+            systems |= {record.get(CRS_FIELD) for record in some}
+            if len(systems) > 1:
+                raise InputError(f"{self.path} mixes coordinate systems. Give each its own file.")
             time, lat = names[self.columns.time[-1]], names[self.columns.lat]
             fixes = [record for record in some if time in record or lat in record]
             rows = [list(map(record.get, names)) for record in fixes]

@@ -38,6 +38,8 @@ class Flattener:
         record: Record = {}
         lists: dict[str, list[Any]] = {}
         if isinstance(value, dict):
+            if "id" in value and "properties" in value:  # In GeoJSON it numbers the features.
+                value = {"@feature" if key == "id" else key: part for key, part in value.items()}
             _flatten(value, "", record, lists)
         if not lists or self.has_place(list(record)):
             yield outer | record

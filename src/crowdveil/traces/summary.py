@@ -14,6 +14,7 @@ from crowdveil.traces.fixes import BAD_TIME, FAULTS, Fixes, fault_sql, tally
 
 _log = logging.getLogger(__name__)
 
+_MOST_DAY_NUMBER = 100_000
 _SWAPPED = "Latitude and longitude look swapped: exchange them with --columns lat=…,lon=…"
 
 
@@ -98,6 +99,8 @@ def nothing_inside(summary: Summary, box: Box, period: Period) -> InputError:
     swapped = lat + 360 * (lat < west)  # in case the box crosses the antimeridian
     if south <= lon < north and swapped < east + 360 * (east < west):
         remedy = f"{_SWAPPED}, or correct --bbox (W,S,E,N)."
+    elif 0 < summary.last.timestamp() < _MOST_DAY_NUMBER:
+        remedy = "The times look like a spreadsheet's day numbers: format them as dates there."
     elif summary.last.timestamp() < period.start or summary.first.timestamp() >= period.end:
         remedy = "Correct --start and --end, or --time-format if these times look wrong."
     else:
