@@ -15,7 +15,7 @@ import crowdveil
 from benchmarks.figure import Figure
 from benchmarks.scale import write_fixes
 
-FIXES = 20_000_000
+FIXES = 5_000_000
 _LOOPBACK = "127.0.0.1"
 
 
