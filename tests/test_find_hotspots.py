@@ -197,3 +197,11 @@ def test_bad_input_is_named(changes, message):
 def test_a_cluster_may_hold_most_of_a_small_maps_people():
     search = {"neighbours": grid_pairs(1, 4), "population": [12, 34, 25, 11], **QUICK}
     assert crowdveil.find_hotspots([3, 40, 45, 2], None, epsilon=None, **search)[0].cells == [1, 2]
+
+
+def test_counts_that_were_clipped_at_zero_get_a_warning(caplog):
+    noisy = planted({}, epsilon=0.1)
+    crowdveil.find_hotspots(noisy.round(), 5, epsilon=0.1, **QUICK)
+    assert caplog.text == ""
+    crowdveil.find_hotspots(noisy.clip(0), 5, epsilon=0.1, **QUICK)
+    assert "raised to 0" in caplog.text

@@ -181,6 +181,7 @@ GOOD = "cell,count\n" + lines("{},{}", CASES)
         (GOOD + "07,many\n", {}, "'07 many' .* no plain number"),
         (GOOD + "07,2.5\n", {}, "Cell '07' has a count of 2.5. Exact counts are whole"),
         (GOOD, {"population": "id;pop\n01;1.200\n02;900"}, "can be read in two ways"),
+        (GOOD.replace("count", "noisy"), {}, "called noisy. Give their --epsilon"),
         (GOOD + ",2\n", {}, "has no cell"),
         (GOOD + "\0", {}, "not utf-8 text"),
         (GOOD.replace("count", "n"), {}, "--columns count=NAME"),

@@ -15,7 +15,7 @@ from crowdveil.analysis.count_maps.from_table import Sizes, TableOptions, read_m
 from crowdveil.analysis.count_maps.rows import is_path
 from crowdveil.analysis.count_maps.study import Study
 from crowdveil.api.hotspot_results import Hotspots
-from crowdveil.domain.area import make_grid
+from crowdveil.domain.area import Area, make_grid, unpack
 from crowdveil.domain.box import Box
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.folder import read_folder
@@ -103,10 +103,13 @@ def hotspots(
     else:
         box = None if bbox is None else Box.parse(bbox)
         cells = None if grid is None else make_grid(os.fspath(grid), box, zone_id)
+        # What `aggregate` returns knows its cells.
+        if isinstance(area := getattr(counts, "_area", None), Area):
+            counts, cells = counts.table, cells or unpack(area)[0]
         reading = TableOptions(
             epsilon, sigma, cells, neighbours, coordinates, planar, columns, encoding
         )
-        count_map = read_map(_table(counts), reading, sizes)
+        count_map = read_map(counts, reading, sizes)
     count_map = _with_baseline(count_map, field, sizes or level)
     window = count_map.timeline.window(at, start, end)
     result = Hotspots(Study.of(count_map, options, window, max_duration))
@@ -120,11 +123,6 @@ def _publication(counts: Any) -> Publication | None:
         return read_folder(Path(counts)) if Path(counts).is_dir() else None
     publication = getattr(counts, "_publication", None)
     return publication if isinstance(publication, Publication) else None
-
-
-def _table(counts: Any) -> Any:
-    """What `aggregate` returns holds its rows in `table`."""
-    return counts if hasattr(counts, "columns") else getattr(counts, "table", counts)
 
 
 def _number(given: Any) -> float | None:

@@ -26,6 +26,7 @@ MAX_COUNT = 1e9
 MAX_CELL_STEPS = 20_000_000
 _MODELS = ("poisson", "overdispersed", "gaussian")
 _SCALES = (1e-9, 1e6)
+_MANY_ZEROS = 20
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,11 @@ class Options:
                 "sigma. Otherwise round them, or use the gaussian model."
             )
             refuse((counts < 0) | (counts % 1 > 0), counts, name, "a count of", remedy)
+        if noise.variance > 1 and np.nanmin(counts) == 0 and (counts == 0).sum() >= _MANY_ZEROS:
+            _log.warning(
+                "Many noisy counts are 0 and none is negative. If negative ones were raised to 0, "
+                "the p-values are wrong: use the counts as they were."
+            )
         if isinstance(baseline, Given | Proportional):
             due = baseline.mean if isinstance(baseline, Given) else baseline.population
             _check_empty_cells(counts, due == 0, noise, variance, effect, name)

@@ -84,6 +84,11 @@ def read_map(source: Any, options: TableOptions, sizes: Sizes | None) -> CountMa
     rows = _case_file(rows, sizes) if is_case_file else rows
     values = rows.numbers("count")
     noise = added_noise(values, options.epsilon, options.sigma)
+    if not noise.scale and "noisy" in rows.table.column_names[rows.fields["count"]].lower():
+        raise InputError(
+            f"The counts of {rows.origin} are called noisy. Give their --epsilon or --sigma: "
+            "taken as exact, they would raise false alarms."
+        )
     places = _places(rows, options, sizes)
     timeline, step = Timeline.of(rows)
     refuse_too_large(timeline.steps, places.graph.size)
