@@ -15,12 +15,14 @@ import crowdveil
 from crowdveil.api import releasing
 from crowdveil.attacks import recovery
 from crowdveil.attacks.accuracy import score_accuracy
+from crowdveil.attacks.campaign import Campaign
 from crowdveil.attacks.findings import Figure, Outcome
 from crowdveil.attacks.footprints import Footprints
 from crowdveil.attacks.likelihood_ratio import ceilings, gaussian_rates, laplace_rates
 from crowdveil.attacks.localisation import belief_errors, jensen_shannon, share_posterior
 from crowdveil.attacks.membership import rates_of
 from crowdveil.attacks.noise_check import check_noise
+from crowdveil.attacks.replica import OfCounts
 from crowdveil.attacks.tracks import Crowd, Tracks
 from crowdveil.domain.area import unpack
 from crowdveil.domain.counted import Counted
@@ -116,6 +118,14 @@ def test_gaussian_rates_match_a_simulation(rng):
     added = np.array([1.0, 2.0, 0.5])
     absent, present = ((rng.normal(0, 2, (200_000, 3)) + shift) @ added for shift in (0, added))
     assert gaussian_rates(added @ added / 4) == pytest.approx(rates_of(absent, present), abs=0.006)
+
+
+def test_the_attacker_who_must_learn_the_likelihood_comes_close_to_it(rng):
+    crowd = crowd_of(townsfolk(20), town())
+    replica = OfCounts.rerun(crowd.counts, lambda counts, rng: rng.normal(counts, 4), crowd.counts)
+    found = Campaign(crowd, None, 0).membership(replica, None).informed
+    best = gaussian_rates(crowd.sample.sizes[:5] / 16)[0].mean()
+    assert (found.method, found.auc) == ("classifier", pytest.approx(best, abs=0.05))
 
 
 def test_rates_match_scikit_learn_and_do_not_flatter(rng):

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from builders import START, fix, grids, rmse, table, town, town_zones, townsfolk
+from test_report import browser  # noqa: F401
 
 import crowdveil
 from crowdveil.api import auditing, releasing
@@ -16,6 +17,7 @@ from crowdveil.attacks import campaign, tracks
 from crowdveil.attacks.replica import SimulatedRelease
 from crowdveil.domain.area import unpack
 from crowdveil.domain.measurement import Measurement, Noise
+from crowdveil.leakage.finite import calibration
 from crowdveil.mechanisms import small_group
 from crowdveil.privacy.accounting import Budget
 from crowdveil.simulation.city import BBOX
@@ -28,6 +30,7 @@ WEEK_BEFORE = START - timedelta(days=7)
 
 @pytest.fixture(autouse=True)
 def _briskly(monkeypatch):
+    monkeypatch.setattr(calibration, "_SEARCH_SHARE", 0.003)
     effort = campaign.Effort(targets=50, pairs=50, controls=2)
     monkeypatch.setattr(auditing, "_EFFORT", effort)
     monkeypatch.setattr(auditing, "_EFFORT_WITHOUT_DP", effort)
@@ -127,7 +130,9 @@ def test_an_exact_release_has_no_ceiling_and_discloses_who_is_in_it(monkeypatch)
     monkeypatch.setattr(small_group, "Problem", partial(small_group.Problem, share=0.01))
     few = table(townsfolk(5) + townsfolk(5, start=WEEK_BEFORE))
     options = {"prior": few, "prior_is_public": True, "distortion": 0.3, "places": 1}
-    release = crowdveil.release(few, town(), mechanism="pamdrm-agg", exact=True, **options)
+    release = crowdveil.release(
+        few, town(every="8h", end="2024-05-14"), mechanism="pamdrm-agg", exact=True, **options
+    )
     found = crowdveil.audit(release, few)
     membership = found.scores["membership"]
     assert (membership["ceiling"], membership["informed"]["auc"]) == (None, 1)
@@ -154,7 +159,22 @@ def test_events_are_scored_as_events():
     assert not found.scores["membership"]["exceeds_ceiling"]
 
 
-def test_the_command_writes_a_confidential_page_with_the_whole_periods_ceiling(run, folk, tmp_path):
+def opened(chromium, folder):
+    """The page's text, and how many charts it drew."""
+    page, problems = chromium.new_page(offline=True), []
+    page.on("pageerror", problems.append)
+    page.goto((folder / "report.html").as_uri())
+    page.wait_for_selector("body[data-ready]", timeout=120_000)
+    assert problems == []
+    return page.inner_text("body"), page.locator(".js-plotly-plot").count()
+
+
+def test_the_command_writes_a_confidential_page_with_the_whole_periods_ceiling(
+    run,
+    browser,  # noqa: F811
+    folk,
+    tmp_path,
+):
     pq.write_table(folk, traces := tmp_path / "traces.parquet")
     area = town(bbox=None, grid=town_zones(tmp_path / "z.geojson", ["<b>a", "b", "c"]))
     made = crowdveil.release(traces, area, epsilon=1, unit="person-day", output=tmp_path / "r")
@@ -165,7 +185,8 @@ def test_the_command_writes_a_confidential_page_with_the_whole_periods_ceiling(r
     whole = made.manifest["privacy"]["epsilon_whole_period"]
     assert scores["membership"]["ceiling"]["epsilon"] == whole > 1.4
     assert scores == crowdveil.audit(made, folk.take(np.arange(len(folk))[::-1])).scores
-    page = (tmp_path / "a" / "report.html").read_text(encoding="utf-8")
+    page, charts = opened(browser, tmp_path / "a")
+    assert charts == 2
     assert page.index("Confidential: made") < page.index(scores["verdict"]["headline"])
     assert f"Ceiling at ε = {np.ceil(100 * whole) / 100:g}," in page
     assert "person 1" not in page + json.dumps(scores)

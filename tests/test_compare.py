@@ -8,10 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 from builders import table, town, town_options, townsfolk
 from scipy import stats
-from test_audit import WEEK_BEFORE
+from test_audit import WEEK_BEFORE, opened
+from test_report import browser  # noqa: F401
 
 import crowdveil
-from crowdveil.api import comparing
+from crowdveil.api import comparing, ladders
 from crowdveil.attacks import busiest_group
 from crowdveil.attacks.baselines import Dmlm, Suppressed
 from crowdveil.attacks.bits import Bits, fit_for_bits
@@ -19,27 +20,30 @@ from crowdveil.attacks.campaign import Effort
 from crowdveil.attacks.small_group import GroupAttack
 from crowdveil.attacks.tracks import Crowd, Tracks
 from crowdveil.domain.area import unpack
+from crowdveil.leakage.finite import calibration
 
 
 @pytest.fixture(autouse=True)
 def _briskly(monkeypatch):
+    monkeypatch.setattr(calibration, "_SEARCH_SHARE", 0.003)
     monkeypatch.setattr(comparing, "_EFFORT", Effort(targets=15, pairs=50, controls=1))
-    monkeypatch.setattr(comparing, "_RMSE_SHARES", (0.2, 0.8))
-    monkeypatch.setattr(comparing, "_DMLM_SHARES", (0.3, 5))
-    monkeypatch.setattr(comparing, "_SUPPRESSED", comparing._SUPPRESSED[1::2])
+    monkeypatch.setattr(ladders, "_RMSE_SHARES", (0.2, 0.8))
+    monkeypatch.setattr(ladders, "_DMLM_SHARES", (0.3, 5))
+    monkeypatch.setattr(ladders, "_SUPPRESSED", ladders._SUPPRESSED[1::2])
     monkeypatch.setattr(busiest_group, "_DISTORTIONS", (0.5,))
     monkeypatch.setattr(busiest_group, "_SHARE", 0.01)
     monkeypatch.setattr(busiest_group, "_PEOPLE", 2)
 
 
-def test_every_mechanism_trades_error_for_privacy(run, tmp_path):
+def test_every_mechanism_trades_error_for_privacy(run, browser, tmp_path):  # noqa: F811
     rows = townsfolk(60) + townsfolk(60, start=WEEK_BEFORE)
     pq.write_table(table(rows), traces := tmp_path / "traces.parquet")
     options = *town_options(), "--epsilon=0.5", "--epsilon=100", "-o", tmp_path / "out"
     ran = run("compare", traces, *options)
     assert ran.status == 0
     scores = json.loads((tmp_path / "out" / "compare.json").read_bytes())
-    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    page, charts = opened(browser, tmp_path / "out")
+    assert charts == 9
     assert all("itself a use of the private data" in text for text in (page, ran.out))
     assert "Confidential" in page
     assert scores["left_out"] == {}

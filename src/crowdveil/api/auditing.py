@@ -92,6 +92,8 @@ def audit(
     """
     options = ReadOptions.parse(columns, time_format, encoding, crs)
     check_seed(seed)
+    if not isinstance(release, Release | str | os.PathLike):
+        raise InputError("Give the release, or its folder, first, and then the traces.")
     if output is not None:
         check_new_folder(Path(output))
     made = release._publication if isinstance(release, Release) else read_folder(Path(release))

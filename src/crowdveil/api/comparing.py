@@ -3,29 +3,26 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from crowdveil.api.attacking import check_seed, check_size, read_history, write_confidential
 from crowdveil.api.comparison import CAUTION, Comparison
 from crowdveil.api.counting import warn_if_days_are_utc
-from crowdveil.api.mechanism_choice import MechanismRequest, choose_mechanism
+from crowdveil.api.ladders import FROM_A_PRIOR, Ladders
 from crowdveil.attacks import small_group
 from crowdveil.attacks.bits import Bits, fit_for_bits
 from crowdveil.attacks.busiest_group import compare_on_busiest
 from crowdveil.attacks.campaign import Campaign, Effort
-from crowdveil.attacks.curves import Curves, Point
+from crowdveil.attacks.curves import Curves
 from crowdveil.attacks.tracks import Crowd
 from crowdveil.domain.area import Area, unpack
 from crowdveil.domain.counted import Counted
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.manifest import AreaRecord
 from crowdveil.domain.output import check_new_folder
-from crowdveil.domain.progress import tracked
 from crowdveil.domain.unit import Unit
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import ExactNoise
@@ -37,12 +34,8 @@ from crowdveil.traces.presence import require_presence
 
 _log = logging.getLogger(__name__)
 
-_FROM_A_PRIOR = ("pamdrm-agg", "pamdrm-user")
-_MECHANISMS = ("dp", *_FROM_A_PRIOR, "dmlm", "suppression", "eopdpr")
+_MECHANISMS = ("dp", *FROM_A_PRIOR, "dmlm", "suppression", "eopdpr")
 _EPSILONS = (0.1, 0.3, 1, 3, 10, 30, 100)
-_RMSE_SHARES = (0.15, 0.3, 0.5, 0.7, 0.9)  # of the error of publishing a typical day
-_DMLM_SHARES = (0.15, 0.3, 0.6, 1.2, 2.5, 5)
-_SUPPRESSED = (2, 5, 10, 15, 30)
 _EFFORT = Effort(targets=100, pairs=100, controls=4, linked_visits=150_000)
 _MOST_CELL_STEPS, _MOST_SETTINGS = 5_000_000, 50
 
@@ -86,7 +79,7 @@ def compare(
     if output is not None:
         check_new_folder(Path(output))
     warn_if_days_are_utc(area, protected)
-    rng, left_out = np.random.default_rng(seed), {}
+    rng = np.random.default_rng(seed)
 
     with open_fixes(traces, options, period.zone) as fixes:
         presence = require_presence(fixes, grid, period)
@@ -96,39 +89,8 @@ def compare(
         curves = Curves(
             Campaign(crowd, past, seed, _EFFORT), Bits(model, crowd) if model else None, protected
         )
-        source = ExactNoise(Randomness(rng.bytes))
-
-        def released(setting: str, **request: Any) -> Point:
-            chosen = choose_mechanism(
-                MechanismRequest(unit=protected, **request), grid, period, options
-            )
-            return curves.of_release(chosen.measure(presence, source), setting)
-
-        spread = math.sqrt(np.mean(model.variance if model else crowd.counts**2))
-        prior = {"prior": traces if history is None else history, "prior_is_public": True}
-        aims = [max(float(f"{share * spread:.2g}"), 0.001) for share in _RMSE_SHARES]
-        ladders: dict[str, list[Callable[[], Point]]] = {
-            "dp": [partial(released, f"ε = {e:g}", mechanism="dp", epsilon=e) for e in epsilons],
-            **{
-                name: [
-                    partial(released, f"RMSE {a:g}", mechanism=name, rmse=a, **prior) for a in aims
-                ]
-                for name in _FROM_A_PRIOR
-            },
-            "dmlm": [partial(curves.of_dmlm, share * spread) for share in _DMLM_SHARES],
-            "suppression": [partial(curves.of_suppression, limit) for limit in _SUPPRESSED],
-        }
-        if past is None:
-            reason = "It needs a prior. Give earlier traces as --history."
-            left_out = {name: reason for name in _FROM_A_PRIOR if name in names}
-        points = [curves.of_suppression(0)]
-        for name, point in tracked(
-            "Comparing", [(n, p) for n in names for p in ladders.get(n, [])]
-        ):
-            try:
-                points += [] if name in left_out else [point()]
-            except InputError as error:  # Such as a prior that is too short for a model.
-                left_out[name] = str(error)
+        source, prior = ExactNoise(Randomness(rng.bytes)), traces if history is None else history
+        points, left_out = Ladders(curves, presence, source, epsilons, prior, options).climb(names)
 
     group = None
     if "eopdpr" in names:
@@ -150,7 +112,6 @@ def compare(
             "people": crowd.people,
             "unit": str(protected),
             "seed": int(seed),
-            "has_history": past is not None,
             "rmse_of_zeros": math.sqrt(np.mean(crowd.counts**2)),
             "points": [point.model_dump() for point in points],
             "small_group": group,

@@ -4,9 +4,12 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from crowdveil.api.display import Facts
 from crowdveil.api.released import Release
@@ -123,7 +126,12 @@ def _outputs(mechanism: Any, inputs: Any, unit: Unit, max_steps: int | None, run
         raise InputError("inputs must be a pair of neighbouring inputs, or a crowdveil.Area.")
     if not callable(mechanism):
         raise InputError("mechanism must be a function that takes one of the inputs.")
-    return collect_outputs(lambda given: _public_part(mechanism(given)), inputs, runs)
+    return collect_outputs(lambda given: _public_part(mechanism(_own_copy(given))), inputs, runs)
+
+
+def _own_copy(given: object) -> object:
+    """A mechanism that adds its noise in place must not change the next run's input."""
+    return deepcopy(given) if isinstance(given, np.ndarray | list | dict) else given
 
 
 def _public_part(output: object) -> object:

@@ -8,7 +8,7 @@ from scipy import special
 from crowdveil.attacks.replica import FALSE_POSITIVE_RATE
 from crowdveil.domain.arrays import Floats
 
-_BINS = 1 << 14  # that the log likelihood ratio is resolved into
+_BINS = 1 << 14  # that the log likelihood ratio is resolved into, at least
 
 
 def gaussian_rates(separation_squared: Floats) -> Floats:
@@ -28,9 +28,10 @@ def laplace_rates(contributions: Floats, scales: Floats) -> Floats:
     reach = float(np.sum(contributions / scales))
     if not reach:
         return np.array([0.5, FALSE_POSITIVE_RATE])
-    unit = 2 * reach / _BINS
+    resolution = max(_BINS, 8 * len(contributions))
+    unit = 2 * reach / resolution
     kinds, repeats = np.unique([contributions, scales], axis=1, return_counts=True)
-    size = 1 << (_BINS + int(repeats.sum())).bit_length()
+    size = 1 << (resolution + int(repeats.sum())).bit_length()
     spectrum, top = np.ones(size // 2 + 1, np.complex128), 0
     for (contribution, scale), repeat in zip(kinds.T, repeats, strict=True):
         values, ratio = np.arange(int(contribution) + 1), math.exp(-1 / scale)

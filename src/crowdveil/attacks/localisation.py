@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse, spatial, special
 
 from crowdveil.attacks.replica import Replica, Sighting
 from crowdveil.attacks.tracks import Crowd, Tracks
@@ -19,6 +19,7 @@ from crowdveil.leakage.crowd_model import regime_of_step
 ATTACKERS = ("bayes", "likelihood")
 _OTHER_KIND_OF_DAY, _ANY_TIME = 0.1, 0.005  # what such a visit weighs, beside one at the same time
 _LIKE_ANYONE = 0.1  # visits of the whole crowd that are added to each prior
+_BELIEF_VALUES = 2_000_000  # A person with more visits × cells is scored on some of their visits.
 _UNEXPECTED = 0.05  # people to allow for in a cell where the history saw no one else
 
 
@@ -101,13 +102,13 @@ def errors_by_person(
     for group in groups:
         sightings = replica.without(crowd.sample.take(group), rng), replica.sighting
         for person in group:
-            steps, cells = crowd.sample.of(person)
+            stride = -(-crowd.sample.sizes[person] // max(_BELIEF_VALUES // crowd.grid.size, 20))
+            steps, cells = (each[::stride] for each in crowd.sample.of(person))
             prior, others = priors.of(person, steps)
             beliefs = [prior]
             beliefs += [share_posterior(prior, each.counts[steps]) for each in sightings]
             beliefs += [_likelihood(prior, others, each, steps) for each in sightings]
-            places, place_of = np.unique(cells, return_inverse=True)
-            distances = np.linalg.norm(crowd.points[places, None] - crowd.points, axis=2)[place_of]
+            distances = spatial.distance.cdist(crowd.points[cells], crowd.points)
             errors.append([belief_errors(belief, cells, distances) for belief in beliefs])
     return np.array(errors)
 

@@ -45,12 +45,13 @@ def informed_classifier_rates(
 ) -> Floats:
     """For mechanisms with no known likelihood: trained and tested on everyone else as they were."""
     everyone = np.arange(crowd.sample.people)
-    weight = (crowd.people - 1) / max(len(everyone) - 1, 1)
+    # In a sample each stands for several, in whole numbers that add up to the rest of the crowd.
+    others = np.diff(np.linspace(0, crowd.people - 1, len(everyone)).round().astype(np.int64))
     rates = []
     for target in everyone[:targets]:
         game = (
             crowd.sample.take(np.roll(everyone, -target)),
-            lambda _: np.full((2, len(everyone) - 1), round(weight)),
+            lambda _: np.array([others, others]),
         )
         rates.append(_play(replica, [game, game], 1, pairs, rng))
     return np.hstack(rates)

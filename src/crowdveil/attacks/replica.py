@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from crowdveil.attacks.findings import NoiseCheck
 from crowdveil.attacks.tracks import Tracks
 from crowdveil.domain.arrays import Floats, Ints
 
@@ -40,6 +41,9 @@ class Replica(Protocol):
     @property
     def sighting(self) -> Sighting: ...
 
+    def check(self, rng: np.random.Generator) -> NoiseCheck:
+        """Refuses traces that the release was plainly not made from, and measures its noise."""
+
     def without(self, people: Tracks, rng: np.random.Generator) -> Sighting:
         """The same release had these people been absent, with the same noise where it can."""
 
@@ -65,6 +69,17 @@ class OfCounts:
     sighting: Sighting
     seed: int = 0  # of the run that gave `sighting`, if that was simulated too
     cellwise: bool = False  # it treats every count alike and alone, so it can run on a few
+
+    @classmethod
+    def rerun(
+        cls, truth: Floats, run: Callable[[Ints, np.random.Generator], Floats], published: Floats
+    ) -> Self:
+        """Of a real release, from a function that runs its mechanism on other counts."""
+        sighting = Sighting(published, published, np.mean((published - truth) ** 2, axis=0))
+        return cls(truth, lambda counts, rng: run(counts.astype(np.int64), rng), sighting)
+
+    def check(self, rng: np.random.Generator) -> NoiseCheck:
+        return NoiseCheck(reason="This mechanism's noise cannot be set apart from its counts.")
 
     def without(self, people: Tracks, rng: np.random.Generator) -> Sighting:
         counts = self.run(self.truth - people.counts(), np.random.default_rng(self.seed))

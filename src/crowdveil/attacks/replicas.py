@@ -1,11 +1,6 @@
 """Picks the replica that fits what a mechanism measured."""
 
-from typing import Protocol
-
-import numpy as np
-
 from crowdveil.attacks.capped_replica import CappedReplica
-from crowdveil.attacks.findings import NoiseCheck
 from crowdveil.attacks.group_replica import GroupReplica
 from crowdveil.attacks.network_replica import NetworkReplica
 from crowdveil.attacks.replica import Replica
@@ -18,12 +13,7 @@ from crowdveil.mechanisms.protocol import Measured
 from crowdveil.mechanisms.rerun import rerunner
 
 
-class ReleaseReplica(Replica, Protocol):
-    def check(self, rng: np.random.Generator) -> NoiseCheck:
-        """Refuses traces that the release was plainly not made from, and measures its noise."""
-
-
-def replica_of(measured: Measured, published: Floats, crowd: Crowd) -> ReleaseReplica:
+def replica_of(measured: Measured, published: Floats, crowd: Crowd) -> Replica:
     terms = measured.terms
     if terms.mechanism == "dp":
         return CappedReplica(crowd, terms, measured.measurements, published)

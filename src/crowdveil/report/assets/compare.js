@@ -35,13 +35,15 @@ async function start() {
   await loadPlotly();
   const titled = (text, more) => ({ title: { text }, ...more });
   const [logarithmic, percent] = [{ type: "log", dtick: 1 }, { tickformat: ".1~%" }];
+  // Gains under 5% are too slight to matter, so no axis magnifies them.
+  const gain = titled("Gain over the control", { ...percent, autorangeoptions: { include: [0, 0.05] } });
   const axes = {
     epsilon_whole_period: titled("ε for the whole period", logarithmic),
-    aggregate_bits_per_step: titled("Bits a step", { rangemode: "tozero" }),
+    aggregate_bits_per_step: titled("Bits a step", logarithmic),
     membership_auc: titled("AUC"),
     informed_auc: titled("AUC"),
-    localisation_gain: titled("Gain over the control", percent),
-    recovery_gain: titled("Gain over the control", percent),
+    localisation_gain: gain,
+    recovery_gain: structuredClone(gain),
   };
   const zeros = scores.rmse_of_zeros;
   const line = { color: "#7c8a92", width: 1, dash: "dot" };
@@ -55,7 +57,9 @@ async function start() {
     const draw = (id, x, y, axis) => plot(id, curves(scores.small_group.points, x, y), structuredClone(axis), { ...error }, { showlegend: true });
     await draw("group-aggregate", (point) => point.aggregate_bits_per_step, (point) => point.distortion, bits);
     await draw("group-user", (point) => point.worst_user_bits_per_step, (point) => point.distortion, bits);
-    await draw("group-attack", (point) => 1 - point.attack.distance, (point) => point.distortion_on_traces, titled("Chance given to the right place", percent));
+    const include = [scores.small_group.prior_alone, scores.small_group.true_counts].map((errors) => 1 - errors.distance);
+    const chance = titled("Chance given to the right place", { ...percent, autorangeoptions: { include } });
+    await draw("group-attack", (point) => 1 - point.attack.distance, (point) => point.distortion_on_traces, chance);
   }
   document.body.dataset.ready = "true";
 }

@@ -1,0 +1,69 @@
+"""The settings at which `compare` tries each mechanism on the whole crowd."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from crowdveil.api.mechanism_choice import MechanismRequest, choose_mechanism
+from crowdveil.attacks.curves import Curves, Point
+from crowdveil.domain.errors import InputError
+from crowdveil.domain.progress import tracked
+from crowdveil.privacy.noise_source import NoiseSource
+from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.traces.presence import Presence
+
+FROM_A_PRIOR = ("pamdrm-agg", "pamdrm-user")
+_RMSE_SHARES = (0.15, 0.3, 0.5, 0.7, 0.9)  # of the error of publishing a typical day
+_DMLM_SHARES = (0.15, 0.3, 0.6, 1.2, 2.5, 5)
+_SUPPRESSED = (2, 5, 10, 15, 30)
+
+
+@dataclass(frozen=True, eq=False)
+class Ladders:
+    curves: Curves
+    presence: Presence
+    source: NoiseSource
+    epsilons: list[float]
+    prior: Traces
+    options: ReadOptions
+
+    def climb(self, names: list[str]) -> tuple[list[Point], dict[str, str]]:
+        """The points, after that of the true counts; and why any mechanism is left out."""
+        points, left_out = [self.curves.of_suppression(0)], {}
+        if self.curves.campaign.history is None:
+            reason = "It needs a prior. Give earlier traces as --history."
+            left_out = {name: reason for name in FROM_A_PRIOR if name in names}
+        rungs = [(name, rung) for name in names for rung in self._rungs(name)]
+        for name, rung in tracked("Comparing", rungs):
+            try:
+                if name not in left_out:
+                    points.append(rung())
+            except InputError as error:  # Such as a prior that is too short for a model.
+                left_out[name] = str(error)
+        return points, left_out
+
+    def _rungs(self, name: str) -> list[Callable[[], Point]]:
+        curves = self.curves
+        squares = curves.bits.model.variance if curves.bits else curves.campaign.crowd.counts**2
+        spread = math.sqrt(np.mean(squares))
+        if name == "dp":
+            return [partial(self._release, name, f"ε = {e:g}", epsilon=e) for e in self.epsilons]
+        if name in FROM_A_PRIOR:
+            aims = (max(float(f"{share * spread:.2g}"), 0.001) for share in _RMSE_SHARES)
+            release = partial(self._release, name, prior=self.prior, prior_is_public=True)
+            return [partial(release, f"RMSE {aim:g}", rmse=aim) for aim in aims]
+        if name == "dmlm":
+            return [partial(curves.of_dmlm, share * spread) for share in _DMLM_SHARES]
+        if name == "suppression":
+            return [partial(curves.of_suppression, limit) for limit in _SUPPRESSED]
+        return []
+
+    def _release(self, name: str, setting: str, **terms: Any) -> Point:
+        crowd = self.curves.campaign.crowd
+        request = MechanismRequest(mechanism=name, unit=self.curves.unit, **terms)
+        mechanism = choose_mechanism(request, crowd.grid, crowd.period, self.options)
+        return self.curves.of_release(mechanism.measure(self.presence, self.source), setting)
