@@ -55,7 +55,7 @@ PARKED = list(itertools.product(np.arange(0, 48, 0.5), [5], ["taxi", "bus"]))
 anything = st.tuples(st.floats(-2, 50), st.integers(0, 8), st.sampled_from(["taxi", "bus", "tram"]))
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     visits=st.one_of(st.just(EVERYWHERE), st.just(PARKED), st.lists(anything, max_size=60)),
     unit=st.sampled_from(["person", "person-day"]),

@@ -122,7 +122,8 @@ def _smoothed(
     A cell's departures have the covariance level² × Σ, plus the level itself for chance visits.
     Σ is fitted by moments, and in its eigenbasis each direction is filtered on its own.
     """
-    usual = np.outer(_rhythm(noisy @ level / (level @ level), noise / (level @ level)), level)
+    mass = float(level @ level)
+    usual = np.outer(_rhythm(noisy @ level / mass, noise / mass), level)
     departures, chance = noisy - usual, level + level_variance
     weights = (level / (noise + chance + 0.1 * level**2)) ** 2
     blur = weights * (noise + chance)
