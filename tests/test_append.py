@@ -191,9 +191,15 @@ def test_least_leakage_carries_on_as_if_it_had_never_stopped(mechanism, monkeypa
 def test_releases_of_every_format_version_can_be_appended_to(sample, tmp_path):
     before = crowdveil.open_release(shutil.copytree(sample, tmp_path / "old"))
     end = np.datetime64(before.manifest["area"]["end"][:10]) + 1
-    crowdveil.release(TRACES, {"end": str(end)}, append=tmp_path / "old", output=tmp_path / "new")
+    traces = TRACES
+    if before.manifest.get("exact"):  # Its group has a fixed head count.
+        people = range(before.manifest["exact"]["people"])
+        traces = table([fix(f"p{each}", hour, 1) for each in people for hour in range(24 * 8)])
+    crowdveil.release(traces, {"end": str(end)}, append=tmp_path / "old", output=tmp_path / "new")
     after = crowdveil.open_release(tmp_path / "new")
     assert len(after.table) > len(before.table)
     assert after.table[: len(before.table)] == before.table
-    earlier, later = (each.manifest["privacy"]["epsilon_whole_period"] for each in (before, after))
-    assert later > earlier
+    earlier, later = (each.manifest["privacy"] for each in (before, after))
+    assert (
+        later is earlier is None or later["epsilon_whole_period"] > earlier["epsilon_whole_period"]
+    )

@@ -65,11 +65,12 @@ def test_one_file_serves_every_command_and_typed_options_come_first(run, job):
         (SETTINGS.replace("0.5", "[1, 2]"), "--epsilon"),
         (SETTINGS.replace("max_steps = 1", "max_steps = 1.5"), "--max-steps"),
         (SETTINGS.replace("max_steps = 1", "max_steps = 1\nmax-steps = 2"), "twice"),
+        (SETTINGS.replace('"out"', '""'), "output in --config is empty"),
         ("epsilon: 1", "not TOML"),
         ("tz = 'é'".encode("cp1252"), "not TOML in UTF-8"),
         (None, "cannot be read"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_mistakes_are_refused(text, message, run, tmp_path):
     file = tmp_path / "job.toml"

@@ -113,7 +113,8 @@ def test_releases_of_every_format_version_open_whole(sample, tmp_path):
     assert opened.table == stored
     assert json.loads((sample / "manifest.json").read_bytes()).items() <= opened.manifest.items()
     total = opened.total()
-    assert total.low < total.count == pytest.approx(sum(stored["count"].to_pylist()))
+    assert total.low < total.high or opened.manifest.get("exact")  # whose head count is known
+    assert total.low <= total.count == pytest.approx(sum(stored["count"].to_pylist()))
     opened.save(tmp_path)
     assert pq.read_table(tmp_path / "measurements.parquet") == pq.read_table(
         sample / "measurements.parquet"

@@ -114,6 +114,11 @@ def request_options(request: MechanismRequest, guarantee: Guarantee | None) -> d
     return {**vars(request), "prior": of_prior and f"{of_prior:.5g}"}
 
 
+def reading_options(read: ReadOptions) -> dict[str, object]:
+    """Named one by one, since stored requests must be known again by every later version."""
+    return {name: getattr(read, name) for name in ("columns", "time_format", "encoding", "crs")}
+
+
 def packed(measured: Measured, simulated: bool, **more: Any) -> Drawn:
     facts = {"terms": measured.terms.model_dump(mode="json"), "simulated": simulated, **more}
     return Drawn(facts, measured.measurements, measured.model)

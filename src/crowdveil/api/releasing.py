@@ -13,7 +13,13 @@ from crowdveil.api.charging import Account, not_private
 from crowdveil.api.chosen_area import ChosenArea
 from crowdveil.api.counting import warn_if_days_are_utc
 from crowdveil.api.mechanism_choice import MechanismRequest
-from crowdveil.api.release_job import GivenArea, Job, mechanism_for, request_options
+from crowdveil.api.release_job import (
+    GivenArea,
+    Job,
+    mechanism_for,
+    reading_options,
+    request_options,
+)
 from crowdveil.api.released import Release, open_release
 from crowdveil.api.true_error import tell_true_error
 from crowdveil.domain.area import Area, unpack
@@ -144,7 +150,7 @@ def release(
         check_same_terms(old, **vars(request) | stated)
         job = Appending.of(old, new_period(old, area), sampler)
         guarantee, options = None if ledger is None else job.guarantee(), {}
-    options |= {**job.options(), **vars(read), "sampler": sampler}
+    options |= job.options() | reading_options(read) | {"sampler": sampler}
     account = Account(
         "release",
         options,

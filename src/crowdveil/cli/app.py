@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from importlib.metadata import version as installed_version
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -16,7 +16,12 @@ class _App(typer.Typer):
     def command(self, *arguments: Any, **keywords: Any) -> Callable[[_Command], _Command]:
         """Every command takes --config."""
         register = super().command(*arguments, **keywords)
-        return lambda function: cast(_Command, register(configurable(function)))
+
+        def decorate(function: _Command) -> _Command:
+            register(configurable(function))
+            return function
+
+        return decorate
 
 
 app = _App(

@@ -99,6 +99,8 @@ def _as_typed(value: Any, parameter: Any, folder: Path) -> Any:
     """What would be typed, so that it is checked as typed options are."""
 
     def text(item: Any) -> str:
+        if item == "":
+            raise crowdveil.InputError(f"{parameter.name} in --config is empty. Leave it out.")
         if isinstance(item, date):
             return item.isoformat()
         kind = (parameter.metavar or "").strip("[].")

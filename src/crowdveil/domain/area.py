@@ -17,6 +17,8 @@ MAX_CELL_STEPS = 200_000_000
 class Area:
     """The cells and steps to count in. They are published, so do not read them off the traces.
 
+    To have any part chosen privately, give `release` a dict of the other arguments instead.
+
     Args:
         bbox: West, south, east and north, in degrees. A file of zones needs none.
         grid: `"1km"`, `"500m"`, `"0.01deg"`, `"h3:8"`, or the path of a file of zones.

@@ -1,8 +1,8 @@
 """What a ledger allows, and what a request costs under it.
 
 Costs add up in ρ, or in ε if the ledger's δ is 0. Stopping before the sum passes a limit fixed in
-advance is valid even when each request is chosen after seeing the earlier results (Feldman and
-Zrnic, "Individual Privacy Accounting via a Rényi Filter"). Sums are exact fractions.
+advance is valid even when each request is chosen after seeing the earlier results, which is not
+true of tighter ways to compose. Sums are exact fractions.
 """
 
 from collections import defaultdict
@@ -100,7 +100,7 @@ class Allowance:
         return epsilon_of_rho(float_above(amount), self.budget.delta)
 
     def _amount(self, epsilon: float, rho: float | None) -> Fraction:
-        if rho is None:  # Pure ε-DP implies ε²/2-zCDP (Bun and Steinke).
+        if rho is None:  # Pure ε-DP implies ε²/2-zCDP.
             return as_typed(epsilon) if self.budget.is_pure else as_typed(epsilon) ** 2 / 2
         if self.budget.is_pure:
             raise InputError(
