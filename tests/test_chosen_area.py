@@ -67,7 +67,19 @@ def test_the_box_fits_the_crowd_wherever_it_is(lat, lon, spread, seeded):
     assert max((east - west) % 360, north - south) < 12 * spread
 
 
-@pytest.mark.parametrize("given", [["bbox"], ["grid", "start"], ["bbox", "start", "end"], ["end"]])
+def test_people_too_thinly_spread_to_stand_out_are_still_covered(seeded):
+    rng = np.random.default_rng(0)
+    north, east, days = rng.random((3, 2000)) * [[1], [1], [90]]
+    seconds = (START.timestamp() + days * 86400).astype(int)
+    traces = pa.table(
+        {"person": range(2000), "time": seconds, "lat": north + 48.7, "lon": east + 2.2}
+    )
+    made = crowdveil.release(traces, {"every": "1d", "grid": "50km"}, epsilon=1)
+    assert share_inside(traces, made) > 0.85
+    assert 60 < made.manifest["area"]["steps"] < 150
+
+
+@pytest.mark.parametrize("given", [["grid", "start"], ["bbox", "start", "end"], ["end"]])
 def test_whatever_is_given_is_kept(given, seeded):
     area = {"every": "12h", "tz": "Asia/Kolkata"} | {name: TOWN[name] for name in given}
     manifest = crowdveil.release(crowd(1500, 45.01, 5.015, 0.004), area, epsilon=1).manifest

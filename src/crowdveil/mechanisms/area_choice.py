@@ -23,9 +23,9 @@ from crowdveil.domain.measurement import Measurement, Sensitivity
 from crowdveil.domain.period import Period
 from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms.extents import (
-    SEEING_THINGS,
+    Zoom,
     clear_of_noise,
-    finer_edges,
+    likeliest_run,
     reach,
     round_size,
     with_tails,
@@ -37,7 +37,7 @@ from crowdveil.traces.outline import ACTIVITY_WEIGHT, TICKS_PER_DEGREE, TURN, Ou
 # In thousandths of the budget. Later histograms get what the first shows them to need.
 _FIRST_SHARE, _LEAST_SHARE, _MOST_SHARE, _ACTIVITY_SHARE = 30, 1, 25, 10
 _AMPLE_CLARITY = 120  # people, in standard deviations of one bin's noise
-_FAINT = 0.02  # the chance of seeing things, once the people are known to be there somewhere
+_MOST_FOUND = 0.75  # If fewer of the people stand out, the rest are looked for.
 _DAYS = date(1900, 1, 2).toordinal(), date(2199, 12, 31).toordinal()
 _COARSE_DAYS = 64
 _FEWEST_CELLS, _MOST_CELLS, _MOST_CELL_STEPS = 4, 10_000, 2_000_000
@@ -108,10 +108,10 @@ class AreaChooser:
 
     def _edges_of_box(self, axis: _Axis, middles: Floats) -> tuple[int, int]:
         """The fewer the people, the more of the outskirts the noise hides, so a margin is added."""
-        edges, width = self._finer(axis, middles)
-        ends = [*self._reach(axis, "low", edges), *self._reach(axis, "high", edges)]
+        zoom = self._finer(axis, middles)
+        ends = [*self._reach(axis, "low", zoom), *self._reach(axis, "high", zoom)]
         low, high = min(ends), max(ends)
-        margin = round(min(0.03 + 2 / self._clarity, 0.25) * (high - low) / width) * width
+        margin = round(min(0.03 + 2 / self._clarity, 0.25) * (high - low) / zoom.width) * zoom.width
         return max(low - margin, axis.whole[0]), min(high + margin, axis.whole[1])
 
     def _days(self) -> dict[str, int]:
@@ -119,12 +119,12 @@ class AreaChooser:
             return self.outline.times(vote, np.array([*map(self._midnight, days.tolist())]))
 
         axis = _Axis("time", _DAYS, _COARSE_DAYS, 400, votes)
-        edges, _ = self._finer(axis, self._middles(axis))
+        zoom = self._finer(axis, self._middles(axis))
         days = {}
         if self.request.start is None:
-            days["start"] = self._reach(axis, "low", edges)[0]
+            days["start"] = self._reach(axis, "low", zoom)[0]
         if self.request.end is None:
-            days["end"] = self._reach(axis, "high", edges)[1]
+            days["end"] = self._reach(axis, "high", zoom)[1]
         return days
 
     def _cell_size(self, box: Box, period: Period) -> str:
@@ -164,21 +164,21 @@ class AreaChooser:
             self._share = Fraction(min(max(needed, _LEAST_SHARE), _MOST_SHARE), 1000)
         return found
 
-    def _finer(self, axis: _Axis, middles: Floats) -> tuple[Ints, int]:
+    def _finer(self, axis: _Axis, middles: Floats) -> Zoom:
         low, high = reach(middles, axis.coarse_edges)
         near = low - axis.coarse, high + axis.coarse
         # Every bin brings its own noise. People spread evenly over this many still stand out.
         bins = max(self._clarity**2 / 40, 12)
         if high - low <= 2 * axis.coarse:  # They are likely to fill only a small part.
             bins = max(5 * bins, axis.fewest_bins)
-        return finer_edges(near, axis.whole, bins)
+        return Zoom.on(near, axis.whole, bins)
 
-    def _reach(self, axis: _Axis, vote: Vote, edges: Ints) -> tuple[int, int]:
-        votes = self._measure(axis, vote, edges)
-        for chance in (SEEING_THINGS, _FAINT):
-            if (found := clear_of_noise(votes, chance)).any():
-                return reach(with_tails(votes, found), edges)
-        raise self._too_few()
+    def _reach(self, axis: _Axis, vote: Vote, zoom: Zoom) -> tuple[int, int]:
+        votes = self._measure(axis, vote, zoom.edges)
+        found = clear_of_noise(votes)
+        if found.sum() < _MOST_FOUND * self._people:
+            found = np.maximum(found, likeliest_run(votes, self._people, zoom.even_bins))
+        return reach(with_tails(votes, found), zoom.edges)
 
     def _measure(self, axis: _Axis, vote: Vote, edges: Ints) -> Measurement:
         name, exact = f"area/{axis.name}/{vote}", axis.votes(vote, edges)

@@ -1,6 +1,8 @@
 """Reads how far the people reach along one axis from noisy histograms of their votes."""
 
 import math
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -8,14 +10,14 @@ from scipy import special
 from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.measurement import Measurement, Noise
 
-SEEING_THINGS = 1e-4  # the chance that noise alone passes for people in one histogram
+_SEEING_THINGS = 1e-4  # the chance that noise alone passes for people in one histogram
 _FALSE_TAIL = 0.005
 _STRAGGLERS = 0.005  # the share of the people who may reach beyond an edge
 _MOST_BINS = 3000
 _WIDENING = 1.15
 
 
-def clear_of_noise(votes: Measurement, chance: float = SEEING_THINGS) -> Floats:
+def clear_of_noise(votes: Measurement, chance: float = _SEEING_THINGS) -> Floats:
     """The votes in the runs of bins that stand out from the noise, and zero elsewhere.
 
     The clearest run is taken first, and its votes are spread evenly over its bins. `chance` is
@@ -38,6 +40,23 @@ def clear_of_noise(votes: Measurement, chance: float = SEEING_THINGS) -> Floats:
             return found
         run = first + np.flatnonzero(free[first : first + width])
         found[run] = noisy[run].mean()
+
+
+def likeliest_run(votes: Measurement, people: float, bins: Ints) -> Floats:
+    """The run among these adjoining bins that best fits so many votes, spread evenly over it.
+
+    It is for votes that are known to be there, but are too thinly spread to stand out.
+    """
+    sums = np.cumsum(np.r_[0, votes.noisy[bins]])
+    fits = (
+        (fit.max(), int(fit.argmax()), width)
+        for width in range(1, len(bins) + 1)
+        for fit in [(2 * (sums[width:] - sums[:-width]) - people) / width]
+    )
+    _, first, width = max(fits)
+    found = np.zeros(len(votes.noisy))
+    found[bins[first : first + width]] = people / width
+    return found
 
 
 def with_tails(votes: Measurement, found: Floats) -> Floats:
@@ -63,21 +82,27 @@ def reach(found: Floats, edges: Ints) -> tuple[int, int]:
     return int(edges[first]), int(edges[last + 1])
 
 
-def finer_edges(near: tuple[int, int], whole: tuple[int, int], bins: float) -> tuple[Ints, int]:
-    """Even bins over `near`, and ever wider ones from there to the ends of the axis.
+@dataclass(frozen=True, eq=False)
+class Zoom:
+    """Even bins over part of an axis, and ever wider ones from there to its ends."""
 
-    Also gives the width of the even bins.
-    """
-    width = round_size(max((near[1] - near[0]) / min(bins, _MOST_BINS), 1), (1, 2, 5))
-    low, high = near[0] // width * width, -(-near[1] // width) * width
-    beyond = np.rint(np.cumsum(_WIDENING ** np.arange(120))).astype(np.int64) * width
-    edges = np.r_[whole, low - beyond, np.arange(low, high + 1, width), high + beyond]
-    return np.unique(np.clip(edges, *whole)), width
+    edges: Ints
+    width: int  # of the even bins
+    even_bins: Ints
+
+    @classmethod
+    def on(cls, near: tuple[int, int], whole: tuple[int, int], bins: float) -> Self:
+        width = round_size(max((near[1] - near[0]) / min(bins, _MOST_BINS), 1), (1, 2, 5))
+        low, high = near[0] // width * width, -(-near[1] // width) * width
+        beyond = np.rint(np.cumsum(_WIDENING ** np.arange(120))).astype(np.int64) * width
+        edges = np.r_[whole, low - beyond, np.arange(low, high + 1, width), high + beyond]
+        edges = np.unique(np.clip(edges, *whole))
+        return cls(edges, width, np.flatnonzero((edges[:-1] >= low) & (edges[1:] <= high)))
 
 
 def round_size(size: float, leading: tuple[float, ...]) -> int:
     """The nearest, by ratio, of these figures times a power of ten."""
-    decade = 10 ** math.floor(math.log10(size))
+    decade: int = 10 ** math.floor(math.log10(size))
     sizes = (round(figure * decade) for figure in (*leading, 10))
     return min(sizes, key=lambda each: abs(math.log(each / size)))
 
