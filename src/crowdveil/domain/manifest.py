@@ -63,8 +63,9 @@ class Leakage(Record):
     target_rmse: float
     # Upper bounds, the true values under a finite model, or what a trained network estimates.
     kind: Literal["bound", "filtered", "estimated"] = "bound"
-    # Whether the worst person is anyone at all, or someone who moves as the prior's people did.
-    worst_user_of: Literal["anyone", "prior"] = "anyone"
+    # Whom that figure is for: anyone at all, someone who moves as any one of the prior's people
+    # did, or as they did on average.
+    worst_user_of: Literal["anyone", "prior", "average"] = "anyone"
 
 
 class FiniteRecord(Record):

@@ -18,12 +18,18 @@ def guessing_limit(epsilon: float, delta: float) -> str:
 
 def leakage_in_words(leakage: Leakage) -> str:
     about = {"bound": "at most", "filtered": "about", "estimated": "an estimated"}[leakage.kind]
-    whom = "who moves as someone in the prior did" if leakage.worst_user_of == "prior" else "at all"
+    whom = {
+        "anyone": "any one person at all",
+        "prior": "any one person who moves as someone in the prior did",
+        "average": "a person who moves as the prior's people did on average",
+    }[leakage.worst_user_of]
+    restless = ". Someone who moves more than the others can leak several times that"
     return (
         f"{about} {figure_above(leakage.aggregate_bits_per_step)} bits a step on the counts, if "
         f"they move as the prior did, and {about} "
-        f"{figure_above(leakage.worst_user_bits_per_step)} on any one person {whom}"
+        f"{figure_above(leakage.worst_user_bits_per_step)} on {whom}"
         + (", beyond what the others' movements say" if leakage.kind == "bound" else "")
+        + (restless if leakage.worst_user_of == "average" else "")
     )
 
 
