@@ -10,12 +10,12 @@ from pathlib import Path
 from crowdveil.domain.errors import CrowdveilError, InputError
 
 
-def check_new_folder(folder: Path) -> None:
+def check_new_folder(folder: Path, *, spends: bool = True) -> None:
     """Called before the traces are read, so that no budget is spent on what cannot be saved."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(
-            f"{folder} already exists, and crowdveil never overwrites it. Choose a new folder. "
-            "A second release of the same traces spends the privacy budget again."
+            f"{folder} already exists, and crowdveil never overwrites it. Choose a new folder."
+            + " A second release of the same traces spends the privacy budget again." * spends
         )
     _check_parent(folder)
 
