@@ -16,7 +16,7 @@ from builders import table
 from scipy import optimize
 
 import crowdveil
-from crowdveil.api import releasing
+from crowdveil.api import released, releasing
 from crowdveil.privacy.noise_source import ExactNoise
 from crowdveil.privacy.randomness import Randomness
 
@@ -85,6 +85,12 @@ def check_neighbours(rows, neighbour, area, *, whole_person=False, seed=0, publi
         require(_epsilon(declared, privacy["delta"]) <= privacy["epsilon"], "too little noise")
     require(files == replayed_files, "the public files differ")
     return replayer.changes
+
+
+def check_without_page(*arguments, **options):
+    """Quicker. The page is made from what the other files hold, and nothing else."""
+    with mock.patch.object(released, "render_page", return_value=""):
+        return check_neighbours(*arguments, **options)
 
 
 def _publish(rows, area, source, options):

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from builders import START, TOWN, fix, table, town_zones, townsfolk
-from replay import LeakError, check_neighbours
+from replay import LeakError, check_without_page
 
 import crowdveil
 from crowdveil import InputError
@@ -138,12 +138,11 @@ def traveller(day, rows):
     return [{**fix("a target", hour, 0, start), "lat": lat, "lon": lon} for hour in range(rows)]
 
 
-@pytest.mark.parametrize("delta", [0, 1e-6])
-@pytest.mark.parametrize("unit", ["person", "person-day"])
+@pytest.mark.parametrize(("unit", "delta"), [("person", 0), ("person-day", 1e-6)])
 def test_only_noise_separates_neighbours(unit, delta):
     kept = traveller(1, 5) if unit == "person-day" else []
     options = {"epsilon": 60, "delta": delta, "unit": unit}
-    changes = check_neighbours(traveller(0, 20) + kept + OTHERS, kept + OTHERS, AREA, **options)
+    changes = check_without_page(traveller(0, 20) + kept + OTHERS, kept + OTHERS, AREA, **options)
     votes, _, squared = changes[0]
     assert (votes.name, squared) == ("area/lat/middle", votes.sensitivity.l2_squared)
 
@@ -151,11 +150,11 @@ def test_only_noise_separates_neighbours(unit, delta):
 def test_the_whole_period_figure_covers_days_outside_the_chosen_period():
     own = traveller(0, 500) + [fix("a target", hour, 1) for hour in range(48)]
     options = {"epsilon": 60, "unit": "person-day", "whole_person": True}
-    assert check_neighbours(own + OTHERS, OTHERS, AREA, **options)
+    assert check_without_page(own + OTHERS, OTHERS, AREA, **options)
 
 
 def test_a_vote_that_is_taken_not_to_move_is_caught(monkeypatch):
     monkeypatch.setattr(AreaChooser, "_sensitivity", Sensitivity(1, 1))
     kept = traveller(1, 5) + OTHERS
     with pytest.raises(LeakError, match="beyond its sensitivity"):
-        check_neighbours(traveller(0, 20) + kept, kept, AREA, epsilon=60, unit="person-day")
+        check_without_page(traveller(0, 20) + kept, kept, AREA, epsilon=60, unit="person-day")

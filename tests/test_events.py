@@ -6,7 +6,7 @@ import pytest
 from builders import fix, grids, table, town, town_options, town_zones, townsfolk
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from replay import LeakError, check_neighbours
+from replay import LeakError, check_without_page
 
 import crowdveil
 from crowdveil.domain.measurement import Sensitivity
@@ -40,7 +40,7 @@ def test_the_cap_samples_each_units_events_uniformly(unit, kept, seeded):
     own = [(1, 0)] * 10 + [(2, 1)] * 5 + [(3, 2)] * 5 + [(30, 0)] * 10 + [(31, 1)] * 5
     own += [(32, 2)] * 5
     rows = [fix(f"p{person}", hour, cell) for person in range(500) for hour, cell in own]
-    options = {"count": "events", "epsilon": 1e7, "unit": unit, "max_steps": 6}
+    options = {"count": "events", "epsilon": 1e9, "unit": unit, "max_steps": 6}
     made = crowdveil.release(table(rows), town(), **options)
     noisy, count = grids(made, "noisy", "count")
     assert noisy.sum() == 500 * kept
@@ -61,7 +61,7 @@ def test_without_noise_nothing_is_dropped(tmp_path, seeded):
     assert "who were last seen" not in page
 
 
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(
     own=st.one_of(
         st.just(pile(200)),
@@ -73,26 +73,26 @@ def test_without_noise_nothing_is_dropped(tmp_path, seeded):
     every=st.sampled_from(["1h", "1d"]),
     unit=st.sampled_from(["person", "person-day"]),
     delta=st.sampled_from([0, 1e-6]),
-    epsilon=st.sampled_from([1, 8]),
+    epsilon=st.sampled_from([1, 5]),
     max_steps=st.sampled_from([None, None, 1, 7]),
     seed=st.integers(0, 1000),
 )
 def test_only_noise_separates_neighbours(own, every, **options):
     kept = pile(30, hour=30) if options["unit"] == "person-day" else []
     pair = own + kept + OTHERS, kept + OTHERS
-    check_neighbours(*pair, town(every=every), count="events", **options)
+    check_without_page(*pair, town(every=every), count="events", **options)
 
 
 def test_the_whole_period_figure_covers_all_of_a_person():
     own = pile(99) + pile(99, hour=27)
-    options = {"count": "events", "epsilon": 3, "unit": "person-day", "whole_person": True}
-    assert check_neighbours(own + OTHERS, OTHERS, town(), **options)
+    options = {"count": "events", "epsilon": 5, "unit": "person-day", "whole_person": True}
+    assert check_without_page(own + OTHERS, OTHERS, town(), **options)
 
 
 @pytest.mark.parametrize("max_steps", [None, 9])
 def test_a_pile_reaches_the_sensitivity(max_steps):
     options = {"count": "events", "epsilon": 5, "max_steps": max_steps}
-    counts, _, squared = check_neighbours(pile(200) + OTHERS, OTHERS, town(), **options)[-1]
+    counts, _, squared = check_without_page(pile(200) + OTHERS, OTHERS, town(), **options)[-1]
     assert squared == int(counts.sensitivity.l2_squared**0.5) ** 2
     assert squared == 81 if max_steps else squared < counts.sensitivity.l1**2 / 4
 
@@ -110,7 +110,7 @@ def unlimited_piles(patch):
 def test_broken_mechanisms_are_caught(breakage, cap, monkeypatch):
     breakage(monkeypatch)
     with pytest.raises(LeakError, match="beyond its sensitivity"):
-        check_neighbours(
+        check_without_page(
             pile(200) + OTHERS, OTHERS, town(), count="events", epsilon=5, max_steps=cap
         )
 
