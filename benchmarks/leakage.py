@@ -10,6 +10,7 @@ from benchmarks.accuracy import sums_held
 from benchmarks.figure import REPEATS, Figure
 from benchmarks.speed import command
 from crowdveil.leakage.sensors import sensor_from
+from crowdveil.leakage.whereabouts import Whereabouts
 
 RMSE = 0.6
 
@@ -58,6 +59,8 @@ def worst_user(data):
     this_week = sparse.csr_array(
         (np.full(len(cell), 1 / case.shape[0]), (person, cell)), (person.max() + 1, case.shape[1])
     )
+
+    this_week = Whereabouts(this_week, this_week)
 
     def figures(mechanism, rmse):
         options = {"prior": prior, "prior_is_public": True, "unit": "person-day"}

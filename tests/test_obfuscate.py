@@ -113,6 +113,14 @@ def test_a_place_that_the_prior_never_saw_is_not_given_away(stay):
     assert metres(points, shown)[-30:].mean() < 1200  # It finds its way back.
 
 
+def test_someone_who_stays_put_is_told_that_the_target_is_missed(caplog):
+    days = np.tile(np.repeat([[45.5, 5.0], [45.55, 5.1]], 400, axis=0), (3, 1))
+    trace, prior = as_table(days[:300]), as_table(days, days=-5)
+    result = crowdveil.obfuscate(trace, prior=prior, distortion="500m")
+    assert result.mean_displacement < 450
+    assert "are not hidden" in caplog.text
+
+
 def test_the_antimeridian_is_no_edge():
     centre = (-16.8, 180)
     prior, true = as_table(wander(1000, 0, centre), days=-5), as_table(wander(300, 1, centre))

@@ -11,7 +11,7 @@ from scipy import special
 import crowdveil
 from benchmarks.instances import MODELS
 from crowdveil import InputError
-from crowdveil.leakage.finite import bounds, gradient, measuring
+from crowdveil.leakage.finite import bounds, calibration, gradient, measuring
 from crowdveil.leakage.finite.calibration import Target
 from crowdveil.leakage.finite.measuring import measure
 from crowdveil.leakage.finite.parsing import parse_model
@@ -137,6 +137,13 @@ def test_training_protects_the_worst_user_better_than_greedy(monkeypatch):
     trained, greedy = (score(SOLVERS[n](problem), problem.rng(9)) for n in ("gradient", "greedy"))
     assert trained.distortion.mean == pytest.approx(1, rel=0.02)
     assert trained.worst_user.mean < 0.7 * greedy.worst_user.mean
+
+
+def test_a_long_horizon_is_priced_on_all_of_it(monkeypatch):
+    monkeypatch.setattr(calibration, "_SEARCH_STEPS", 3)
+    drifting = changed(people=1, start=[1, 0], transition=[[0.97, 0.03], [0.03, 0.97]])
+    solution = crowdveil.solve(drifting, distortion=0.15, steps=30, solver="greedy", seed=0)
+    assert solution.distortion == pytest.approx(0.15, rel=0.08)
 
 
 def test_the_ends_of_the_range(caplog):

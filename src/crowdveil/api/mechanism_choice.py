@@ -121,8 +121,7 @@ def continued(old: Publication, whole: Period) -> Mechanism:
         leakage.target_rmse,
         privacy.unit,
         privacy.delta,
-        # No later step reveals more than the earlier ones did on average.
-        leakage.worst_user_bits_per_step if leakage.worst_user_of == "prior" else None,
+        None,  # The prior's people were followed only through hours like the first release's.
         old.measurements["sensor"].noisy,
     )
 
@@ -133,7 +132,7 @@ def _plan(name: str, history: History, rmse: float, grid: Grid, period: Period) 
     with working("Fitting the prior"):
         model = fit_crowd_model(history, grid, period.slots_per_day)
     plan, people = WaterFilling.for_rmse(model, rmse), history.whereabouts
-    if name == "pamdrm-agg" or plan.width == 0:
+    if name == "pamdrm-agg" or people is None or plan.width == 0:
         return plan
     plans = (UserSensor.for_rmse(model, people, rmse), plan)
     return min(plans, key=lambda each: each.person_bits(people, period.steps).max())

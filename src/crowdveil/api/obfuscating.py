@@ -89,7 +89,9 @@ class Obfuscator:
         sizes = _sizes(distortion, grid)
         options, self._zone = ReadOptions.parse(columns, time_format, encoding, crs), time_zone(tz)
         rows = read_tracks(prior, options, self._zone, "Rows of the prior", _MOST_PRIOR_FIXES)
-        self._run, self._latest = TrackRun(_plan(_tracks(rows), *sizes), system_uniforms), -math.inf
+        plan = _plan(_tracks(rows), *sizes)
+        _warn_if_off_target("On the prior, the", plan.rehearsed, plan.displacement)
+        self._run, self._latest = TrackRun(plan, system_uniforms), -math.inf
 
     def step(self, time: datetime, lat: float, lon: float) -> tuple[float, float]:
         """The latitude and longitude to share in place of this fix."""
@@ -158,6 +160,7 @@ def obfuscate(
         cell_size=plan.movement.places.lattice.size,
         places=len(plan.movement.places.cells),
     )
+    _warn_if_off_target("The", result.mean_displacement, plan.displacement)
     if output is not None:
         with staged(Path(output)) as draft:
             write_track(result.table, draft)
@@ -166,6 +169,18 @@ def obfuscate(
             draft.touch(0o600)
             draft.write_text(render_tracks(result.table, true.points, result._facts()), "utf-8")
     return result
+
+
+def _warn_if_off_target(opening: str, displacement: float, target: float) -> None:
+    if abs(displacement / target - 1) > 0.1:
+        cause = (
+            "Releases stay near the places that the prior already shows, which are not hidden."
+            if displacement < target
+            else "The person moves more than the prior expects, or the trace is short."
+        )
+        _log.warning(
+            "%s mean displacement is %.0f m, not %.0f m. %s", opening, displacement, target, cause
+        )
 
 
 def _tracks(rows: TrackRows) -> Tracks:

@@ -20,6 +20,7 @@ from crowdveil.estimate.caveats import MEANINGFUL_EPSILON
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.leakage.crowd_model import LEAST_STEPS, History, regime_of_step
 from crowdveil.leakage.paths import Paths
+from crowdveil.leakage.whereabouts import Whereabouts, stretch_of_step
 from crowdveil.traces.fixes import open_fixes
 from crowdveil.traces.options import ReadOptions, Traces
 from crowdveil.traces.people import steps_by_person, visits_by_person
@@ -108,14 +109,17 @@ def _load(
         presence, rows = find_presence(fixes, grid, past)
         report_unusable("Rows of the prior", rows.unusable)
         counts = presence.counts().astype(np.float64)
-        visits = visits_by_person(presence)
+        # Not recorded: steps before the first fix or after the last, and whole days without any.
+        present = counts.sum(axis=1) > 0
+        recorded = (np.cumsum(present) > 0) & (np.cumsum(present[::-1])[::-1] > 0)
+        recorded &= np.isin(past.day_of_step, past.day_of_step[present])
+        _refuse_too_few(recorded)
+        stretch = stretch_of_step(past, recorded, period)
+        visits, in_all = visits_by_person(presence, stretch)
         rows_of_people = steps_by_person(presence) if with_paths else None
-    # Steps before the first fix or after the last, and whole days without any, were not recorded.
-    present = counts.sum(axis=1) > 0
-    recorded = (np.cumsum(present) > 0) & (np.cumsum(present[::-1])[::-1] > 0)
-    recorded &= np.isin(past.day_of_step, past.day_of_step[present])
     history, dates = _history(counts, np.zeros_like(counts[:1]), past, recorded)
-    history, paths = replace(history, whereabouts=visits / recorded.sum()), None
+    whereabouts = Whereabouts(visits / np.sum(stretch == 0), in_all / recorded.sum())
+    history, paths = replace(history, whereabouts=whereabouts), None
     if rows_of_people:
         person, step, cell = rows_of_people
         paths = Paths(person, (recorded.cumsum() - 1)[step], cell, len(history.counts), grid.size)
@@ -183,11 +187,7 @@ def _from_release(
 def _history(
     counts: Floats, doubt: Floats, past: Period, used: Mask
 ) -> tuple[History, dict[str, str]]:
-    if used.sum() < LEAST_STEPS:
-        raise InputError(
-            f"The prior covers {used.sum()} steps in the area, and a model needs at least "
-            f"{LEAST_STEPS}; two weeks is better. Give a longer prior."
-        )
+    _refuse_too_few(used)
     first, last = np.flatnonzero(used)[[0, -1]]
     dates = {
         "start": past.local(int(past.edges[first])).isoformat(),
@@ -197,3 +197,11 @@ def _history(
         counts[used], regime_of_step(past)[used], past.day_of_step[used], doubt.mean(axis=0)
     )
     return history, dates
+
+
+def _refuse_too_few(used: Mask) -> None:
+    if used.sum() < LEAST_STEPS:
+        raise InputError(
+            f"The prior covers {used.sum()} steps in the area, and a model needs at least "
+            f"{LEAST_STEPS}; two weeks is better. Give a longer prior."
+        )

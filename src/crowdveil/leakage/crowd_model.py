@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import optimize
 
 from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import DAY, Period
+from crowdveil.leakage.whereabouts import Whereabouts
 
 _BLOCK_CELLS = 600
 _FOLDS = 5
@@ -29,8 +30,7 @@ class History:
     regime: Ints  # of each step, as from `regime_of_step`
     day: Ints
     doubt: Floats  # (cells,) the variance of the counts, where they are only estimates
-    # (people, cells): the share of the steps that each spent in each, if the prior is traces.
-    whereabouts: sparse.csr_array | None = None
+    whereabouts: Whereabouts | None = None  # if the prior is traces
 
 
 @dataclass(frozen=True, eq=False)

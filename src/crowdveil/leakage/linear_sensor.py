@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.crowd_model import CrowdModel
+from crowdveil.leakage.whereabouts import Whereabouts
 
 LATTICE_BITS = 16  # of each entry of a sensor, so that rounding changes it by about 1e-5
 _PEOPLE_AT_ONCE = 20_000
@@ -94,22 +94,22 @@ class LinearSensor(ABC):
         first, later = np.max(columns, axis=0).tolist()
         return [first] + [later] * (steps - 1)
 
-    def person_bits(self, whereabouts: sparse.csr_array, steps: int) -> Floats:
-        """For each row of shares of time by cell, bounds what the readings say of such a person.
+    def person_bits(self, people: Whereabouts, steps: int) -> Floats:
+        """For each row, bounds what the readings say of a person who spends their time so.
 
-        It holds even given everyone else. The person's place has the covariance Σ = diag(p) − ppᵀ,
-        and a step through the sensor C reveals at most ½ tr(CᵀCΣ) nats. Where p varies with the
-        time of day, the covariance of its mean is larger than the mean of the covariances.
+        It holds even given everyone else. A step through the sensor C reveals at most
+        ½ E‖C(x − c)‖² nats of a place x, for any fixed c. Here c is the person's usual shares.
         """
-        squares = np.zeros(whereabouts.shape[0])
+        squares = np.zeros(people.shares.shape[0])
         for block in self.blocks():
-            shares = whereabouts[:, block.cells]
+            shares, usual = people.shares[:, block.cells], people.usual[:, block.cells]
             for sensor, uses in ((block.first, 1), (block.later, steps - 1)):
                 columns = sensor.T / self.noise_scale
                 squares += uses * (shares @ (columns**2).sum(axis=1))
                 for first in range(0, len(squares), _PEOPLE_AT_ONCE):
                     some = slice(first, first + _PEOPLE_AT_ONCE)
-                    squares[some] -= uses * ((shares[some] @ columns) ** 2).sum(axis=1)
+                    centre, mean = usual[some] @ columns, shares[some] @ columns
+                    squares[some] += uses * (centre * (centre - 2 * mean)).sum(axis=1)
         return np.maximum(squares, 0) / (2 * math.log(2))
 
 

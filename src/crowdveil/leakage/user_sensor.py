@@ -12,12 +12,13 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.progress import tracked
 from crowdveil.leakage.crowd_model import CrowdModel
 from crowdveil.leakage.linear_sensor import LATTICE_BITS, Block, LinearSensor, water_level
+from crowdveil.leakage.whereabouts import Whereabouts
 
 _ROUNDS, _SETTLING_ROUNDS = 24, 4
 # Of the mean variance, added in every cell: people also go where the prior never saw them.
@@ -33,8 +34,8 @@ class UserSensor(LinearSensor):
     scale: int
 
     @classmethod
-    def for_rmse(cls, model: CrowdModel, whereabouts: sparse.csr_array, rmse: float) -> Self:
-        presence = whereabouts - whereabouts.multiply(whereabouts)  # its variance in each cell
+    def for_rmse(cls, model: CrowdModel, people: Whereabouts, rmse: float) -> Self:
+        presence = people.spread
         blocks = list(model.blocks())
         predicted = [np.diag(model.variance[cells]) for cells, _ in blocks]
         weights, lowest = np.ones(presence.shape[0]), math.inf

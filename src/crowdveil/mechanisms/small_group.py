@@ -66,7 +66,7 @@ class SmallGroup:
                 worst_user_bits_per_step=scores.worst_user.mean,
                 target_rmse=self.rmse,
                 kind="filtered",
-                worst_user_of="prior",
+                worst_user_of="average",  # The model has one chain for everybody.
             ),
             prior=self.prior,
             exact=FiniteRecord(

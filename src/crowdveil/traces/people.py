@@ -1,6 +1,7 @@
 """Presence person by person, for the models that are fitted on a prior."""
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from crowdveil.domain.arrays import Ints
@@ -9,16 +10,28 @@ from crowdveil.traces.presence import Presence
 _MOST_PERSON_STEPS = 30_000_000
 
 
-def visits_by_person(presence: Presence) -> sparse.csr_array:
-    """(people, cells): the steps that each person spent in each cell."""
-    person, cell, visits = _columns(
+def visits_by_person(
+    presence: Presence, stretch_of_step: Ints
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """The steps that a person spent in each cell during a stretch, and in all.
+
+    Both have a row for each person and stretch from 0 in which that person was present.
+    """
+    labels = {"step": np.arange(presence.steps), "stretch": stretch_of_step}
+    presence.database.register("stretches", pa.table(labels))
+    person, stretch, cell, visits = _columns(
         presence,
-        f"""SELECT (dense_rank() OVER (ORDER BY person) - 1)::INTEGER, cell, visits
+        f"""SELECT (dense_rank() OVER (ORDER BY person) - 1)::INTEGER, stretch, cell, visits
         FROM (
-            SELECT person, cell, count(*)::INTEGER AS visits FROM ({presence.rows}) GROUP BY ALL
+            SELECT person, stretch::TINYINT AS stretch, cell, count(*)::INTEGER AS visits
+            FROM ({presence.rows}) JOIN stretches USING (step) GROUP BY ALL
         )""",
     )
-    return sparse.csr_array((visits, (person, cell)), (person.max(initial=0) + 1, presence.cells))
+    people, used = int(person.max()) + 1, stretch >= 0
+    in_all = sparse.csr_array((visits, (person, cell)), (people, presence.cells))
+    rows, row = np.unique(people * stretch[used].astype(int) + person[used], return_inverse=True)
+    shape = (len(rows), presence.cells)
+    return sparse.csr_array((visits[used], (row, cell[used])), shape), in_all[rows % people]
 
 
 def steps_by_person(presence: Presence) -> list[Ints]:

@@ -25,7 +25,7 @@ class TrackRows:
 def read_tracks(
     traces: Traces, options: ReadOptions, zone: ZoneInfo, label: str, most_rows: int
 ) -> TrackRows:
-    """Rows need no person. Past `most_rows`, the earlier rows of a sample of people are kept."""
+    """Rows need no person. Past `most_rows`, the latest rows of a sample of people are kept."""
     with open_fixes(traces, replace(options, one_person=True), zone) as fixes:
         fixes.run(
             "Reading the fixes",
@@ -43,7 +43,10 @@ def read_tracks(
         ).fetchall()
         # Ties keep the file's order: sorting them by place would tell which lay further north.
         rows = execute(
-            f"FROM track WHERE fault = 0 ORDER BY person, micros, rowid LIMIT {most_rows}"
+            f"""FROM (
+                SELECT *, rowid AS position FROM track WHERE fault = 0
+                ORDER BY person, micros DESC LIMIT {most_rows}
+            ) ORDER BY person, micros, position"""
         ).fetchnumpy()
     person, micros, lat, lon = (np.asarray(rows[n]) for n in ("person", "micros", "lat", "lon"))
     numbers = np.unique(person, return_inverse=True)[1]

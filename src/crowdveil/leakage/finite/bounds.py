@@ -1,9 +1,10 @@
-"""Lower bounds on the leakage of every mechanism with a given mean distortion.
+"""Lower bounds on the leakage of every online mechanism with a given mean distortion.
 
 For a Markov path X, I(Xᵀ; Rᵀ) ≥ Σ I(X_t; some releases | X_{t+1}). Each term is convex in the
 mechanism, so it lies above its tangent at any mechanism at all, and the sum of the tangents and
 the priced distortion can be minimised exactly. That minimum is the certificate. The iterations
-only make it tight: it is valid wherever they stop.
+only make it tight: it is valid wherever they stop. It takes each release to be made before the
+next state is seen.
 """
 
 import math

@@ -19,7 +19,7 @@ from crowdveil.leakage.finite.policy import Policy, Situation
 SomePolicy = TypeVar("SomePolicy", bound=Policy)
 
 MAX_STEPS = 10_000
-_SEARCH_STEPS = 200  # A longer horizon is priced on its beginning.
+_SEARCH_STEPS = 200  # A longer horizon is first priced on its beginning, which is quicker.
 _SEARCH_SHARE = 0.1
 
 
@@ -75,8 +75,8 @@ def calibrated(
 ) -> SomePolicy:
     """`at_price` makes the policy with those prices. Every trial sees the same random numbers."""
 
-    def distortion_at(price: float) -> Figure:
-        policy = at_price(np.full(min(target.steps, _SEARCH_STEPS), price))
+    def distortion_at(steps: int, price: float) -> Figure:
+        policy = at_price(np.full(steps, price))
         uniforms = np.random.default_rng(seed).random
         now = Situation.first(policy.model, episodes_for(policy, _SEARCH_SHARE))
         total = np.zeros(len(now.belief))
@@ -85,8 +85,9 @@ def calibrated(
             total += distortion
         return Figure.of(total / len(policy.prices))
 
-    model = at_price(np.full(1, guess)).model
-    price = find_price(model, distortion_at, target.distortion, guess)
+    model, price = at_price(np.full(1, guess)).model, guess
+    for steps in sorted({min(target.steps, _SEARCH_STEPS), target.steps}):
+        price = find_price(model, partial(distortion_at, steps), target.distortion, price)
     policy = at_price(np.full(target.steps, price))
     return _step_by_step(policy, target.distortion, seed) if target.each_step else policy
 

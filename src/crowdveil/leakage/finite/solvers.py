@@ -150,8 +150,9 @@ def solve_problem(problem: Problem, name: str, solver: Solver | None = None) -> 
         scores = score(policy, problem.rng(2), problem.share)
         guess = float(np.median(policy.prices)) or problem.guess
         bound = lower_bound(model, problem.objective, target.steps, scores.distortion.mean, guess)
-    if scores.distortion.mean < 0.9 * target.distortion and name in _BASELINES:
-        _log.warning("%s stays below the target here, at %.4g.", name, scores.distortion.mean)
+    reached, slack = scores.distortion, 0.02 * target.distortion + 4 * scores.distortion.error
+    if abs(reached.mean - target.distortion) > slack and not isinstance(policy, Silent):
+        _log.warning("The distortion reached, %.4g, is off its target.", reached.mean)
     return Solved(name, policy, scores, bound)
 
 

@@ -102,7 +102,7 @@ class Movement:
     def _clock(self) -> Floats:
         """The prior's times in one rising line, with ages between one person and the next."""
         gaps = np.where(np.diff(self.prior.person) == 0, np.diff(self.prior.seconds), math.inf)
-        return np.r_[0, np.minimum(gaps, 2.0 ** (_LONGEST_GAP + 6)).cumsum()]
+        return np.append(0, np.minimum(gaps, 2.0 ** (_LONGEST_GAP + 6)).cumsum())
 
     def _transition(self, gap: float) -> Floats:
         clock, places, size = self._clock, self.places, len(self.places.cells)
@@ -119,8 +119,8 @@ class Movement:
         lengths *= (
             np.minimum(gap / elapsed[used], np.sqrt(gap / elapsed[used])) / places.lattice.size
         )
-        shares = [np.interp(lengths, _REACHES, peak).sum() for peak in np.eye(len(_REACHES))]
-        shares = normalised(np.array(shares) + 0.05 + 1e-4 * len(lengths))
+        by_reach = [np.interp(lengths, _REACHES, peak).sum() for peak in np.eye(len(_REACHES))]
+        shares = normalised(np.array(by_reach) + 0.05 + 1e-4 * len(lengths))
         usual = np.tensordot((_IMAGINED * shares).astype(np.float32), places.moves, 1)
         origin, destination = (places.find(self.prior.points[f[fits]]) for f in (fixes, later))
         known = (origin >= 0) & (destination >= 0)

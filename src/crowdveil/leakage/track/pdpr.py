@@ -32,6 +32,7 @@ class TrackPlan:
     optimism: (
         float  # true displacement over what the observer expects, on unseen parts of the prior
     )
+    rehearsed: float  # the displacement on those parts
     rounds: int
 
     @classmethod
@@ -44,8 +45,8 @@ class TrackPlan:
         if not cell and len(np.unique(lattice.locate(prior.points))) > MAX_PLACES / 4:
             lattice = Lattice.of(displacement, latitude)
         places = Places.around(lattice, prior.points)
-        price, optimism = _rehearse(places, prior, displacement, rounds)
-        return cls(Movement(places, prior), displacement, price, optimism, rounds)
+        price, optimism, rehearsed = _rehearse(places, prior, displacement, rounds)
+        return cls(Movement(places, prior), displacement, price, optimism, rehearsed, rounds)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Released:
 class TrackRun:
     def __init__(self, plan: TrackPlan, uniforms: Uniforms) -> None:
         self._plan, self._uniforms, self._price = plan, uniforms, plan.price
-        self._belief = plan.movement.places.popularity[None].astype(np.float32)
+        self._belief: Floats = plan.movement.places.popularity[None].astype(np.float32)
         self._seconds: float | None = None
 
     def step(self, seconds: float, point: Floats) -> Released:
@@ -68,10 +69,10 @@ class TrackRun:
         channel = _channel(places, self._belief, self._price, plan.rounds)
         place, bits = places.find(point[None]), None
         if place[0] >= 0:
-            row = channel.rows(place).astype(np.float64)
+            row = np.asarray(channel.rows(place), float)
             released = places.centres[draw(row, self._uniforms)[0]]
             # Its mean bounds the mutual information, however wrong the observer's model is.
-            surprise = log(row) - log(channel.outputs(self._belief).astype(np.float64))
+            surprise = log(row) - log(np.asarray(channel.outputs(self._belief), float))
             bits = float(np.vdot(row, surprise)) / math.log(2)
         else:
             released = self._planar_laplace(point)
@@ -120,7 +121,9 @@ def _posterior(beliefs: Floats, channel: Weighted, release: Ints) -> Floats:
     return (normalised(joint) + 1e-12).astype(np.float32)
 
 
-def _rehearse(places: Places, prior: Tracks, target: float, rounds: int) -> tuple[float, float]:
+def _rehearse(
+    places: Places, prior: Tracks, target: float, rounds: int
+) -> tuple[float, float, float]:
     """Runs on every fourth stretch of the prior, with a model that is fitted on the others."""
     prior = prior.take(places.find(prior.points) >= 0)
     length = min(_REHEARSED, max(len(prior.person) // 4, 1))
@@ -130,7 +133,7 @@ def _rehearse(places: Places, prior: Tracks, target: float, rounds: int) -> tupl
     firsts = (
         np.resize(rng.permutation(np.arange(1, len(stretch) // length, 4)), _REHEARSALS) * length
     )
-    beliefs = np.tile(places.popularity.astype(np.float32), (_REHEARSALS, 1))
+    beliefs: Floats = np.tile(places.popularity.astype(np.float32), (_REHEARSALS, 1))
     price, rehearsed, before = 1.5 / target, [], prior.take(firsts)
     for step in tracked("Rehearsing on the prior", range(_REHEARSED)):
         # A short stretch is walked to and fro.
@@ -146,4 +149,4 @@ def _rehearse(places: Places, prior: Tracks, target: float, rounds: int) -> tupl
         price *= (true / target) ** (0.15 if step < _WARM_UP else 0.05)
         price = min(max(price, 0.02 / target), 10 / places.lattice.size)
     price, true, expected = np.mean(rehearsed[_WARM_UP:], axis=0)
-    return float(price), float(np.clip(true / expected, 0.5, 2))
+    return float(price), float(np.clip(true / expected, 0.5, 2)), float(true)
