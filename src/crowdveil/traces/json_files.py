@@ -18,7 +18,7 @@ from crowdveil.traces.options import ReadOptions
 from crowdveil.traces.text_rows import BLOCK_ROWS, Block
 from crowdveil.traces.usual_names import fields_named
 
-_MOST_CHARACTERS = 250_000_000  # of one value, which takes about eight times that in memory
+_MOST_CHARACTERS = 200_000_000  # of one value, which takes about twelve times that in memory
 _OPENING = re.compile(r'\ufeff?\s*(\[\s*\{\s*"|\x1e?\{\s*"[^"\n]*"\s*:)')
 # Numbers stay as they are written, so that a long id keeps its digits.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
