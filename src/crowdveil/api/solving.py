@@ -46,7 +46,7 @@ class Solution(Facts):
     average_user_bits_per_step_se: float
     joint_bits_per_step: float | None  # None for `eopdpr`, which sees who is where
     joint_bits_per_step_se: float | None
-    lower_bound_bits_per_step: float  # for the objective, on any mechanism with this distortion
+    lower_bound_bits_per_step: float  # for the objective, on online mechanisms of this distortion
     policy: Policy
     convergence: pa.Table | None = None  # of `a2c` and `a3c`: a row for each update
 
@@ -68,7 +68,8 @@ class Solution(Facts):
             "Worst user": figure("worst_user_bits_per_step"),
             "Average user": figure("average_user_bits_per_step"),
             "Lower bound": f"{math.floor(1e4 * self.lower_bound_bits_per_step) / 1e4:.4f} bits a "
-            f"step for this objective, for any mechanism",
+            "step for this objective, for any mechanism that releases each step before it sees "
+            "the next",
             "Note": "These figures hold under the model. They are not differential privacy.",
         }
 

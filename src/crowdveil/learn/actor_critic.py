@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -104,14 +104,15 @@ class ActorCritic:
         pace = jnp.minimum(1, 0.02 + 1.5 * (1 - done)) if settings.tuned else 1.0
         changes, optimiser = self._optimiser.update(gradients, shared.optimiser)
         rates = {"actor": settings.actor_rate, "critics": settings.critic_rate}
-        networks = {
-            name: optax.tree_utils.tree_add_scalar_mul(old, -pace * rates[name], changes[name])
-            for name, old in shared.networks.items()
+        changes = {
+            name: jax.tree.map(partial(jnp.multiply, -pace * rate), changes[name])
+            for name, rate in rates.items()
         }
+        networks = optax.apply_updates(shared.networks, changes)
         # The price rises with the distortion's excess, and so do the shares of those who leak most.
         speed = 0.05 * min(1, math.sqrt(settings.episodes * settings.stride / 160))
         excess = report.distortion.mean() / self.problem.target.distortion - 1
-        price *= jnp.exp(speed * pace * jnp.clip(excess, -0.5, 0.5))
+        price *= jnp.exp(2 * speed * jnp.clip(excess, -0.5, 0.5))
         if self.problem.objective == "worst-user":
             shares = shares * jnp.exp(speed * report.leakage / (report.leakage.max() + 1e-9)) + 1e-5
         usual += speed * (report.cost - usual)
