@@ -19,10 +19,12 @@ def pscluster(evidence: Evidence, search: Search) -> Find:
     """The paper leaves the projections' size budget open, so a ladder of them is tried."""
     finds: list[Find] = []
     budget = _SMALLEST_BUDGET
+    # A wide cluster may have no small part that stands out.
+    tried_anyway = min(max(search.graph.size // 32, 12), 2000)
     while True:
         finds.append(_within_budget(evidence, search, min(budget, search.limit)))
         best = max(finds, key=lambda find: find.score)
-        if budget >= search.limit or budget > 4 * max(len(best.cells), _SMALLEST_BUDGET):
+        if budget >= search.limit or budget > max(4 * len(best.cells), tried_anyway):
             return best
         budget = round(budget * _BUDGET_FACTOR)
 
