@@ -61,7 +61,7 @@ def unaltered(data):
 
 
 def grid_sizes(data):
-    """A day's pickups against an even baseline. As in the paper, ε protects one pickup."""
+    """A day's pickups against their mean. As in the paper, ε protects one pickup."""
     pickups, rng = _pickups(data), np.random.default_rng(0)
     yield Figure("pickups", len(pickups))
     for side in (10, 25, 50, 100):
@@ -70,24 +70,24 @@ def grid_sizes(data):
             every="1d", tz="UTC",
         )  # fmt: skip
         exact = crowdveil.aggregate(pickups, area, count="events").to_numpy().reshape(side, side)
-        truth = _cluster_cells(exact, None)
+        truth = _cluster_cells(exact, exact.mean(), None)
         yield Figure(f"cells in the exact clusters, {side} × {side}", len(truth))
         for epsilon in (0.01, 0.03, 0.1, 0.3, 1):
-            maps = exact + rng.laplace(0, 1 / epsilon, (10, side, side))
-            score = np.mean([f_measure(_cluster_cells(noisy, epsilon), truth) for noisy in maps])
-            yield Figure(f"F at {side} × {side}, ε = {epsilon}", score)
-        for epsilon in (1, 4):
-            releases = (
-                crowdveil.release(pickups, area, epsilon=epsilon, count="events") for _ in range(5)
+            maps = exact + rng.laplace(0, 1 / epsilon, (5, side, side))
+            score = np.mean(
+                [f_measure(_cluster_cells(noisy, exact.mean(), epsilon), truth) for noisy in maps]
             )
-            found = (crowdveil.hotspots(each, method="profile", replicates=0) for each in releases)
-            score = np.mean([f_measure(_cells(each.clusters), truth) for each in found])
-            yield Figure(f"F at {side} × {side}, a release at ε = {epsilon} per cab", score)
+            yield Figure(f"F at {side} × {side}, ε = {epsilon}", score)
+        releases = (crowdveil.release(pickups, area, epsilon=1, count="events") for _ in range(5))
+        search = {"expected": exact.mean(), "method": "profile", "replicates": 0}
+        found = (_cells(crowdveil.hotspots(each, **search).clusters) for each in releases)
+        score = np.mean([f_measure(cells, truth) for cells in found])
+        yield Figure(f"F at {side} × {side}, a release at ε = 1 per cab", score)
 
 
-def _cluster_cells(counts, epsilon):
+def _cluster_cells(counts, expected, epsilon):
     return _cells(
-        crowdveil.find_hotspots(counts, None, epsilon=epsilon, method="profile", replicates=0)
+        crowdveil.find_hotspots(counts, expected, epsilon=epsilon, method="profile", replicates=0)
     )
 
 
