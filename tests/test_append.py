@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ from replay import LeakError, check_without_page
 
 import crowdveil
 from crowdveil import BudgetError, InputError
-from crowdveil.api import releasing
+from crowdveil.api import release_job, releasing
+from crowdveil.api.mechanism_choice import continued
 from crowdveil.domain.measurement import Measurement
 from crowdveil.mechanisms.continued_counts import ContinuedCounts
 
@@ -176,8 +178,13 @@ def test_least_leakage_carries_on_as_if_it_had_never_stopped(mechanism, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr(releasing, "noise_source", lambda _: Silence())
         first = crowdveil.release(TRACES, town(start="2024-05-18", **until(19)), **options)
-        whole = crowdveil.release(TRACES, town(start="2024-05-18", **until(21)), **options)
         made = crowdveil.release(TRACES, until(21), append=first, **options)
+        if mechanism == "pamdrm-user":  # Its sensor suits the period, so the first one is kept.
+            unbroken = replace(
+                continued(first._publication, made._publication.period), earlier=None
+            )
+            patch.setattr(release_job, "choose_mechanism", lambda *_: unbroken)
+        whole = crowdveil.release(TRACES, town(start="2024-05-18", **until(21)), **options)
     assert "--prior was not read" in caplog.text
     assert made.table[: len(first.table)] == first.table
     assert made.table[len(first.table) :] == whole.table[len(first.table) :]
