@@ -21,6 +21,7 @@ class NetworkReplica:
     crowd: Crowd
     run: Run
     published: Floats
+    target_rmse: float
 
     @cached_property
     def sighting(self) -> Sighting:
@@ -52,6 +53,6 @@ class NetworkReplica:
         truth = self.crowd.counts
         first, *others = (self.run(truth, rng) for _ in range(_RERUNS))
         usual = max(np.mean((other - first) ** 2) for other in others)
-        if np.mean((self.published - first) ** 2) > 2 * usual + np.mean((first - truth) ** 2):
+        if np.mean((self.published - first) ** 2) > 2 * usual + self.target_rmse**2:
             raise wrong_traces("its counts are further from them than its network would put them")
         return NoiseCheck(reason="A network's noise cannot be set apart from its forecasts.")

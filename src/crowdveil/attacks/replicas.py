@@ -19,8 +19,9 @@ def replica_of(measured: Measured, published: Floats, crowd: Crowd) -> Replica:
         return CappedReplica(crowd, terms, measured.measurements, published)
     if terms.exact:
         return GroupReplica(crowd, StoredGroup.from_arrays(measured.model), published)
-    if terms.learned:
-        return NetworkReplica(crowd, rerunner(measured, crowd.period), published)
+    if terms.learned and terms.leakage:
+        run = rerunner(measured, crowd.period)
+        return NetworkReplica(crowd, run, published, terms.leakage.target_rmse)
     if terms.mechanism in ("pamdrm-agg", "pamdrm-user"):
         return SensorReplica(crowd, measured, published)
     raise InputError(f"This crowdveil cannot audit the mechanism {terms.mechanism!r}. Upgrade.")

@@ -45,14 +45,7 @@ class BeliefEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         steps: int = 30,
         actions: str = "logits",
     ) -> None:
-        if objective not in OBJECTIVES:
-            raise InputError(f"`objective` must be one of {', '.join(OBJECTIVES)}.")
-        if actions not in ("logits", "table"):
-            raise InputError(f"`actions` must be logits or table, not {actions!r}.")
-        if not (isinstance(price, Real) and 0 <= price < math.inf):
-            raise InputError(f"`price` must be a finite number from 0, not {price!r}.")
-        if not (isinstance(steps, Integral) and 1 <= steps <= MAX_STEPS):
-            raise InputError(f"`steps` must be a whole number from 1 to {MAX_STEPS:,}.")
+        _check(objective, price, steps, actions)
         self._model, self._objective, self._steps = read_model(model), objective, steps
         self._as_logits, self.price = actions == "logits", price
         self.counts = self._model.counts
@@ -125,3 +118,14 @@ class BeliefEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def _draw(self, laws: Floats) -> Ints:
         return draw(laws, self.np_random.random)
+
+
+def _check(objective: str, price: object, steps: object, actions: str) -> None:
+    if objective not in OBJECTIVES:
+        raise InputError(f"`objective` must be one of {', '.join(OBJECTIVES)}.")
+    if actions not in ("logits", "table"):
+        raise InputError(f"`actions` must be logits or table, not {actions!r}.")
+    if not (isinstance(price, Real) and 0 <= float(price) < math.inf):
+        raise InputError(f"`price` must be a finite number from 0, not {price!r}.")
+    if not (isinstance(steps, Integral) and 1 <= int(steps) <= MAX_STEPS):
+        raise InputError(f"`steps` must be a whole number from 1 to {MAX_STEPS:,}.")
