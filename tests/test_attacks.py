@@ -22,7 +22,7 @@ from crowdveil.attacks.likelihood_ratio import ceilings, gaussian_rates, laplace
 from crowdveil.attacks.localisation import belief_errors, jensen_shannon, share_posterior
 from crowdveil.attacks.membership import rates_of
 from crowdveil.attacks.noise_check import check_noise
-from crowdveil.attacks.replica import OfCounts
+from crowdveil.attacks.replica import OfCounts, Sighting
 from crowdveil.attacks.tracks import Crowd, Tracks
 from crowdveil.domain.area import unpack
 from crowdveil.domain.counted import Counted
@@ -122,7 +122,8 @@ def test_gaussian_rates_match_a_simulation(rng):
 
 def test_the_attacker_who_must_learn_the_likelihood_comes_close_to_it(rng):
     crowd = crowd_of(townsfolk(20), town())
-    replica = OfCounts.rerun(crowd.counts, lambda counts, rng: rng.normal(counts, 4), crowd.counts)
+    seen = Sighting(crowd.counts, crowd.counts)
+    replica = OfCounts(crowd.counts, lambda counts, rng: rng.normal(counts, 4), seen)
     found = Campaign(crowd, None, 0).membership(replica, None).informed
     best = gaussian_rates(crowd.sample.sizes[:5] / 16)[0].mean()
     assert (found.method, found.auc) == ("classifier", pytest.approx(best, abs=0.05))

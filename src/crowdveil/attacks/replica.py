@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -69,14 +69,6 @@ class OfCounts:
     sighting: Sighting
     seed: int = 0  # of the run that gave `sighting`, if that was simulated too
     cellwise: bool = False  # it treats every count alike and alone, so it can run on a few
-
-    @classmethod
-    def rerun(
-        cls, truth: Floats, run: Callable[[Ints, np.random.Generator], Floats], published: Floats
-    ) -> Self:
-        """Of a real release, from a function that runs its mechanism on other counts."""
-        sighting = Sighting(published, published, np.mean((published - truth) ** 2, axis=0))
-        return cls(truth, lambda counts, rng: run(counts.astype(np.int64), rng), sighting)
 
     def check(self, rng: np.random.Generator) -> NoiseCheck:
         return NoiseCheck(reason="This mechanism's noise cannot be set apart from its counts.")
