@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from builders import town
 from scipy import stats
+from test_package import ROOT, examples
 
 import crowdveil
 from crowdveil.api import epsilon_audit
@@ -72,6 +73,14 @@ def test_faults_that_leave_the_means_almost_alone(rng):
         assert audit_epsilon(broken, (0, 1), epsilon=1, runs=200).refuted, broken.__name__
 
 
+def test_noise_added_in_place_does_not_pile_up(rng):
+    def in_place(counts):
+        counts += rng.laplace(size=1)
+        return counts
+
+    assert 0.5 < audit_epsilon(in_place, (np.zeros(1), np.ones(1)), epsilon=1).lower_bound < 1
+
+
 def test_a_constant_reveals_nothing():
     assert audit_epsilon(lambda _: 7, (0, 1), epsilon=0, runs=40).lower_bound == 0
 
@@ -117,3 +126,9 @@ def test_a_mechanism_behind_the_protocol(rng, monkeypatch):
 def test_bad_arguments(changes, message):
     with pytest.raises(crowdveil.InputError, match=message):
         audit_epsilon(**{"mechanism": float, "inputs": (0, 1), "epsilon": 1, **changes})
+
+
+def test_the_example_in_the_manual_runs():
+    (example,) = examples(ROOT / "docs" / "epsilon-audit.md", "python")
+    exec(example, names := {})
+    assert 3 < names["found"].lower_bound <= 4

@@ -46,7 +46,8 @@ def informed_classifier_rates(
     """For mechanisms with no known likelihood: trained and tested on everyone else as they were."""
     everyone = np.arange(crowd.sample.people)
     # In a sample each stands for several, in whole numbers that add up to the rest of the crowd.
-    others = np.diff(np.linspace(0, crowd.people - 1, len(everyone)).round().astype(np.int64))
+    edges: Ints = np.linspace(0, crowd.people - 1, len(everyone)).round().astype(np.int64)
+    others: Ints = edges[1:] - edges[:-1]
     rates = []
     for target in everyone[:targets]:
         game = (
