@@ -40,7 +40,7 @@ class Hotspots(Facts):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the tables, the GeoJSON and the page into a new or empty folder."""
-        check_new_folder(Path(folder))
+        check_new_folder(Path(folder), spends=False)
         study = self._study
         with staged(Path(folder)) as draft:
             draft.mkdir()

@@ -82,7 +82,7 @@ def hotspots(
     if max_duration is not None:
         check_number("max_duration", max_duration, 1, 1000, whole=True)
     if output is not None:
-        check_new_folder(Path(output))
+        check_new_folder(Path(output), spends=False)
     if expected is not None and population is not None:
         raise InputError("Give --expected or --population, not both.")
     if grid is None and (bbox is not None or zone_id is not None):

@@ -146,8 +146,10 @@ def _outlined(
         cells, chances = start.cells, None
         if scan.method == "bayes":
             likeliest, chances = bayes.outline(rest, scan.search, start, rng)
-            # No penalty asks for the greatest likelihood ratio, which the scan has found.
-            cells = cells if scan.search.penalty == 0 else likeliest
+            # No penalty asks for the greatest likelihood ratio, which the scan has found. And a
+            # mere fragment of the scan's cluster must not carry the p-value of the whole.
+            is_fragment = start.overlaps(likeliest) and 3 * len(likeliest) < len(cells)
+            cells = cells if scan.search.penalty == 0 or is_fragment else likeliest
         cells, score, whole = np.sort(cells), find.score, evidence.during(steps)
         if not find.overlaps(cells):  # The chains preferred another place.
             score = min(score, scan.penalised(whole.within(cells)))
