@@ -38,7 +38,7 @@ def curves(data):
         axes.plot(targets, bounds, "k:", label="lower bound")
         axes.set(title=title, xlabel="Distortion", ylabel=f"Bits a step ({objective})", ylim=0)
         axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    drawing.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
     drawing.savefig(data.work / "solvers.png", dpi=90)
 
 

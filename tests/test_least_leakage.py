@@ -102,6 +102,13 @@ def test_an_earlier_release_as_the_prior(epsilon, protected, tmp_path):
         crowdveil.release(TRACES, town(bbox="5.001,45,5.031,45.02"), **options)
 
 
+def test_a_release_of_events_is_no_prior_for_people():
+    week = town(start="2024-05-06", end="2024-05-13")
+    events = crowdveil.release(TRACES, week, count="events", epsilon=5)
+    with pytest.raises(InputError, match="counts events"):
+        crowdveil.release(TRACES, town(), mechanism="pamdrm-agg", prior=events, rmse=1)
+
+
 def test_the_curator_alone_is_told_the_true_error(run, tmp_path):
     unforeseen = [fix(f"fan {number}", hour, 5) for number in range(60) for hour in (20, 21)]
     for name, rows in {"usual": ROWS, "unusual": ROWS + unforeseen}.items():

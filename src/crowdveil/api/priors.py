@@ -9,6 +9,7 @@ import numpy as np
 
 from crowdveil.domain.area import refuse_too_many_cell_steps
 from crowdveil.domain.arrays import Floats, Mask
+from crowdveil.domain.counted import Counted
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.folder import is_release, read_folder
 from crowdveil.domain.grid import Grid
@@ -154,6 +155,8 @@ def _from_release(
             "The prior release must have the same cells and steps: give the --bbox, --grid and "
             "--every that its manifest.json shows."
         )
+    if earlier.manifest.counted != Counted.PEOPLE:
+        raise InputError("The prior release counts events, and this mechanism counts people.")
     privacy, before = earlier.manifest.privacy, earlier.manifest.prior
     if privacy is None:
         raise InputError(
