@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -71,7 +72,7 @@ def solve_by_learning(
         return solve_problem(problem, name, lambda p: solve_adversarial(p, request.updates)), None
     from crowdveil.learn.training import COLUMNS, Options, Training
 
-    given = vars(request) | {
+    given: dict[str, Any] = vars(request) | {
         "plot": None,
         "checkpoint": request.checkpoint and Path(request.checkpoint),
     }
