@@ -128,6 +128,19 @@ def test_noise_alone_seldom_passes_for_people(noise: Noise):
     assert np.mean([clear_of_noise(each, chance=0.02).any() for each in votes]) < 0.05
 
 
+def test_nothing_tells_of_the_area_until_the_ledger_has_it(tmp_path, monkeypatch, caplog, seeded):
+    crowdveil.budget_init(ledger := tmp_path / "ledger", epsilon=1)
+    caplog.set_level("INFO", "crowdveil")
+    options = {"area": {"every": "1d"}, "epsilon": 1, "ledger": ledger}
+    with monkeypatch.context() as patch:
+        patch.setattr("crowdveil.privacy.ledger.Ledger.finish", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            crowdveil.release(crowd(1000), **options)
+    assert all("midnight UTC" in message for message in caplog.messages)
+    crowdveil.release(crowd(1000), **options)
+    assert "Rows used" in caplog.text
+
+
 OTHERS = townsfolk(60, range(0, 48, 3))
 AREA = {"every": "6h", "tz": "UTC"}
 

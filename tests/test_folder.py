@@ -131,3 +131,9 @@ def test_damaged_and_future_releases_are_refused(tmp_path):
         crowdveil.open_release(copy)
     with pytest.raises(InputError, match="not a release"):
         crowdveil.open_release(tmp_path)
+
+
+def test_a_folder_of_maps_is_refused_in_plain_words(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"format_version": 1, "kind": "correlation"}')
+    with pytest.raises(InputError, match="holds correlation maps, not counts"):
+        crowdveil.open_release(tmp_path)

@@ -100,6 +100,38 @@ def test_a_pure_ledger_adds_epsilon_as_it_was_typed(ledger):
         spend(ledger, "d", 0.0001, delta=0)
 
 
+def test_seven_pure_days_fit_seven_times_their_epsilon(ledger):
+    crowdveil.budget_init(ledger, epsilon=0.7, delta=0)
+    spend(
+        ledger,
+        "a",
+        0.1,
+        town(every="1d", end="2024-05-20"),
+        delta=0,
+        unit="person-day",
+        max_steps=1,
+    )
+    assert crowdveil.budget_show(ledger).epsilon_left == 0
+
+
+def test_fresh_takes_up_a_dead_runs_charge_but_never_shares_a_live_ones(ledger, monkeypatch):
+    crowdveil.budget_init(ledger, epsilon=10)
+    spend(ledger, "a")
+    finish, twins = ledgers.Ledger.finish, []
+
+    def twin_finishes_first(*arguments):
+        monkeypatch.undo()
+        twins.append(spend(ledger, "a", fresh=True))
+        return finish(*arguments)
+
+    monkeypatch.setattr(ledgers.Ledger, "finish", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        spend(ledger, "a", fresh=True)
+    monkeypatch.setattr(ledgers.Ledger, "finish", twin_finishes_first)
+    assert spend(ledger, "a", fresh=True).table != twins[0].table
+    assert [charge["finished"] for charge in crowdveil.budget_show(ledger).charges] == [True] * 3
+
+
 def test_each_local_day_has_its_own_budget(ledger):
     crowdveil.budget_init(ledger, epsilon=1, unit="person-day", tz="Asia/Tokyo")
 
@@ -112,11 +144,12 @@ def test_each_local_day_has_its_own_budget(ledger):
     for start, end, full in ((12, 14, 13), (14, 17, 14), ("15T12:00", 17, 15)):
         with pytest.raises(BudgetError, match=f"left for 2024-05-{full}"):
             days(start, end)
-    with pytest.raises(InputError, match="--tz Asia/Tokyo"):
-        days(16, 17, tz="UTC")
+    for end in (17, "16T06:00"):  # The second has no midnight inside, in either zone.
+        with pytest.raises(InputError, match="--tz Asia/Tokyo"):
+            days(16, end, tz="UTC")
     with pytest.raises(InputError, match="--unit person-day"):
         days(16, 17, unit="person")
-    days(16, 17, tz="Asia/Seoul")
+    days(16, 17)
     assert "2024-05-13 to 2024-05-16" in repr(crowdveil.budget_show(ledger))
 
 

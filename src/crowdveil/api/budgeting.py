@@ -57,7 +57,7 @@ class Balance(Facts):
             facts["Earlier charges"] = f"{hidden:,}; --json lists them"
         for number, charge in enumerate(self.charges[hidden:], hidden + 1):
             days = f" on {_dates(charge)}" if charge["first_day"] else ""
-            state = "" if charge["finished"] else ", unfinished: the same command takes it up"
+            state = "" if charge["finished"] else ", unfinished: running it again costs no more"
             name = f" {charge['name']!r}" if charge["name"] else ""
             facts[f"Charge {number}"] = (
                 f"{charge['made'][:16].replace('T', ' ')} UTC, {charge['command']}{name}, "

@@ -91,15 +91,19 @@ class Account:
     def draw(self, add_noise: Callable[[], Drawn]) -> Drawn:
         """Charges, calls `add_noise` and stores what it gives. Only what comes back may be used.
 
-        That is another run's result if one with the same request got there first. A run that stops
-        early says what part of its cost it used, as a fraction in `facts["share_spent"]`.
+        Unless `fresh`, that is another run's result if one with the same request got there first.
+        A run that stops early gives the fraction of its cost it used as `facts["share_spent"]`.
         """
         if self._ledger is None:
             return add_noise()
         number = self._ledger.charge(self._request)
         drawn = add_noise()
         spent = self._request.cost.amount * Fraction(drawn.facts.get("share_spent", 1))
-        first = self._ledger.finish(number, drawn.to_bytes(), spent)
+        result = drawn.to_bytes()
+        first = self._ledger.finish(number, result, spent)
+        while first is not None and self._request.fresh:
+            # The charge was a live twin's. Nobody has seen this draw, which needs one of its own.
+            first = self._ledger.finish(self._ledger.charge(self._request), result, spent)
         if first is None:
             return drawn
         _log.warning("Another run finished this request first. This is its result, charged once.")

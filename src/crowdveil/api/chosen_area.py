@@ -1,6 +1,8 @@
 """A release whose area is chosen, in whole or in part, from a share of its own budget."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
@@ -26,8 +28,6 @@ from crowdveil.traces.options import ReadOptions
 from crowdveil.traces.outline import Outline
 from crowdveil.traces.presence import require_presence
 from crowdveil.traces.store import RemoteFixes
-
-_log = logging.getLogger(__name__)
 
 
 class ChosenArea:
@@ -80,7 +80,8 @@ class ChosenArea:
         area = self._area
         outline = Outline(fixes, self._grid.box if self._grid else area.box, area.start, area.end)
         outline.require_readable(self._may_be_empty)
-        return account.draw(lambda: self._add_noise(fixes, outline, source)), None
+        with _tally_held_back():
+            return account.draw(lambda: self._add_noise(fixes, outline, source)), None
 
     def outcome(self, drawn: Drawn) -> Outcome:
         if refusal := drawn.facts.get("refusal"):
@@ -103,10 +104,29 @@ class ChosenArea:
             used = 1 - spending.left
             text = f"{refusal}\nLooking for the area spent {float(used):.0%} of this run's budget."
             return Drawn({"refusal": text, "share_spent": str(used)})
-        _log.info("Chosen privately: %s", " ".join(f"--{k}={text}" for k, text in chosen.items()))
         presence = require_presence(fixes, grid, period, mechanism.counted, may_be_empty=True)
         with working("Adding noise"):
             measured = mechanism.spend(presence, spending)
         choice = AreaChoice.model_validate({"chosen": area.missing, "budget_share": share})
         terms = measured.terms.model_copy(update={"area_choice": choice})
         return packed(replace(measured, terms=terms), fixes.simulated, chosen=chosen)
+
+
+@contextmanager
+def _tally_held_back() -> Iterator[None]:
+    """The rows outside show how the area came out. Told before the ledger has the result, the
+    curator could interrupt the run and draw again under the same charge."""
+    log = logging.getLogger(require_presence.__module__)
+    held: list[logging.LogRecord] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        held.append(record)
+        return False
+
+    log.addFilter(hold)
+    try:
+        yield
+    finally:
+        log.removeFilter(hold)
+    for record in held:
+        log.handle(record)

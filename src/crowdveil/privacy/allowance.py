@@ -14,8 +14,6 @@ from itertools import pairwise
 from typing import Self
 from zoneinfo import ZoneInfo
 
-import numpy as np
-
 from crowdveil.domain.errors import BudgetError, InputError
 from crowdveil.domain.manifest import Guarantee
 from crowdveil.domain.period import Period
@@ -60,13 +58,13 @@ class Allowance:
                 "The ledger keeps a budget for each person-day. Give --unit person-day, with "
                 "--start and --end, or use a ledger made with --unit person."
             )
-        days = Period.between(period.start, period.end, "1d", self.zone)
-        if not np.array_equal(days.day_starts, period.day_starts):
+        # The zone also decides how times without an offset are read, and so which day a row is on.
+        if period.zone.key != self.zone.key:
             raise InputError(
-                f"The ledger's days begin at midnight in {self.zone.key}, and these in "
+                f"The ledger keeps its days in {self.zone.key}, and this run in "
                 f"{period.zone.key}. Give --tz {self.zone.key}."
             )
-        first, last = (days.local(second).date() for second in (period.start, period.end - 1))
+        first, last = (period.local(second).date() for second in (period.start, period.end - 1))
         return Cost(self._amount(guarantee.epsilon, guarantee.rho), first, last)
 
     def require_room(self, cost: Cost, earlier: Iterable[Cost]) -> None:
@@ -101,13 +99,20 @@ class Allowance:
 
     def _amount(self, epsilon: float, rho: float | None) -> Fraction:
         if rho is None:  # Pure ε-DP implies ε²/2-zCDP.
-            return as_typed(epsilon) if self.budget.is_pure else as_typed(epsilon) ** 2 / 2
+            exact = _unrounded(epsilon)
+            return exact if self.budget.is_pure else exact**2 / 2
         if self.budget.is_pure:
             raise InputError(
                 "The ledger has δ = 0, which Gaussian noise cannot meet. Give --delta 0 for "
                 "Laplace noise, or use a ledger with a δ."
             )
         return Fraction(rho)
+
+
+def _unrounded(epsilon: float) -> Fraction:
+    """The short decimal that an ε was rounded up from, such as 0.7 for seven days of 0.1."""
+    short = Fraction(f"{epsilon:.9g}")
+    return short if float_above(short) == epsilon else as_typed(epsilon)
 
 
 def spent_by_day(costs: Iterable[Cost]) -> list[Cost]:

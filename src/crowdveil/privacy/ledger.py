@@ -141,11 +141,12 @@ class Ledger:
     def _earlier_charge(self, database: sqlite3.Connection, request: Request) -> int | None:
         """Where there is none, it makes sure that a new one would fit."""
         earlier = database.execute(
-            """SELECT id FROM charges WHERE request = ? AND (finished OR amount = ?)
+            """SELECT id FROM charges
+            WHERE request = ? AND CASE WHEN finished THEN NOT ? ELSE amount = ? END
             ORDER BY finished DESC, id DESC""",
-            (request.key, str(request.cost.amount)),
+            (request.key, request.fresh, str(request.cost.amount)),
         ).fetchone()
-        if earlier and not request.fresh:
+        if earlier:
             return int(earlier[0])
         self.allowance.require_room(request.cost, [charge.cost for charge in _charges(database)])
         return None
