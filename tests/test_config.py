@@ -79,3 +79,16 @@ def test_mistakes_are_refused(text, message, run, tmp_path):
     ran = run("release", "--config", file)
     assert ran.status == 2
     assert message in ran.err
+
+
+def test_hotspots_reads_its_own_table_only_and_by_any_long_name(run, tmp_path, monkeypatch):
+    given = {}
+
+    def stop(*_, **options):
+        given.update(options)
+        raise crowdveil.InputError("far enough")
+
+    monkeypatch.setattr(crowdveil, "hotspots", stop, raising=False)
+    (file := tmp_path / "job.toml").write_text('epsilon = 1\n[hotspots]\ngrid = "1km"')
+    assert "far enough" in run("hotspots", "counts.csv", "--config", file).err
+    assert (given["epsilon"], given["grid"]) == (None, "1km")

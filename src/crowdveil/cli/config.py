@@ -14,6 +14,8 @@ import typer
 import crowdveil
 
 _PATH_KINDS = {"FILE", "DIR", "PATH", "LEDGER", "MODEL", "TRACE"}
+# Its --epsilon, --bbox and --grid describe a table of counts, and not a release to be made.
+_OWN_TABLE_ONLY = {"hotspots"}
 
 
 def configurable(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,7 +50,8 @@ def _load(context: typer.Context, file: str | None) -> None:
     except ValueError as error:
         raise crowdveil.InputError(f"--config {file} is not TOML in UTF-8: {error}") from None
     commands = _commands(context)
-    anywhere = {key for command in commands.values() for key in _parameters(command)}
+    sharing = (command for name, command in commands.items() if name not in _OWN_TABLE_ONLY)
+    anywhere = {key for command in sharing for key in _parameters(command)}
     shared = {
         key: value for key, value in document.items() if not _is_table_of(key, value, commands)
     }
@@ -58,6 +61,8 @@ def _load(context: typer.Context, file: str | None) -> None:
             document[name], set(_parameters(commands[name])), f"[{name}] in {file} sets"
         )
     own = {} if context.info_name in shared else document.get(str(context.info_name), {})
+    if context.info_name in _OWN_TABLE_ONLY:
+        shared = {}
     parameters = _parameters(context.command)
     context.default_map = {
         parameters[_key(key)].name: _as_typed(value, parameters[_key(key)], path.parent)
@@ -77,7 +82,9 @@ def _is_table_of(key: str, value: object, commands: dict[str, Any]) -> bool:
 
 def _parameters(command: Any) -> dict[str, Any]:
     """By the names that they have on the command line."""
-    named = {_key(max(each.opts, key=len)): each for each in command.params}
+    named = {
+        _key(name): each for each in command.params for name in each.opts if len(_key(name)) > 1
+    }
     return {key: each for key, each in named.items() if key != "config"}
 
 
