@@ -153,6 +153,41 @@ def test_options_that_disagree_are_refused(area, options, message, old):
         crowdveil.release("not read", until(18) | area, append=old, **options)
 
 
+def always_there(people, hours):
+    return table(
+        [fix(f"p{each}", hour + 0.5, each % 3) for each in range(people) for hour in hours]
+    )
+
+
+def test_a_slightly_longer_part_is_not_taken_for_the_same():
+    first = crowdveil.release(TRACES, town(every="1d", **until(23)), epsilon=2, max_steps=10)
+    with pytest.raises(InputError, match="Append at most"):
+        crowdveil.release(TRACES, {"end": "2024-06-03"}, append=first)
+
+
+def test_an_empty_first_part_is_no_guide(seeded):
+    stranger, options = table([fix("a", 1, 0)]), {"epsilon": 2, "unit": "person-day"}
+    first = crowdveil.release(stranger, town(**until(14)), max_steps=12, **options)
+    made = crowdveil.release(always_there(1000, range(24, 48)), until(15), append=first)
+    assert made.total(times="2024-05-14").count == pytest.approx(24_000, rel=0.1)
+    assert not made.manifest["parts"][1]["has_habits"]
+
+
+def test_the_day_on_which_the_clocks_go_back_can_be_appended():
+    area = town(start="2024-10-25", end="2024-10-27", every="3h", tz="Europe/Paris")
+    traces = always_there(30, range(24 * 164, 24 * 169, 2))
+    first = crowdveil.release(traces, area, epsilon=2, unit="person-day", max_steps=8)
+    part = crowdveil.release(traces, {"end": "2024-10-28"}, append=first).manifest["parts"][1]
+    assert (part["steps"], part["scale_error"]) == (9, pytest.approx(1 / 9, abs=1e-5))
+
+
+def test_another_cap_on_events_is_refused():
+    options = {"count": "events", "epsilon": 2, "unit": "person-day", "max_steps": 1}
+    first = crowdveil.release(TRACES, town(every="1d"), **options)
+    with pytest.raises(InputError, match="with --max-steps 1"):
+        crowdveil.release(TRACES, until(16), append=first, max_steps=50)
+
+
 def test_a_day_is_never_split_and_a_cap_never_drops_steps_unseen():
     noon = town(end="2024-05-13T12:00")
     by_day = crowdveil.release(TRACES, noon, epsilon=1, unit="person-day")

@@ -11,6 +11,7 @@ import shapely
 
 from crowdveil.domain.area import Area, make_grid, refuse_too_many_cell_steps, unpack
 from crowdveil.domain.area_request import AreaRequest
+from crowdveil.domain.counted import Counted
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import Period
@@ -77,7 +78,8 @@ def check_same_terms(old: Publication, **given: Any) -> None:
     if first:
         earlier |= {"delta": first.delta, "unit": first.unit.value}
         # A cap that covered every step was stored as the number of steps.
-        covered = dp and caps.max_steps == first.unit.most_steps(old.periods[0])
+        of_people = dp and manifest.counted is Counted.PEOPLE
+        covered = of_people and caps.max_steps == first.unit.most_steps(old.periods[0])
         if covered and isinstance(given["max_steps"], int):
             given["max_steps"] = min(given["max_steps"], caps.max_steps)
     if manifest.exact and manifest.exact.measure == "distance":

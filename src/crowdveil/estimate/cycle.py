@@ -136,9 +136,10 @@ def _merge(evidence: Evidence, cycle: Cycle) -> _SlotMeans:
     saved = np.zeros((len(steps), values.shape[1]))
     if habits := evidence.habits:
         from_habits = habits.values / steps
-        counts_variance = noise / steps
+        counts_variance = evidence.habit_share * noise / steps
         habits_variance = habits.variance / steps**2 + (habits.bias * from_habits) ** 2
-        habits_variance += (noise - evidence.counts.variance) / steps  # the luck of the cap
+        luck_of_the_cap = (noise - evidence.counts.variance) / steps
+        habits_variance += evidence.habit_share * luck_of_the_cap
         weight = counts_variance / (counts_variance + habits_variance)
         values = values + spread.T @ (weight * (from_habits - in_band @ values))
         saved = weight * counts_variance

@@ -12,13 +12,11 @@ from crowdveil.domain.manifest import Terms
 from crowdveil.domain.measurement import Measurement
 from crowdveil.domain.period import Period
 from crowdveil.domain.pooling import Pooling
-from crowdveil.domain.publication import periods_of_parts
 
 _LEAST_VARIANCE = 1e-6  # keeps precisions finite when ε is huge
 # Those who lose steps to a cap keep to other places than the rest. A cell is then off by about
 # this share of what was dropped.
 _UNEVEN_LOSS = 0.25
-_DRIFT = 0.25  # how far a cell's habits on some days are off as a guide to other days
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,11 @@ class Evidence:
     scale_factor: float
     scale_error: float
     heavy_tails: bool
-    habit_weights: Floats | None = None  # of each step in `habits`, if they are not all 1
+    habit_share: float = 1.0  # of the steps. For the rest, `habits` only repeats the counts.
 
     @classmethod
     def of(cls, measurements: Mapping[str, Measurement], terms: Terms, period: Period) -> Self:
-        totals, habits, weights = None, None, None
+        totals, habits, share = None, None, 1.0
         # Where appended parts differ, it is the last one's steps that are being estimated.
         factors = terms.scale_factors(period.steps)
         factor, error = terms.scale_factor, terms.scale_error
@@ -60,15 +58,17 @@ class Evidence:
             labels = Pooling.of(period, terms.privacy.unit, cap.band_seconds).band_of_step
             bias = float(np.hypot(1 - 1 / cap.scale_factor, cap.scale_error))
             scale = terms.scale_factor * cap.scale_factor / cap.weight
-            pools = replace(_scaled(measurements["habits"], scale, scale), bias=bias)
-            if not terms.parts:
-                bands = labels
-                habits = Reading(pools.values.sum(axis=0), pools.variance * len(pools.values), bias)
-            elif pools.values.shape[1] == labels.max() + 1:  # They cover all parts of the day.
-                bands = labels
-                habits, weights = _weighed(pools, _pool_of_step(terms, period), bands)
+            pools = _scaled(measurements["habits"], scale, scale)
+            if pools.values.shape[1] == labels.max() + 1:  # Appending can add parts of the day.
+                bands, sums = labels, pools.values.sum(axis=0)
+                if terms.parts:
+                    lacking = [not part.has_habits for part in terms.parts]
+                    unsummed = np.repeat(lacking, [part.steps for part in terms.parts])
+                    sums += sum_by(bands, counts.values * unsummed[:, None])
+                    share = 1 - float(unsummed.mean())
+                habits = Reading(sums, pools.variance * len(pools.values), bias * share)
         laplace = measurements["counts"].noise.distribution == "discrete_laplace"
-        return cls(counts, totals, habits, bands, factor, error, laplace, weights)
+        return cls(counts, totals, habits, bands, factor, error, laplace, share)
 
     def count_noise(self, level: Floats) -> Floats:
         """The variance of one scaled count: the noise, and the luck of which steps were kept."""
@@ -80,12 +80,11 @@ class Evidence:
         def less(reading: Reading, amount: Floats) -> Reading:
             return replace(reading, values=reading.values - amount)
 
-        in_habits = people if self.habit_weights is None else people * self.habit_weights[:, None]
         return replace(
             self,
             counts=less(self.counts, people),
             totals=self.totals and less(self.totals, people.sum(axis=1)),
-            habits=self.habits and less(self.habits, sum_by(self.band_of_step, in_habits)),
+            habits=self.habits and less(self.habits, sum_by(self.band_of_step, people)),
         )
 
 
@@ -99,26 +98,3 @@ def sum_by(labels: Ints, rows: Floats) -> Floats:
 def _scaled(measurement: Measurement, factors: Floats | float, typical: float) -> Reading:
     variance = max(measurement.noise.variance * typical**2, _LEAST_VARIANCE)
     return Reading(np.multiply(measurement.noisy, factors, dtype=np.float64), variance)
-
-
-def _pool_of_step(terms: Terms, period: Period) -> Ints:
-    """In an appended release. It is −1 for the steps of parts that measured no habits."""
-    assert terms.privacy
-    labels, pools = [], 0
-    for part, steps in zip(terms.parts, periods_of_parts(terms, period), strict=True):
-        pooling = Pooling.of(steps, terms.privacy.unit)
-        labels.append(pooling.pool_of_step + pools if part.has_habits else np.full(part.steps, -1))
-        pools += pooling.pools * part.has_habits
-    return np.concatenate(labels)
-
-
-def _weighed(pools: Reading, pool_of_step: Ints, bands: Ints) -> tuple[Reading, Floats]:
-    """Pools of unequal lengths, by least squares, as if they had summed every step once."""
-    measured = pool_of_step >= 0
-    steps = np.zeros(pools.values.shape[:2])
-    np.add.at(steps, (pool_of_step[measured], bands[measured]), 1)
-    by_pool = steps * np.bincount(bands) / (steps**2).sum(axis=0)
-    by_step = by_pool[pool_of_step, bands] * measured
-    bias = np.hypot(pools.bias, _DRIFT * np.abs(by_step - 1).mean() / 2)
-    variance = pools.variance * (by_pool**2).sum(axis=0).mean()
-    return Reading(np.einsum("pb,pbc->bc", by_pool, pools.values), variance, bias), by_step

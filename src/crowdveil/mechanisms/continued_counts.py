@@ -6,8 +6,10 @@ Nothing is chosen, so the cost is known in advance. It is at most that of the fi
 """
 
 from dataclasses import dataclass
+from datetime import timedelta
 from fractions import Fraction
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,7 +23,7 @@ from crowdveil.domain.pooling import Pooling
 from crowdveil.domain.publication import Publication, joined_period
 from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms import cap_choice
-from crowdveil.mechanisms.cap_choice import Choice
+from crowdveil.mechanisms.cap_choice import KNOT_WEIGHT, Choice
 from crowdveil.mechanisms.capped_counts import SIZES_SENSITIVITY, steps_sensitivity
 from crowdveil.mechanisms.capped_events import MOST_EVENTS, events_sensitivity
 from crowdveil.mechanisms.protocol import Measured
@@ -31,7 +33,7 @@ from crowdveil.traces.capping import Units
 from crowdveil.traces.event_capping import SampledEvents
 from crowdveil.traces.presence import Presence
 
-_ALIKE = 1.1  # Units whose lengths differ by less, as when the clocks change, lose the same share.
+_CLEAR = 4  # standard deviations by which the first part's units must show, to be a guide
 _BY_STEP = ("counts", "totals")
 
 
@@ -78,7 +80,10 @@ class ContinuedCounts:
                 sizes, knots = cap_choice.occupied(sizes, knots, cap_choice.SPARE_SIZES, cap)
             choice = cap_choice.choose_step_cap(sizes, knots, np.zeros(0), 1, given=cap)
         elif self._alike:
-            choice = Choice(cap, manifest.scale_factor, manifest.scale_error)
+            # When the clocks go back a day has a step more, which the cap may drop unmeasured.
+            before = max(cap, self._unit.most_steps(self.old.periods[0]))
+            unseen = 0 if self._events else 1 - before / self._most
+            choice = Choice(cap, manifest.scale_factor, max(manifest.scale_error, round(unseen, 6)))
         if self._events:
             sampled = SampledEvents(presence, self._pooling, cap, source.key())
             limits = np.array([caps.most_squared, cap**2])
@@ -123,9 +128,19 @@ class ContinuedCounts:
 
     @cached_property
     def _alike(self) -> bool:
-        """Whether a new unit covers as long a time as a first one did."""
-        lengths = [self._unit.most_steps(each) for each in (self.period, self.old.periods[0])]
-        return max(lengths) <= _ALIKE * min(lengths)
+        """Whether the first part's units are a guide to the new ones, and its factor fits them."""
+        if sizes := self.old.measurements.get("sizes"):
+            noise = (sizes.noise.variance * sizes.noisy.size) ** 0.5
+            if sizes.noisy.sum() < max(_CLEAR * noise, KNOT_WEIGHT):
+                return False
+        return self._longest_unit(self.period) == self._longest_unit(self.old.periods[0])
+
+    def _longest_unit(self, period: Period) -> timedelta:
+        """By the local clock, so that a day is a day also when the clocks change."""
+        firsts = np.flatnonzero(np.diff(self._unit.span_of_step(period), prepend=-1))
+        edges = [*period.edges[firsts].tolist(), period.end]
+        clocks = (period.local(second).replace(tzinfo=None) for second in edges)
+        return max(end - start for start, end in pairwise(clocks))
 
     @property
     def _habits_help(self) -> bool:
