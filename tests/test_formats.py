@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import tarfile
+import zipfile
 from datetime import datetime, timedelta
 from itertools import groupby
 from zoneinfo import ZoneInfo
@@ -68,6 +69,12 @@ JSON = {
     "wrapped.json": json.dumps({"timestamp": 5, "result": {"rows": RECORDS}}),
     "nested.jsonl": lines(map(nested, RECORDS)),
     "by person.json": json.dumps(BY_PERSON),
+    "a null first.json": json.dumps({"fixes": [None, *RECORDS]}),
+    "keyed.json": json.dumps({f"c{n}" if n else "0": row for n, row in enumerate(RECORDS)}),
+    "with a home.geojson": json.dumps(
+        [{**one, "home": {"type": "Point", "coordinates": [5, 45]}} for one in features()]
+    ),
+    "mongo.jsonl": lines({**one["properties"], "location": one["geometry"]} for one in features()),
     "lists.json": json.dumps(FRAME.to_dict("list")),
     **{f"{way}.json": FRAME.to_json(orient=way) for way in ("columns", "index", "split", "table")},
     "points.geojson": json.dumps({"type": "FeatureCollection", "features": features()}),
@@ -104,6 +111,10 @@ def test_one_record_cannot_choose_the_columns_for_the_rest(save):
     del rows[0]["person"]
     with pytest.raises(InputError, match=r"read as person=id.* and others as person=person"):
         counts(save(lines(rows), "a.jsonl"))
+    unclear = [{"id": 1, "user_id": 1, "device_id": 1, **rows[0]}]
+    for records in ([rows[0], *unclear], [*unclear, rows[0]]):
+        with pytest.raises(InputError, match="could be the person"):
+            counts(save(lines(records), "a.jsonl"))
     both = [{"features": features()}, {"crs": UTM, "features": features(TO_UTM)}]
     with pytest.raises(InputError, match="mixes coordinate systems"):
         counts(save(lines(both), "a.geojsonl"))
@@ -164,6 +175,14 @@ def test_workbooks(form, save):
     assert counts(save(workbook(**SHEETS[form]), "traces.xlsx")) == EXPECTED
 
 
+def test_files_longer_than_one_block(save, monkeypatch):
+    for reader in ("sheets", "json_files", "gpx"):
+        monkeypatch.setattr(f"crowdveil.traces.{reader}.BLOCK_ROWS", 3)
+    assert counts(save(workbook(**SHEETS["dates"]), "a.xlsx")) == EXPECTED
+    assert counts(save(JSON["list.json"], "a.json")) == EXPECTED
+    assert counts([save(gpx(rows), f"{person}.gpx") for person, rows in PEOPLE.items()]) == EXPECTED
+
+
 def test_workbooks_with_options(save):
     bare = save(workbook(a=[[None, *row] for row in CELLS]), "bare.xlsx")
     assert counts(bare, columns="person=2,time=3,lat=4,lon=5", time_format="%d %H") == EXPECTED
@@ -200,6 +219,11 @@ def test_shapes_that_are_not_points_are_refused(tmp_path):
     frame.set_geometry(frame.buffer(5)).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(InputError, match="unreadable latitude"):
         counts(tmp_path / "a.parquet")
+
+
+def test_projecting_on_several_threads(tmp_path):
+    pd.concat([points(2154)] * 200).to_parquet(tmp_path / "a.parquet", row_group_size=2000)
+    assert counts(tmp_path / "a.parquet") == EXPECTED
 
 
 def test_projected_coordinates(save, run):
@@ -290,6 +314,41 @@ def test_archives_read_like_folders(packing, save, tmp_path):
     assert counts(tmp_path / "packed") == EXPECTED
 
 
+def zipped(path, *names):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in names:
+            archive.writestr(name, "time,lat,lon\n1715558400,45,5\n")
+    return path
+
+
+def test_how_many_files_a_zip_holds_does_not_change_who_they_are(tmp_path):
+    for person, ann, bob in (
+        ("@file", "ann.csv", "bob.csv"),
+        ("@folder", "ann/1.csv", "bob/1.csv"),
+    ):
+        for afternoon in ([ann], [ann, bob]):
+            zips = [zipped(tmp_path / "am.zip", ann), zipped(tmp_path / "pm.zip", *afternoon)]
+            assert crowdveil.inspect(zips, columns={"person": person}).people == len(afternoon)
+    with pytest.raises(InputError, match="@folder could mean"):
+        counts(zipped(tmp_path / "ann.zip", "1.csv", "2.csv"), columns="person=@folder")
+
+
+def test_a_zip_made_with_deflate64_is_refused(tmp_path):
+    content = bytearray(zipped(tmp_path / "a.zip", "a.csv").read_bytes())
+    content[8] = content[content.index(b"PK\x01\x02") + 10] = 9
+    (tmp_path / "a.zip").write_bytes(content)
+    with pytest.raises(InputError, match="Unpack it first"):
+        counts(tmp_path / "a.zip")
+
+
+def test_signed_and_unsigned_ids_stay_apart_in_shards(monkeypatch):
+    monkeypatch.setattr("crowdveil.traces.local_store.SHARD_ROWS", 4)
+    rows = table([fix(2**62 + person, 0, 0) for person in range(12)])
+    unsigned = rows.set_column(0, "person", rows["person"].cast("uint64"))
+    release = crowdveil.release([rows[:6], unsigned[6:]], town(), epsilon=1e5, max_steps=1)
+    assert release.table["noisy"][0].as_py() == 12
+
+
 def test_messages_name_the_archive_and_nothing_lands_outside_its_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     for member, cause in (("a.csv", f"^{tmp_path}/a.tar/a.csv has no"), ("../a.csv", "damaged")):
@@ -308,10 +367,13 @@ def test_a_folder_of_mixed_formats_and_other_files(save, tmp_path, caplog):
     save(workbook(a=[HEADER, *CELLS[40:]]), "all/c.xlsx")
     save('{"exported": "today"}', "all/about.json")
     save('[{"id": 1, "lat": 45, "lon": 5}]', "all/stations.json")
-    for name in ("d.json", "e.xlsx", "f.plt", "g.parquet", "~$c.xlsx", "backup.tar"):
+    for name in ("d.json", "e.xlsx", "f.plt", "g.parquet", "~$c.xlsx"):
         save("", f"all/{name}")
     assert counts(tmp_path / "all") == EXPECTED
-    assert all(name in caplog.text for name in ("about.json", "stations.json", "backup.tar"))
+    assert all(name in caplog.text for name in ("about.json", "stations.json"))
+    save("", "all/backup.tar")
+    with pytest.raises(InputError, match="both traces and the archive"):
+        counts(tmp_path / "all")
 
 
 def test_two_digit_years_that_nothing_settles_are_refused(save):

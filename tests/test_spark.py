@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -154,6 +155,26 @@ def test_refusals_on_executors_reach_the_user_as_they_are(spark, save):
         counts(save(text("user,time,lon,lat")), engine="spark")
     with pytest.raises(InputError, match="createDataFrame"):
         counts(table(ROWS), engine="spark")
+
+
+def test_a_share_that_fails_when_it_is_read_again_stops_the_run(spark, save):
+    file, (grid, period) = save(text()), unpack(town())
+    with open_on_engine("spark", file, ReadOptions({}), period.zone) as fixes:
+        presence, _ = find_presence(fixes, grid, period)
+        spark.catalog.clearCache()  # as when an executor is lost
+        file.unlink()
+        with pytest.raises(Exception, match="could not be read a second time"):
+            presence.counts()
+
+
+def test_another_threads_session_is_used_and_left_running(spark):
+    def borrow():
+        with spark_session(None) as session:
+            return session.sparkContext
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(borrow).result() is spark.sparkContext
+    assert spark.range(2).count() == 2
 
 
 def test_without_spark_the_message_says_how_to_get_it(save, monkeypatch):

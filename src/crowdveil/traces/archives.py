@@ -32,8 +32,8 @@ def mirrored(path: Path, scratch: Path) -> Path:
     return scratch.joinpath(*Path(os.path.abspath(path)).parts[1:])  # noqa: PTH100
 
 
-def unpacked(path: Path, scratch: Path) -> list[Path]:
-    """The traces in an archive. Any other file, or one zipped text, stands for itself."""
+def unpacked(path: Path, scratch: Path, person: str | None) -> list[Path]:
+    """The traces in an archive. Any other file stands for itself. `person` is from --columns."""
     folder = path.with_name(f"{path.name}.unpacked")
     folder = folder if path.is_relative_to(scratch) else mirrored(path, scratch)
     if kind(path) in TAR:
@@ -43,17 +43,28 @@ def unpacked(path: Path, scratch: Path) -> list[Path]:
         with reading(path, "utf-8"), zipfile.ZipFile(path) as archive:
             if any(member.flag_bits & 1 for member in archive.infolist()):
                 raise InputError(f"{path} has a password. Unpack it first.")
-            members = zipped_traces(archive)
-            if len(members) == 1 and Path(members[0]).suffix.lower() in TEXT:
+            if _is_one_text(path, zipped_traces(archive), person):
                 return [path]
             _make_room(sum(member.file_size for member in archive.infolist()), path, folder)
-            try:
-                archive.extractall(folder)
-            except NotImplementedError as error:
-                raise InputError(f"{path} cannot be opened ({error}). Unpack it first.") from error
+            archive.extractall(folder)
     else:
         return [path]
-    return find_files(folder)
+    files = find_files(folder)
+    if person == "@folder" and any(file.parent == folder for file in files):
+        raise InputError(
+            f"Some files of {path} are in no folder there, so @folder could mean the archive or "
+            "the folder that it is in. Unpack it first."
+        )
+    return files
+
+
+def _is_one_text(path: Path, members: list[str], person: str | None) -> bool:
+    """Whether a zip can be streamed. How many files it holds must not change who anyone is."""
+    if kind(path):  # Such as ann.csv.zip, which is refused if it holds more.
+        return kind(path) in TEXT
+    if len(members) != 1 or Path(members[0]).suffix.lower() not in TEXT:
+        return False
+    return person != "@file" and not (person == "@folder" and "/" in members[0])
 
 
 def _untar(path: Path, folder: Path) -> None:

@@ -19,6 +19,10 @@ SIMULATED_COLUMN = "simulated_by"
 GEOMETRY = ("geometry.x", "geometry.y")  # the columns that a column of points stands for
 
 
+class MissingColumn(InputError):
+    """A field is not there, as opposed to being there twice."""
+
+
 @dataclass(frozen=True)
 class ColumnMap:
     """Positions from 0. A person may also come from the path, and a time from two columns."""
@@ -147,7 +151,7 @@ def _named(column: str, names: Sequence[str], source: str, option: str = "--colu
         return int(column) - 1
     found = found or matching(re.escape(plain(column)), names)
     if len(found) != 1:
-        raise InputError(
+        raise (InputError if found else MissingColumn)(
             f"{source} has {'several columns' if found else 'no column'} {column!r}. Give "
             f"{option} a name or a position from 1, out of: {_listing(names)}."
         )
@@ -168,7 +172,7 @@ def _recognised(field: str, usual: Sequence[str], names: Sequence[str], source: 
             f"{field} column. Say which, with --columns {field}=NAME."
         )
     by_file = ", or person=@file if each file holds one person" if field == "person" else ""
-    raise InputError(
+    raise MissingColumn(
         f"{source} has no {field} column with a usual name. Its columns are: {_listing(names)}. "
         f"Say which it is, with --columns {field}=NAME{by_file}."
     )

@@ -52,11 +52,17 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
 
 
 def traces_among(found: Sequence[Path], source: str) -> list[Path]:
-    """Goes by names alone. Beside other traces, an archive is most likely a copy of them."""
+    """Goes by names alone."""
     people = {file.parent.parent for file in found if file.parent.name == _GEOLIFE_TRIPS}
     paths = sorted(set(found) - {folder / "labels.txt" for folder in people})
     files = [file for file in paths if holds_traces(file)]
-    files = files or [file for file in paths if kind(file) in TAR]
+    packed = [file for file in paths if kind(file) in TAR and not file.name.startswith(".")]
+    if files and packed:
+        raise InputError(
+            f"{source} holds both traces and the archive {packed[0].name}, which may be a copy of "
+            "them. Move it away, or name what to read: the files, the archive, or both."
+        )
+    files = files or packed
     if not files:
         raise InputError(f"{source} holds no files of a kind that crowdveil reads. Check the path.")
     if skipped := sorted({file.name for file in paths} - {file.name for file in files}):
@@ -109,7 +115,7 @@ def open_bytes(path: Path) -> IO[bytes]:
         with zipfile.ZipFile(path) as archive:
             members = zipped_traces(archive)
             if len(members) != 1:
-                raise InputError(f"{path} is an archive inside an archive. Unpack it first.")
+                raise InputError(f"{path} must hold exactly one file of traces. Unpack it first.")
             return archive.open(members[0])
     stream: IO[bytes] = pa.input_stream(str(path))
     return stream
@@ -132,6 +138,8 @@ def reading(path: Path, encoding: str) -> Iterator[None]:
                 "closed on its row, and remove it."
             ) from error
         raise InputError(f"{path} cannot be read as a table: {error}") from error
+    except NotImplementedError as error:  # such as a zip that Windows made with Deflate64
+        raise InputError(f"{path} cannot be opened ({error}). Unpack it first.") from error
     except _DAMAGE as error:
         raise InputError(f"{path} cannot be read, or is damaged: {error}") from error
 

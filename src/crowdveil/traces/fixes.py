@@ -174,7 +174,9 @@ class Fixes:
 
     @property
     def _all_integers(self) -> bool:
-        return all(source.person.is_integer for source in self._sources)
+        # Of one type: signed and unsigned ones would meet in a type that Parquet rounds.
+        people = [source.person for source in self._sources]
+        return people[0].is_integer and len({person.type for person in people}) == 1
 
     def _fraction_done(self) -> float | None:
         if self._texts:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from crowdveil.domain.errors import InputError
-from crowdveil.traces.columns import ColumnMap, match_columns, with_own_crs
+from crowdveil.traces.columns import ColumnMap, MissingColumn, match_columns, with_own_crs
 from crowdveil.traces.files import NoTraces, open_bytes
 from crowdveil.traces.json_records import CRS_FIELD, Flattener, Record
 from crowdveil.traces.options import ReadOptions
@@ -19,6 +19,7 @@ from crowdveil.traces.text_rows import BLOCK_ROWS, Block
 from crowdveil.traces.usual_names import fields_named
 
 _MOST_CHARACTERS = 200_000_000  # of one value, which takes about twelve times that in memory
+_FIX = {"time", "lat", "lon"}
 _OPENING = re.compile(r'\ufeff?\s*(\[\s*\{\s*"|\x1e?\{\s*"[^"\n]*"\s*:)')
 # Numbers stay as they are written, so that a long id keeps its digits.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
@@ -37,6 +38,7 @@ def json_parts(path: Path, options: ReadOptions) -> list["Json"]:
             try:
                 columns = match_columns(names, options, str(path))
             except InputError as error:
+                _refuse_if_ambiguous(error, names, options)
                 refusals[names] = error
             else:
                 crs = record.get(CRS_FIELD)
@@ -44,7 +46,7 @@ def json_parts(path: Path, options: ReadOptions) -> list["Json"]:
     if not any(refusals):
         return []
     names = max(refusals, key=lambda names: len(fields_named(names, options.columns)))
-    if fields_named(names, options.columns) >= {"time", "lat", "lon"}:
+    if fields_named(names, options.columns) >= _FIX:
         raise refusals[names]
     raise NoTraces(str(refusals[names]))
 
@@ -77,7 +79,8 @@ class Json:
         """Or the first record, which is one person's, would choose for everyone."""
         try:
             own = match_columns(keys, self.options, str(self.path))
-        except InputError:
+        except InputError as error:
+            _refuse_if_ambiguous(error, keys, self.options)
             return  # It lacks a field, and is dropped for that.
         if str(replace(own, crs=self.columns.crs)) != str(self.columns):
             raise InputError(
@@ -86,10 +89,17 @@ class Json:
             )
 
 
+def _refuse_if_ambiguous(error: InputError, keys: Sequence[str], options: ReadOptions) -> None:
+    """Another record, with fewer keys, must not settle which of this one's is meant."""
+    if not isinstance(error, MissingColumn) and fields_named(keys, options.columns) >= _FIX:
+        raise error
+
+
 def _records(path: Path, options: ReadOptions) -> Iterator[Record]:
     named = cache(partial(fields_named, chosen=options.columns))
     flattener = Flattener(
         has_place=lambda keys: named(tuple(keys)) >= {"lat", "lon"},
+        is_fix=lambda keys: named(tuple(keys)) >= _FIX,
         is_passed_on=lambda key: key == options.label or "person" in named((key,)),
     )
     try:

@@ -1,6 +1,7 @@
 """Coordinates in other systems than longitude and latitude on WGS 84."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import numpy as np
@@ -38,11 +39,14 @@ def register_projection(database: duckdb.DuckDBPyConnection, crs: str) -> str:
     import pyproj
 
     transformer = pyproj.Transformer.from_crs(crs, _DEGREES, always_xy=True)
+    # pyproj keeps state for each thread. Python frees it after every call from one of DuckDB's
+    # threads, and the next call crashes, so a thread of Python's own does the work.
+    worker = ThreadPoolExecutor(1)
 
     def project(x: pa.ChunkedArray, y: pa.ChunkedArray) -> pa.Array:
         east, north = x.to_numpy(), y.to_numpy()
         no_fix = (east == 0) & (north == 0)  # which must stay 0, 0 to be dropped as such
-        degrees = np.where(no_fix, 0, transformer.transform(east, north))
+        degrees = np.where(no_fix, 0, worker.submit(transformer.transform, east, north).result())
         unreadable = x.is_null().to_numpy() | y.is_null().to_numpy()
         return pa.StructArray.from_arrays(list(degrees), ["x", "y"], mask=pa.array(unreadable))
 

@@ -75,7 +75,9 @@ def attach_files(
     scratch: Path,
     parquet_rows: range | None = None,
 ) -> Attached:
-    files = [file for path in named for file in unpacked(path, scratch)]
+    files = [
+        file for path in named for file in unpacked(path, scratch, options.columns.get("person"))
+    ]
     parts: list[TextPart] = []
     foreign: list[NoTraces] = []
     for file in files:

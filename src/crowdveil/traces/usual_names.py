@@ -8,7 +8,7 @@ _PEOPLE = (
     "|member|account|employee|passenger|patient|client"
     "|device|vehicle|vessel|ship|taxi|cab|car|bus|bike|truck"
 )
-_PLACES = "gps|location|position|decimal|coords?|coordinates?|geo"
+_PLACES = "gps|loc|location|point|position|decimal|coords?|coordinates?|geo"
 # For each field, patterns from the surest to the least sure. The wrong person column voids the
 # guarantee, so none is preferred over another, except that a bare `id` often numbers the rows.
 # Trip ids never count: one person makes many trips.

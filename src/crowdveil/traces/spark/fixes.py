@@ -30,6 +30,9 @@ from crowdveil.traces.times import DateOrder
 _log = logging.getLogger(__name__)
 
 _LEAST_SHARDS = 2
+# A share that Spark reads again, after losing an executor, may fail when nobody reads its note.
+_PEOPLES_ROWS = """CASE WHEN note IS NULL THEN true WHEN person IS NULL THEN false
+    ELSE raise_error('Some traces could not be read a second time. ' || person) END"""
 
 
 @contextmanager
@@ -58,7 +61,7 @@ class SparkFixes:
         if not self.layouts:  # A second scan has nothing new to say.
             self._take_note(notes)
         shards = max(_LEAST_SHARDS, sum(note.groups for note in notes) // SHARD_ROWS + 1)
-        by_person = scanned.where("note IS NULL").drop("note").repartition(shards, "person")
+        by_person = scanned.where(_PEOPLES_ROWS).drop("note").repartition(shards, "person")
         store = Shards(self._kept(by_person), scan, self.zone)
         return Scanned(store, sum((Counter(note.rows_by_code) for note in notes), Counter()))
 

@@ -64,7 +64,10 @@ class Reading:
 
     @property
     def schema(self) -> pa.Schema:
-        """A row is either a person's or, once for each share, a note to the driver."""
+        """A row is either a person's or, once for each share, a note to the driver.
+
+        Beside a note, `person` says why the share was not read, if it was not.
+        """
         numbers = dict.fromkeys(self.scan.numbers if self.scan else (), pa.int64())
         return pa.schema({"person": pa.string(), **numbers, "note": pa.binary()})
 
@@ -79,7 +82,9 @@ class Reading:
                         yield from self._read(share, scratch, note)
                 except CrowdveilError as refusal:
                     note.refusal = refusal
-                yield pa.RecordBatch.from_pylist([{"note": pickle.dumps(note)}], self.schema)
+                unread = note.refusal or ("Its dates changed." if note.clues is not None else None)
+                row = {"person": unread and str(unread), "note": pickle.dumps(note)}
+                yield pa.RecordBatch.from_pylist([row], self.schema)
 
         return task
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from crowdveil.domain.errors import CrowdveilError, InputError
@@ -29,13 +30,14 @@ def spark_session(given: Any) -> Iterator[Any]:
     """The caller's own session is used as it is. One that is started here is stopped again."""
     with _explained(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "PySpark .* pandas")  # None is used.
-        if session := given or SparkSession.getActiveSession():
+        if session := given or _running_session():
             yield session
             return
         with tempfile.TemporaryDirectory(prefix="crowdveil-", ignore_cleanup_errors=True) as spill:
             builder = SparkSession.builder.appName("crowdveil")
             if not _cluster_is_set_up():
                 os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+                os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
                 folders = {"spark.local.dir": spill, "spark.sql.warehouse.dir": spill}
                 builder = builder.config(map={**_THIS_MACHINE_ONLY, **folders})
             session = builder.getOrCreate()
@@ -43,6 +45,14 @@ def spark_session(given: Any) -> Iterator[Any]:
                 yield session
             finally:
                 session.stop()
+
+
+def _running_session() -> Any:
+    """Also one that another thread started, which `getActiveSession` does not see."""
+    try:
+        return SparkSession.active()
+    except PySparkRuntimeError:
+        return None
 
 
 def _cluster_is_set_up() -> bool:
