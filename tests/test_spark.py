@@ -183,5 +183,5 @@ def test_without_spark_the_message_says_how_to_get_it(save, monkeypatch):
     with pytest.raises(InputError, match="only --engine spark"):
         counts("file:///traces")
     monkeypatch.setitem(sys.modules, "pyspark", None)
-    with pytest.raises(InputError, match=r"pip install 'crowdveil\[spark\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[spark\]'"):
         counts(save(text()), engine="spark")
