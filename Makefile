@@ -13,7 +13,7 @@ demo: .venv/installed
 
 test: .venv/dev
 	$(BIN)/python tests/browser.py
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -40,7 +40,7 @@ def test_the_demo_runs_from_a_wheel_without_pandas(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site := tmp_path / "site")
-    for only_for_tests in ("pandas", "polars", "opendp", "h3"):
+    for only_for_tests in ("pandas", "polars", "opendp", "h3", "jax", "pyspark", "matplotlib"):
         (site / f"{only_for_tests}.py").write_text("raise ImportError")
     script = "import crowdveil.cli; print(crowdveil.__file__); crowdveil.cli.main()"
     printed = subprocess.check_output(
@@ -77,6 +77,14 @@ def test_the_quick_start_runs(run, tmp_path, monkeypatch):
     for example in examples(page, "python"):
         exec(example, names)
     assert names["evening"].low < names["evening"].count < names["evening"].high
+
+
+def test_the_page_on_finite_models_runs(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, names = ROOT / "docs" / "finite-models.md", {}
+    assert [run(*command).status for command in commands(page)] == [0] * 3
+    exec(examples(page, "python")[0], names)
+    assert sum(names["policy"].step([1, 1, 1])) == 3
 
 
 def test_the_readme_publishes_the_cab_week_with_both_mechanisms(run, cabs, tmp_path, monkeypatch):
