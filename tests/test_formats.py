@@ -372,8 +372,8 @@ def test_a_folder_of_mixed_formats_and_other_files(save, tmp_path, caplog):
     assert counts(tmp_path / "all") == EXPECTED
     assert all(name in caplog.text for name in ("about.json", "stations.json"))
     save("", "all/backup.tar")
-    with pytest.raises(InputError, match="both traces and the archive"):
-        counts(tmp_path / "all")
+    assert counts(tmp_path / "all") == EXPECTED
+    assert "backup.tar" in caplog.text
 
 
 def test_two_digit_years_that_nothing_settles_are_refused(save):

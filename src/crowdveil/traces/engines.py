@@ -29,6 +29,6 @@ def check_engine(engine: str) -> None:
         raise InputError(f"--engine must be duckdb or spark, not {engine!r}.")
     if engine == "spark" and not find_spec("pyspark"):
         raise InputError(
-            "--engine spark needs PySpark and Java 17 or later. In the checkout, run: "
+            "--engine spark needs the `spark` extra and Java 17 or later. In the checkout, run: "
             "pip install '.[spark]'"
         )

@@ -57,12 +57,7 @@ def traces_among(found: Sequence[Path], source: str) -> list[Path]:
     paths = sorted(set(found) - {folder / "labels.txt" for folder in people})
     files = [file for file in paths if holds_traces(file)]
     packed = [file for file in paths if kind(file) in TAR and not file.name.startswith(".")]
-    if files and packed:
-        raise InputError(
-            f"{source} holds both traces and the archive {packed[0].name}, which may be a copy of "
-            "them. Move it away, or name what to read: the files, the archive, or both."
-        )
-    files = files or packed
+    files = files or packed  # Beside other traces, an archive is most likely a copy of them.
     if not files:
         raise InputError(f"{source} holds no files of a kind that crowdveil reads. Check the path.")
     if skipped := sorted({file.name for file in paths} - {file.name for file in files}):
