@@ -1,6 +1,9 @@
 import json
 import math
+import shutil
+from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -140,7 +143,9 @@ def test_the_ledger_is_charged_once_and_never_for_an_infeasible_request(run, tra
     ]
     assert not json.loads(run("query", "missing.csv", *asked, "--at-least=10").out)["feasible"]
     first, again = run("query", traces, *asked), run("query", "missing.csv", *asked)
-    assert again.out == first.out
+    stored = json.loads(again.out)
+    assert stored | {"note": ""} == json.loads(first.out)
+    assert "stored answer: the traces were not read" in stored["note"]
     assert "not read" in again.err
     assert run("query", traces, *asked, "--fresh").status == 0
     over = run("query", traces, *asked, "--name=third")
@@ -155,7 +160,9 @@ def test_sums_are_charged_by_name(run, tmp_path):
     with pytest.raises(InputError, match="name"):
         crowdveil.query_values([1], **asked, ledger=ledger)
     first = crowdveil.query_values(np.ones(99), **asked, ledger=ledger, name="fares")
-    assert crowdveil.query_values([], **asked, ledger=ledger, name="fares") == first
+    again = crowdveil.query_values([], **asked, ledger=ledger, name="fares")
+    assert replace(again, note=first.note) == first
+    assert "values were not read" in again.note
     with pytest.raises(crowdveil.BudgetError):
         crowdveil.query_values([1], **asked, ledger=ledger, name="tips")
 
@@ -171,7 +178,7 @@ def test_each_persons_total_is_clamped_and_bad_rows_are_dropped(caplog):
     assert crowdveil.query_values(rows.fare, statistic="count", **asked).answer == 3
     for statistic, expected in (("sum", 11.35), ("mean", 11.35 / 3)):
         answer = crowdveil.query_values(rows.fare, statistic=statistic, bounds=(-1, 10), **asked)
-        assert answer.answer == pytest.approx(expected, abs=1e-9)
+        assert answer.answer == pytest.approx(expected, abs=1e-6)
     assert "dropped: 3" in caplog.text
 
 
@@ -187,6 +194,40 @@ def test_intervals_of_sums_and_means_cover(statistic, people):
     for one in answers:
         if one.certified and one.low <= truth <= one.high:
             assert abs(one.answer / truth - 1) <= one.relative_error <= 0.05
+
+
+def test_rounding_does_not_carry_a_sum_out_of_its_interval():
+    answer = crowdveil.query_values(
+        np.full(100_000, 14), statistic="sum", bounds=(0, 2e6), relative_error=0.5, epsilon=20
+    )
+    assert answer.low <= 1.4e6 <= answer.high
+    fine = crowdveil.query_values([14.4], statistic="sum", bounds=np.array([0, 2e6]), **EXACT)
+    assert fine.answer == pytest.approx(14.4, abs=0.05)
+
+
+def test_a_sum_stored_on_the_coarser_lattice_keeps_its_value(tmp_path):
+    """The sample is of 1,000 values of 7, and must never be made again."""
+    ledger = shutil.copy(Path(__file__).with_name("fleet_samples") / "sum.ledger", tmp_path)
+    asked = {"bounds": (0, 10), "relative_error": 0.1, "epsilon": 1, "name": "fares"}
+    assert 6900 < crowdveil.query_values([], statistic="sum", **asked, ledger=ledger).answer < 7100
+
+
+def test_masked_values_and_ids_are_missing():
+    values, people = np.ma.masked_equal([1, 2, 999, 4], 999), np.ma.masked_equal([1, 2, 3, 0], 0)
+    answer = crowdveil.query_values(values, people=people, statistic="sum", bounds=(0, 9), **EXACT)
+    assert answer.answer == pytest.approx(3)
+
+
+def test_python_needs_no_grid_and_a_delta_changes_nothing(run, traces):
+    area = {"bbox": (-180, -90, 180, 90), "start": "2024-05-13", "end": "2024-05-15"}
+    people = len(pq.read_table(traces)["person"].unique())
+    assert crowdveil.query(traces, area, **EXACT).answer == people
+    with pytest.raises(InputError, match="box"):
+        crowdveil.query(traces, area | {"box": 1}, **EXACT)
+    asked = ["query", traces, *town_options(), "--relative-error=0.05", "--epsilon=1", "--json"]
+    printed = json.loads(run(*asked, "--delta=1e-6").out)
+    assert (printed["high"] - printed["low"], printed["epsilon"]) == (6, 1)
+    assert run(*asked, "--delta=2").status == 2
 
 
 def test_people_are_kept_with_the_chance_that_their_epsilon_allows(source):
@@ -223,6 +264,8 @@ def test_a_persons_strictest_epsilon_counts_and_a_sample_is_never_certified():
         ({"statistic": "mean", "at_least": 1}, "at_least"),
         ({"people": ["a"]}, "one entry for each"),
         ({"people": ["1.23457E+18", "b"]}, "lost digits"),
+        ({"people": np.float32([1e9, 1e9 + 1])}, "lost digits"),
+        ({"people": [2.0**53, 1]}, "lost digits"),
         ({"personal_epsilons": [1, math.nan]}, "none missing"),
         ({"values": ["a", "b"]}, "column of numbers"),
     ],

@@ -2,10 +2,13 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from fractions import Fraction
 from numbers import Real
+from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from crowdveil.analysis.certificate import Interval, half_width, ratio
@@ -14,7 +17,7 @@ from crowdveil.api.charging import Account, area_options
 from crowdveil.domain.area import Area, unpack
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.unit import Unit
-from crowdveil.mechanisms.statistics import Statistic, sample_people
+from crowdveil.mechanisms.statistics import UNRECORDED_STEPS, Statistic, sample_people
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.drawn import Drawn
 from crowdveil.privacy.noise_source import noise_source
@@ -28,10 +31,11 @@ _log = logging.getLogger(__name__)
 
 def query(
     traces: Traces,
-    area: Area,
+    area: Area | Mapping[str, Any],
     *,
     relative_error: float | None = None,
     epsilon: float | None = None,
+    delta: float = 0,
     confidence: float = 0.95,
     at_least: float | None = None,
     unit: str = "person",
@@ -49,8 +53,10 @@ def query(
     The budget is spent whether or not the answer is certified, unless the request is infeasible.
 
     Args:
+        area: An `Area`, or a dict of its arguments, in which a `bbox` needs no `grid`.
         relative_error: What the analyst asks for, such as 0.05.
         epsilon: What the curator allows.
+        delta: Changes nothing: the answer is pure DP, which satisfies any δ.
         confidence: The chance that the interval holds the true count.
         at_least: A public lower bound on the count. With it, a request that the noise would not
             allow is turned down at no cost, and told what would be feasible.
@@ -58,10 +64,10 @@ def query(
 
     The other arguments are as for `release`.
     """
-    grid, period = unpack(area)
+    grid, period = unpack(_area(area))
     read = ReadOptions.parse(columns, time_format, encoding, crs)
     accuracy = Accuracy.checked(relative_error, confidence, at_least)
-    count = Statistic("count", None, Budget.checked(epsilon, 0))
+    count = Statistic("count", None, Budget(Budget.checked(epsilon, delta).epsilon, 0))
     protected, source = Unit.parse(unit), noise_source(sampler)
     if refusal := _refusal(count, accuracy):
         return refusal
@@ -77,7 +83,8 @@ def query(
                 f"SELECT count(DISTINCT person) FROM ({presence.rows})"
             ).fetchall()
         drawn = account.draw(lambda: Drawn({}, count.measure(people, None, source)))
-    return accuracy.answer("count", _interval(count, drawn, accuracy.miss), count.budget.epsilon)
+    answer = accuracy.answer("count", _interval(count, drawn, accuracy.miss), count.budget.epsilon)
+    return answer if account.stored is None else _replayed(answer, "traces")
 
 
 def query_values(
@@ -86,7 +93,7 @@ def query_values(
     statistic: str,
     relative_error: float,
     epsilon: float,
-    bounds: tuple[float, float] | None = None,
+    bounds: ArrayLike | None = None,
     people: ArrayLike | None = None,
     personal_epsilons: ArrayLike | None = None,
     confidence: float = 0.95,
@@ -99,10 +106,10 @@ def query_values(
     """The count of people, or the sum or mean of their totals, with pure ε-DP and an interval.
 
     Args:
-        values: A number for each row. Rows without a finite one are dropped.
+        values: A number for each row. Rows without a finite one, or masked, are dropped.
         statistic: `"count"`, `"sum"` or `"mean"`.
         bounds: Public lowest and highest totals of one person, for a sum or a mean. Totals are
-            clamped to them, and the interval is for the clamped totals.
+            clamped to them and finely rounded, and the interval is for those totals.
         people: Each row's id. If left out, every row is a person of its own.
         personal_epsilons: Each row's own ε, of which a person's smallest counts. Those below
             `epsilon` are kept only by chance, and the answer is of the people who were kept.
@@ -149,11 +156,33 @@ def query_values(
             totals = found.totals
             if found.epsilons is not None:
                 totals = totals[sample_people(found.ids, found.epsilons, threshold, source)]
-            return Drawn({}, asked.measure(len(totals), totals, source))
+            return Drawn({"steps": asked.most_steps}, asked.measure(len(totals), totals, source))
 
         drawn = account.draw(add_noise)
-    interval = _interval(asked, drawn, accuracy.miss)
-    return accuracy.answer(statistic, interval, threshold, sampled=sampled)
+    measured = replace(asked, most_steps=drawn.facts.get("steps", UNRECORDED_STEPS))
+    interval = _interval(measured, drawn, accuracy.miss)
+    answer = accuracy.answer(statistic, interval, threshold, sampled=sampled)
+    return answer if account.stored is None else _replayed(answer, "values")
+
+
+def _area(area: Area | Mapping[str, Any]) -> Area:
+    if not isinstance(area, Mapping):
+        return area
+    given = {"every": "1d", **area}
+    if given.get("grid") is None:
+        given["grid"] = "360deg"  # One count needs no cells.
+    try:
+        return Area(**given)
+    except TypeError as error:
+        raise InputError(f"The area's dict must hold arguments of Area: {error}.") from error
+
+
+def _replayed(answer: Answer, data: str) -> Answer:
+    note = (
+        f"This is the ledger's stored answer: the {data} were not read, and nothing more was "
+        "spent. For other data give another name."
+    )
+    return replace(answer, note=f"{answer.note} {note}".lstrip())
 
 
 def _interval(asked: Statistic, drawn: Drawn, miss: float) -> Interval:
@@ -178,14 +207,15 @@ def _refusal(asked: Statistic, accuracy: Accuracy) -> Answer | None:
     return accuracy.refusal(asked.kind, asked.budget.epsilon, half_width_at)
 
 
-def _bounds(statistic: str, bounds: tuple[float, float] | None) -> tuple[Fraction, Fraction] | None:
+def _bounds(statistic: str, bounds: Any) -> tuple[Fraction, Fraction] | None:
     if statistic not in ("count", "sum", "mean"):
         raise InputError(f"statistic must be count, sum or mean, not {statistic!r}.")
     if statistic == "count":
         if bounds is not None:
             raise InputError("A count takes no bounds. Leave them out.")
         return None
-    ends = list(bounds) if isinstance(bounds, tuple | list) else []
+    pair = bounds.tolist() if isinstance(bounds, np.ndarray) else bounds
+    ends: list[float] = list(pair) if isinstance(pair, tuple | list) else []
     numbers = len(ends) == 2 and all(isinstance(end, Real) and abs(end) < 1e100 for end in ends)
     if not (numbers and ends[1] - ends[0] > 1e-100):
         raise InputError(

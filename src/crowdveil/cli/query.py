@@ -13,6 +13,7 @@ AtLeast = Annotated[
     float | None,
     option("Accuracy", "A public lower bound. An infeasible request is then free.", "N"),
 ]
+Delta = Annotated[float, option("Privacy", "Changes nothing: pure DP satisfies any δ.", "D")]
 Json = Annotated[bool, option("Output", "Print the answer as JSON.", "", "--json")]
 
 
@@ -30,6 +31,7 @@ def query(
     confidence: Confidence = 0.95,
     at_least: AtLeast = None,
     epsilon: options.Epsilon = None,
+    delta: Delta = 0,
     unit: options.Unit = "person",
     sampler: options.Sampler = "builtin",
     ledger: options.Ledger = None,

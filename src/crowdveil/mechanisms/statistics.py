@@ -18,7 +18,8 @@ from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.spending import Spending
 
-_MOST_STEPS = 10**6  # of the lattice, from zero to the further bound
+MOST_STEPS = 10**10  # of the lattice, from zero to the further bound: 900 million fit in 64 bits
+UNRECORDED_STEPS = 10**6  # the same, for stored answers that do not state theirs
 _MOST_SCALE = 10**8  # of the noise, well inside what the samplers can draw
 
 
@@ -32,9 +33,8 @@ class Lattice:
     high: int
 
     @classmethod
-    def between(cls, low: Fraction, high: Fraction, origin: Fraction, epsilon: float) -> Self:
+    def between(cls, low: Fraction, high: Fraction, origin: Fraction, steps: float) -> Self:
         """The step is a power of ten, so that whole numbers and cents mostly stay as they are."""
-        steps = min(_MOST_STEPS, _MOST_SCALE * epsilon)
         reach = max(abs(low - origin), abs(high - origin))
         step = Fraction(10) ** math.ceil(math.log10(reach / Fraction(steps)))
         return cls(origin, step, round((low - origin) / step), round((high - origin) / step))
@@ -56,13 +56,16 @@ class Statistic:
     kind: str  # count, sum or mean
     bounds: tuple[Fraction, Fraction] | None
     budget: Budget
+    most_steps: int = MOST_STEPS
 
     @cached_property
     def lattice(self) -> Lattice:
         """A mean is summed about the middle of its bounds, which lowers the sensitivity."""
         assert self.bounds is not None
         origin = sum(self.bounds) / Fraction(2) if self.kind == "mean" else Fraction(0)
-        return Lattice.between(*self.bounds, origin, self.budget.epsilon)
+        # As fine as the noise allows, since everyone's rounding may go the same way.
+        steps = min(self.most_steps, _MOST_SCALE * self.budget.epsilon)
+        return Lattice.between(*self.bounds, origin, steps)
 
     def guarantee(self, unit: Unit) -> Guarantee:
         """One day's rows, or all of a person's, change the number of people by at most 1."""

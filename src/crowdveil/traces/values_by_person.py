@@ -15,6 +15,8 @@ from crowdveil.traces.values import MISSING_IDS, Value, person_sql
 
 _log = logging.getLogger(__name__)
 
+_FLOATS = (float, np.floating)
+
 
 @dataclass(frozen=True, eq=False)
 class People:
@@ -50,9 +52,16 @@ class People:
         return cls(names[present].tolist(), totals[present], strictest[present])
 
 
+def _unmasked(values: Any, missing: float | None) -> Any:
+    """`np.asarray` would drop a mask, and show what lies under it."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    return np.where(np.ma.getmaskarray(values), np.array(missing), values.data)
+
+
 def _numbers(values: ArrayLike, name: str) -> Floats:
     try:
-        numbers = np.asarray(values, np.float64)
+        numbers = np.asarray(_unmasked(values, np.nan), np.float64)
     except (TypeError, ValueError, OverflowError):
         numbers = None
     if numbers is None or numbers.ndim != 1:
@@ -60,14 +69,25 @@ def _numbers(values: ArrayLike, name: str) -> Floats:
     return numbers
 
 
+def _lost_digits(id_: Any, single: bool) -> bool:
+    exact_below = 2 ** (24 if single or isinstance(id_, np.float32) else 53)
+    return bool(exact_below <= abs(id_) < np.inf)
+
+
 def _ids(people: Any) -> np.ndarray:
     """Spelled as in traces, so that one person cannot come under two ids."""
-    column = np.asarray(people, object)
+    column = np.asarray(_unmasked(people, None), object)
     if column.ndim != 1:
         raise InputError("people must be a list or a column of ids, one for each row.")
+    single = hasattr(people, "__array__") and np.asarray(people).dtype == np.float32
+    if any(_lost_digits(id_, single) for id_ in column if isinstance(id_, _FLOATS)):
+        raise InputError(
+            "Some ids are floating-point numbers and have lost digits, so different people would "
+            "count as one. Give the ids as integers or as text."
+        )
     # NaN, alone among values, is not equal to itself.
     texts = [
-        None if id_ is None or (isinstance(id_, float) and id_ != id_) else str(id_)
+        None if id_ is None or (isinstance(id_, _FLOATS) and id_ != id_) else str(id_)
         for id_ in column
     ]
     with duckdb.connect() as database:
