@@ -158,3 +158,10 @@ def test_only_noise_separates_matrices_that_differ_by_a_column(delta):
         )
         reached = max(reached, squared / made.sensitivity.l2_squared)
     assert reached > 0.85
+
+
+@pytest.mark.parametrize(("factor", "warned"), [(0, True), (0.01, True), (1, False)])
+def test_noise_that_drowns_one_matrix_is_warned_of(factor, warned, caplog):
+    x = np.random.default_rng(0).uniform(-1, 1, (3, 20_000))
+    crowdveil.dp_cca(x, factor * x, **BOUNDS, epsilon=1)
+    assert ("noise is as large" in caplog.text) == warned

@@ -213,8 +213,8 @@ def test_components_above_the_rank_are_zero_and_noted():
 
 def test_fleets_that_avoid_each_other_are_not_said_to_meet():
     apart = table(taxis() + fleet("bus", 20, [0, 1, 2, 4, 8, 12]))
-    results = [crowdveil.correlate(t, AREA, split=SPLIT, no_privacy=True) for t in (apart, BOTH)]
-    assert ["opposition" in repr(result) for result in results] == [True, False]
+    (warning,) = crowdveil.correlate(apart, AREA, split=SPLIT, no_privacy=True).manifest["warnings"]
+    assert "no higher than chance" in warning  # Six cells are too few to show an opposition.
 
 
 def test_names_stay_text_in_the_page_and_the_spreadsheet(tmp_path):

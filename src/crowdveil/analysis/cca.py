@@ -1,10 +1,11 @@
 """Canonical correlation analysis of two matrices whose columns are paired observations."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
+from crowdveil.domain.arrays import Floats, Ints
 
 _NEGLIGIBLE = 1e-12  # of the largest eigenvalue: rounding error, not a direction
 
@@ -55,6 +56,32 @@ def fit_pairs(x: Floats, y: Floats, components: int, ridge: float) -> Pairs:
     variances = np.diag(covariance)
     ridges = ridge * variances[:rows].mean(), ridge * variances[rows:].mean()
     return pairs_of(mean, covariance, rows, components, ridges)
+
+
+def refitted_correlations(x: Floats, y: Floats, ridge: float, orders: Iterable[Ints]) -> Floats:
+    """The correlation of the first pair of variates, fitted anew for each order of Y's columns.
+
+    No order changes a matrix's own covariance, so each is whitened only once.
+    """
+    first, second = _whitened(x, ridge), _whitened(y, ridge)
+    found = []
+    for order in orders:
+        moved = second[order]
+        left, strengths, right = np.linalg.svd(first.T @ moved, full_matrices=False)
+        if strengths.any():
+            a, b = first @ left[:, 0], moved @ right[0]
+            found.append(min(a @ b / np.sqrt((a @ a) * (b @ b)), 1))
+        else:
+            found.append(0)
+    return np.array(found, np.float64)
+
+
+def _whitened(matrix: Floats, ridge: float) -> Floats:
+    """With the observations in rows, where they are quick to reorder."""
+    mean, covariance = moments(matrix, matrix[:0])
+    whitening = _whitening(covariance, ridge * np.diag(covariance).mean())
+    whitened: Floats = matrix.T @ whitening - mean @ whitening
+    return whitened
 
 
 def pairs_of(

@@ -147,8 +147,8 @@ def dp_cca(
     pairs, drowned = pairs_from_moments(measured, steps, rows, components, ridge)
     if drowned:
         _log.warning(
-            "The noise is as large as the covariance, so U and V mean little. They need more "
-            "columns, fewer rows, tighter bounds or a larger epsilon."
+            "The noise is as large as the covariance of x or of y, so U and V mean little. They "
+            "need more columns, fewer rows, tighter bounds or a larger epsilon."
         )
     mean_x, mean_y = np.split(middle + half * np.r_[pairs.mean_x, pairs.mean_y], [rows[0]])
     u, v = pairs.u / half[: rows[0], None], pairs.v / half[rows[0] :, None]

@@ -73,6 +73,8 @@ class _Maps(Facts):
             facts["Whole period"] = f"ε = {figure_above(privacy.epsilon_whole_period)} per person"
         if manifest.cca:
             facts["Correlations"] = ", ".join(f"{r:.3f}" for r in manifest.cca.correlations)
+            if (chance := manifest.cca.chance_correlation) is not None:
+                facts["Chance level"] = f"{chance:.3f}"
         if len(top := maps.ranking[:_PLACES_SHOWN]) and not manifest.too_little_data:
             cells = cell_facts(maps.grid, top)
             for rank, (label, (lat, lon)) in enumerate(

@@ -34,6 +34,7 @@ class Analysis(Record):
     ridge: float
     correlations: list[float]  # of each pair of variates over the cells
     next_correlations: list[float]  # of up to two more pairs, which the heatmap leaves out
+    chance_correlation: float | None = None  # what the first reaches with the cells shuffled
     u: list[list[float]]  # steps × components
     v: list[list[float]]
 

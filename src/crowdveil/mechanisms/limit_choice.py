@@ -9,10 +9,13 @@ _MOST_ABOVE = 0.8  # of the units
 _CLIPPED_PER_NOISE = 10
 
 
-def ladder(largest: int) -> Ints:
-    """The public upper ends of the bins, half an octave apart. They are the candidate limits."""
+def ladder(largest: int, cap: int | None = None) -> Ints:
+    """The public upper ends of the bins, half an octave apart. They are the candidate limits.
+
+    A given cap is one of them, or units within it would share a bin with units above it.
+    """
     rungs = np.rint(2 ** np.arange(0, np.log2(largest), 0.5)).astype(np.int64)
-    return np.unique([*rungs[rungs < largest], largest])
+    return np.unique([*rungs[rungs < largest], min(cap or largest, largest), largest])
 
 
 def histogram(norms: Ints, rungs: Ints) -> Ints:

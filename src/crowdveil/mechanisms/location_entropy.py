@@ -119,7 +119,7 @@ class LocationEntropy:
         power, room, share = self._power, _ROOM[self._power], self.shares[name]
         given = self.max_steps if name == "counts" else None
         longest = self.unit.most_steps(self.period) ** (power - 1) if name == "stays" else 1
-        rungs = ladder(min(int(self._sizes[-1]) * longest, room))
+        rungs = ladder(min(int(self._sizes[-1]) * longest, room), given)
         norms = self._measure_norms(norms_name, [f.norms(power) for f in fleets], rungs, spending)
         noise = self.budget.noise(share, self._weighted_sensitivity).scale / room ** (1 / power)
         bounds = []

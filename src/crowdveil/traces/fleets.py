@@ -66,8 +66,7 @@ class FleetReader:
             _NEITHER: "fleet IS NULL",
         }
         faults = FAULTS | elsewhere
-        cases = (f"WHEN lower({quoted(text)}) THEN {n}" for n, text in enumerate(given.labels))
-        fleet = f"CASE lower(label) {' '.join(cases)} END" if given.labels else "0"
+        fleet = _fleet_sql(given.labels)
         # A row that is there twice is one fix.
         visits = "count(DISTINCT (micros, lat, lon))" if self.count_fixes else "1"
         fixes.run(
@@ -162,3 +161,14 @@ class FleetReader:
                 "guarantee covers those and not vehicles: name the right one with --columns."
             )
         return visits
+
+
+def _fleet_sql(labels: Sequence[str]) -> str:
+    """Ignores letter case, and then a decimal's last zeros: 1.0 is 1, but 01 is not."""
+    spellings = ("lower({})", r"regexp_replace({}, '^(-?\d+)(?:(\.\d*[1-9])|\.)0*$', '\1\2')")
+    cases = [
+        f"WHEN {spelling.format('label')} = {spelling.format(quoted(text))} THEN {number}"
+        for spelling in spellings
+        for number, text in enumerate(labels)
+    ]
+    return f"CASE {' '.join(cases)} END" if labels else "0"
