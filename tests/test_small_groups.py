@@ -98,6 +98,7 @@ def test_only_the_head_count_and_the_draws_depend_on_the_traces(tmp_path):
     [
         (townsfolk(60), {}, "too many states.*city-scale"),
         (townsfolk(60), {"places": 3}, "too many states.*city-scale"),
+        (ROWS, {"sampler": "opendp"}, "--sampler is for"),
         (ROWS, {"places": 0}, "--places must be"),
         (ROWS, {"exact": False, "places": 2}, "--places goes with --exact"),
         (ROWS, {"mechanism": "dp", "prior": None, "prior_is_public": False}, "goes with"),

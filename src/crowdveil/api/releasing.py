@@ -25,6 +25,7 @@ from crowdveil.api.true_error import tell_true_error
 from crowdveil.domain.area import Area, unpack
 from crowdveil.domain.area_request import AreaRequest
 from crowdveil.domain.counted import Counted
+from crowdveil.domain.errors import InputError
 from crowdveil.domain.folder import read_folder
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.manifest import AreaRecord, Manifest, NoiseRecord
@@ -122,6 +123,8 @@ def release(
         check_new_folder(Path(output))  # before a prior is fitted
     if ledger is not None and (exact or mechanism == "adversarial"):
         raise not_private()
+    if sampler != "builtin" and (exact or mechanism == "adversarial"):
+        raise InputError("--sampler is for discrete noise, which this mechanism does not add.")
     request = MechanismRequest(
         mechanism="dp" if mechanism is None else mechanism,
         unit=Unit.PERSON if unit is None else Unit.parse(unit),

@@ -14,6 +14,11 @@ from crowdveil.domain.rounding import figure_above
 
 def render(template: str, **values: object) -> str:
     """Fills a template from `assets`, escaping every value."""
+    return _templates().get_template(template).render(values)
+
+
+@cache
+def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("crowdveil.report", "assets"),
         autoescape=True,
@@ -24,7 +29,7 @@ def render(template: str, **values: object) -> str:
     templates.filters["above"] = figure_above
     templates.filters["number"] = "{:,.0f}".format
     templates.globals |= {"plotly": _plotly, "version": version("crowdveil")}
-    return templates.get_template(template).render(values)
+    return templates
 
 
 def packed(data: bytes) -> str:

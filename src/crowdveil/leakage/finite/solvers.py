@@ -165,9 +165,8 @@ def score(policy: AnyPolicy, rng: np.random.Generator, share: float = 1.0) -> Sc
 def _best(problem: Problem) -> tuple[str, AnyPolicy]:
     """Rivals meet on the same random numbers, and the winner is then measured on fresh ones."""
     trainable = problem.for_users and len(problem.model.counts) <= gradient.MAX_VECTORS
-    rivals = {
-        name: SOLVERS[name](problem) for name in ("gradient" if trainable else "tilted", "greedy")
-    }
+    names = ["gradient"] * trainable + ["tilted", "greedy"]
+    rivals = {name: SOLVERS[name](problem) for name in names}
     # The searches leave each a little off its target, which is made up for at greedy's price.
     slope = np.median(problem.greedy.prices) / np.log(2)
     slope /= problem.model.people if problem.for_users else 1
