@@ -157,4 +157,4 @@ def test_without_the_extra_the_commands_say_how_to_install_it(run, model, monkey
     for command in [*commands, ["release", model, *area, *prior, "-o", model.parent / "out"]]:
         ran = run(*command)
         assert ran.status == 2
-        assert "pip install 'crowdveil[learn]'" in ran.err
+        assert "pip install '.[learn]'" in ran.err

@@ -8,8 +8,8 @@ try:
     import optax  # noqa: F401
 except ImportError as error:
     raise InputError(
-        "Learned mechanisms need JAX, Optax and Gymnasium. Install them with: "
-        f"pip install 'crowdveil[learn]' ({error})"
+        "Learned mechanisms need the `learn` extra: JAX, Optax and Gymnasium. In crowdveil's "
+        f"checkout, run: pip install '.[learn]' ({error})"
     ) from error
 
 gymnasium.register("crowdveil/Belief-v0", entry_point="crowdveil.learn.environment:BeliefEnv")
