@@ -8,7 +8,7 @@ import pytest
 
 import crowdveil
 from benchmarks.instances import MODELS
-from crowdveil.learn import compiling, training
+from crowdveil.learn import training
 
 WITHOUT_THE_EXTRA = "import sys; sys.modules.update(jax=None, optax=None, gymnasium=None)\n"
 ON_A = {"distortion": 0.15, "steps": 10, "seed": 1}
@@ -27,7 +27,6 @@ def _compile_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(training, "compiled", compiled)
-        patch.setattr(compiling, "CPU_LEVEL", 0)
         yield
 
 

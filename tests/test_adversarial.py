@@ -17,21 +17,14 @@ from crowdveil.attacks import campaign
 from crowdveil.leakage.finite.solvers import score
 from crowdveil.leakage.finite.storage import reshaped
 from crowdveil.leakage.paths import Paths
-from crowdveil.leakage.release_network import Outlook, TrainedRelease
-from crowdveil.learn import city_game, city_release, compiling, fresh_adversaries
+from crowdveil.leakage.release_network import FEATURES, Outlook, TrainedRelease
+from crowdveil.learn import city_game, city_release, fresh_adversaries
 from crowdveil.learn.finite_adversarial import club_of
 from crowdveil.learn.samples import Samples
 from crowdveil.mechanisms import adversarial
 
 RMSE = 1.5
 OPTIONS = {"mechanism": "adversarial", "prior_is_public": True, "rmse": RMSE}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _compile_quickly():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compiling, "CPU_LEVEL", 0)
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -188,6 +181,21 @@ def test_the_worst_user_objective_protects_a_lone_regular(trained, monkeypatch):
     habits = (paths.among(np.arange(6))[:, :, None] == np.arange(6)).mean(axis=1)
     plain = (habits * (1 - habits)).sum(axis=1).max() / 0.5**2 / np.log(2)
     assert learned.leakage.worst_user_bits_per_step < 0.95 * plain
+
+
+def test_quiet_held_out_days_do_not_hide_the_leakage_of_busy_ones(trained, monkeypatch):
+    _, learned, (history, paths, *rest) = trained
+    busy = len(history.counts) * 3 // 4
+    counts, kept = history.counts.copy(), paths.step < busy
+    counts[busy:] = 0
+    paths = Paths(paths.person[kept], paths.step[kept], paths.cell[kept], paths.steps, 6)
+    adversary = [np.zeros((FEATURES + 1, 2))]
+    played = learned.release.network, adversary, np.ones(6)
+    monkeypatch.setattr(city_game.CityGame, "train", lambda *_: played)
+    monkeypatch.setattr(city_release, "bits_about_counts", lambda *_: 0.0)
+    given = replace(history, counts=counts), paths, *rest[:-1], np.random.default_rng(0)
+    stated = city_release.learn_release(*given).leakage.worst_user_bits_per_step
+    assert stated > 0.6 * learned.leakage.worst_user_bits_per_step
 
 
 @pytest.mark.parametrize(

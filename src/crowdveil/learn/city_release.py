@@ -1,7 +1,7 @@
 """From a prior's samples to a trained release network, and what it leaks on held-out steps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,12 +55,17 @@ def learn_release(
         about_person = bits_about_person(
             (training, seen.gain), (held_out, unseen.gain), int(clubs.argmax()), rng
         )
+    outlook = fit_outlook(history, np.ones(len(history.counts), bool), slots)
+    outlook = outlook._replace(exposure=outlook.exposure * exposure)
+    release = TrainedRelease(network, outlook, _correlations(held_out.counts, unseen))
+    # The held-out days may be quiet ones, and the published outlook has seen more than theirs.
+    on_held_out = _club(adversary, held_out, unseen, near), clubs.max()
+    on_all = _clubs_as_published(release, adversary, [training, held_out], history.regime, rng)
     silent = network.log_level == city_game.SILENT
+    aggregate, worst_user = (not silent) * np.maximum(on_held_out, on_all) / math.log(2)
     leakage = Leakage(
-        aggregate_bits_per_step=(not silent)
-        * _club(adversary, held_out, unseen, near)
-        / math.log(2),
-        worst_user_bits_per_step=(not silent) * clubs.max() / math.log(2),
+        aggregate_bits_per_step=aggregate,
+        worst_user_bits_per_step=worst_user,
         target_rmse=rmse,
         kind="estimated",
         worst_user_of="prior",
@@ -71,10 +76,27 @@ def learn_release(
         aggregate_adversary_bits_per_step=(not silent) * about_counts,
         worst_user_adversary_bits_per_step=(not silent) * about_person,
     )
-    outlook = fit_outlook(history, np.ones(len(history.counts), bool), slots)
-    outlook = outlook._replace(exposure=outlook.exposure * exposure)
-    release = TrainedRelease(network, outlook, _correlations(held_out.counts, unseen))
     return Learned(release, leakage, record)
+
+
+def _clubs_as_published(
+    release: TrainedRelease,
+    adversary: list[Floats],
+    parts: list[Samples],
+    regime: Ints,
+    rng: np.random.Generator,
+) -> tuple[float, float]:
+    """Of the counts and of the worst person, in nats a step. `parts` are the prior's last steps."""
+    steps = np.array([len(part.counts) for part in parts])
+    regimes = np.split(regime[-steps.sum() :], steps.cumsum()[:-1])
+    of_counts, of_people = [], []
+    for part, own in zip(parts, regimes, strict=True):
+        samples = replace(part, outlook=Outlook(*(each[own] for each in release.by_regime)))
+        run = release.run(part.counts, own, rng.random)
+        of_counts.append(_club(adversary, samples, run, release.network.near))
+        of_people.append(samples.person_clubs(run.gain))
+    shares = steps / steps.sum()
+    return float(shares @ of_counts), float((shares @ np.array(of_people)).max())
 
 
 def _club(adversary: list[Floats], samples: Samples, run: Reading, near: Ints) -> float:

@@ -9,14 +9,10 @@ import numpy as np
 from crowdveil.domain.errors import CrowdveilError
 from crowdveil.leakage.layers import Array
 
-CPU_LEVEL = 1
-
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """On a CPU, full optimisation takes longer to compile than it saves in training."""
-    options = (
-        {"xla_backend_optimization_level": CPU_LEVEL} if jax.default_backend() == "cpu" else {}
-    )
+    options = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else {}
     return jax.jit(function, compiler_options=options)
 
 
