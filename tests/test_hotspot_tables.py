@@ -144,7 +144,7 @@ def test_the_command_writes_tables_geojson_and_a_page(run, write, tmp_path):
         "-o",
         tmp_path / "out",
     )
-    assert (ran.status, ran.out.splitlines()[0]) == (0, "1 hot spot (p ≤ 0.05)")
+    assert (ran.status, ran.out.splitlines()[0]) == (0, "1 hot spot (p ≤ 0.05) (confidential)")
     (row,) = csv.DictReader((tmp_path / "out" / "hotspots.csv").read_text().splitlines())
     assert (row["size"], row["relative_risk"], row["cells"]) == ("2", "8.5", "'=cmd() </script><b>")
     (feature,) = json.loads((tmp_path / "out" / "hotspots.geojson").read_text())["features"]
@@ -155,6 +155,15 @@ def test_the_command_writes_tables_geojson_and_a_page(run, write, tmp_path):
     assert "as confidential as they are" in page
     again = run("hotspots", table, "--zones", zones, "-o", tmp_path / "out")
     assert (again.status, "already exists" in again.err) == (2, True)
+
+
+@pytest.mark.parametrize("sigma", [None, 2])
+def test_only_hot_spots_of_exact_counts_are_confidential(write, tmp_path, sigma):
+    table = write("c.csv", "cell,count,x,y\n" + lines("{},{},{},0", CASES, range(6)))
+    found = crowdveil.hotspots(table, expected=5, sigma=sigma, output=tmp_path / "out", **QUICK)
+    assert repr(found).splitlines()[0].endswith("(confidential)") is (sigma is None)
+    (tmp_path / "usual").mkdir(mode=0o777 if sigma else 0o700)
+    assert (tmp_path / "out").stat().st_mode == (tmp_path / "usual").stat().st_mode
 
 
 def test_a_result_with_no_cluster_is_saved(write, tmp_path):

@@ -43,12 +43,17 @@ class Hotspots(Facts):
         check_new_folder(Path(folder), spends=False)
         study = self._study
         with staged(Path(folder)) as draft:
-            draft.mkdir()
+            draft.mkdir(mode=0o700 if self._confidential else 0o777)
             write_table([hotspot_tables.cluster_rows(study)], draft / "hotspots.csv")
             write_table([hotspot_tables.cell_rows(study)], draft / "cells.csv")
             features = json.dumps(hotspot_tables.features(study), allow_nan=False)
             (draft / "hotspots.geojson").write_text(features + "\n", encoding="utf-8")
             (draft / "report.html").write_text(render_hotspots(study), encoding="utf-8")
+
+    @property
+    def _confidential(self) -> bool:
+        count_map = self._study.map
+        return count_map.source != "simulated" and not count_map.noise.scale
 
     def _hotspot(self, cluster: Cluster) -> Hotspot:
         count_map = self._study.map
@@ -60,7 +65,7 @@ class Hotspots(Facts):
         )
 
     def _title(self) -> str:
-        return hotspot_wording.verdict(self._study)
+        return hotspot_wording.verdict(self._study) + " (confidential)" * self._confidential
 
     def _facts(self) -> dict[str, str]:
         study = self._study
