@@ -46,7 +46,7 @@ def test_every_mechanism_trades_error_for_privacy(run, browser, tmp_path):  # no
     assert charts == 9
     assert all("itself a use of the private data" in text for text in (page, ran.out))
     assert "Confidential" in page
-    assert scores["left_out"] == {}
+    assert list(scores["left_out"]) == ["adversarial"]
     for name in ("dp", "pamdrm-agg", "pamdrm-user", "dmlm"):
         own = (point for point in scores["points"] if point["mechanism"] == name)
         sharp, blunt = sorted(own, key=lambda point: point["rmse"])
@@ -62,10 +62,17 @@ def test_every_mechanism_trades_error_for_privacy(run, browser, tmp_path):  # no
     assert bits["pamdrm-agg"] < bits["dmlm"]
 
 
+def test_adversarial_is_listed_as_left_out_of_all_mechanisms(monkeypatch):
+    monkeypatch.setattr(comparing, "_MECHANISMS", ("suppression",))
+    found = crowdveil.compare(table(townsfolk(4)), town())
+    assert found.scores["left_out"]["adversarial"] in repr(found)
+
+
 def test_without_a_history_it_says_what_is_left_out(tmp_path):
     traces, names = table(townsfolk(8)), ["pamdrm-agg", "suppression"]
     found = crowdveil.compare(traces, town(), mechanism=names, output=tmp_path)
     assert "--history" in found.scores["left_out"]["pamdrm-agg"]
+    assert "adversarial" not in found.scores["left_out"]
     assert set(found.table["mechanism"].to_pylist()) == {"true counts", "suppression"}
     assert found.table["localisation_gain"].null_count == len(found.table)
     assert "Localisation was not run" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -100,6 +100,10 @@ def compare(
             left_out["eopdpr"] = found
         else:
             group = found.model_dump()
+    if not mechanism:
+        left_out["adversarial"] = (
+            "Each point would need its own training. Make a release with it, and audit that."
+        )
     for name, why in left_out.items():
         _log.warning("%s is left out. %s", name, why)
     result = Comparison(
