@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from builders import town
+from builders import table, town, townsfolk
 from scipy import stats
 from test_package import ROOT, examples
 
@@ -13,8 +13,11 @@ from crowdveil.api import epsilon_audit
 from crowdveil.api.epsilon_audit import audit_epsilon
 from crowdveil.attacks.epsilon_bound import bound_epsilon, log_ratio_bound
 from crowdveil.domain.area import unpack
+from crowdveil.domain.manifest import Caps, Terms
+from crowdveil.domain.measurement import Measurement, Noise, Sensitivity
 from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms.capped_counts import CappedCounts
+from crowdveil.mechanisms.protocol import Measured
 from crowdveil.privacy.accounting import Budget, rho_within
 from crowdveil.privacy.noise_source import ExactNoise
 from crowdveil.privacy.randomness import Randomness
@@ -111,6 +114,31 @@ def test_a_mechanism_behind_the_protocol(rng, monkeypatch):
     assert found == [False, True]
 
 
+@pytest.mark.parametrize("leak", [None, "model", "scale", "terms"])
+def test_every_number_that_a_mechanism_states_is_evidence(leak):
+    def mechanism(count):
+        told = dict.fromkeys(("model", "scale", "terms"), 1) | {leak: count}
+        caps = Caps(max_steps=1, most_squared=told["terms"])
+        noise = Noise("discrete_laplace", Fraction(told["scale"]))
+        return Measured(
+            Terms(mechanism="own", privacy=None, caps=caps, budget_split={}),
+            {"counts": Measurement("counts", np.zeros(1, int), noise, Sensitivity(1))},
+            {"released": np.array([told["model"]]), "public": np.ones(700_000)},
+        )
+
+    assert audit_epsilon(mechanism, (1, 2), epsilon=1, runs=40).refuted is (leak is not None)
+
+
+def test_the_estimates_of_a_release_are_evidence():
+    made = crowdveil.release(table(townsfolk(3)), town(every="24h"), epsilon=1)._publication
+
+    def mechanism(count):
+        estimates = replace(made.estimates, count=made.estimates.count + count)
+        return crowdveil.Release(replace(made, estimates=estimates))
+
+    assert audit_epsilon(mechanism, (0, 1), epsilon=1, runs=40).refuted
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -120,7 +148,7 @@ def test_a_mechanism_behind_the_protocol(rng, monkeypatch):
         ({"inputs": (1, 2, 3)}, "a pair"),
         ({"mechanism": 3}, "a function"),
         ({"mechanism": lambda _: "yes"}, "returned a str"),
-        ({"mechanism": lambda _: np.zeros(100_000)}, "smaller area"),
+        ({"mechanism": lambda count: np.full(100_000, count)}, "smaller area"),
     ],
 )
 def test_bad_arguments(changes, message):

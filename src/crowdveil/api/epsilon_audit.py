@@ -135,9 +135,11 @@ def _own_copy(given: object) -> object:
 
 
 def _public_part(output: object) -> object:
-    """All else in a release is computed from its measurements."""
+    """The estimates should follow from the measurements, but that is part of the claim."""
     if isinstance(output, Release):
-        return Measured(output._publication.manifest, output._publication.measurements)
+        made = output._publication
+        measured = Measured(made.manifest, made.measurements, made.model)
+        return {"measured": measured, "estimates": vars(made.estimates)}
     return output
 
 

@@ -69,24 +69,33 @@ def collect_outputs(mechanism: Callable[[Any], object], inputs: Sequence[Any], r
 
     Whether a part of the output is there, and its shape, can give an input away too. So each
     shape of each part has its own columns, with one more that says whether it appeared.
+    A part that never changes, such as a public model, needs that one alone.
     """
     seen: list[dict[object, Floats]] = []
-    widths: dict[object, int] = {}
+    first: dict[object, Floats] = {}
+    widths: dict[object, int] = {}  # of the parts that vary
     for _ in tracked("Running the mechanism", range(runs)):
         for given in inputs:
             seen.append(dict(_parts(mechanism(given), ())))
-            widths |= {key: values.size for key, values in seen[-1].items()}
-        if sum(widths.values()) * len(inputs) * runs > _MOST_NUMBERS:
+            for key, values in seen[-1].items():
+                if np.array_equal(first.setdefault(key, values), values, equal_nan=True):
+                    seen[-1][key] = first[key]
+                else:
+                    widths[key] = values.size
+        each_run = sum(widths.get(key, 1) for key in first)
+        once = sum(values.size for values in first.values())
+        if each_run * len(inputs) * runs + once > _MOST_NUMBERS:
             raise InputError(
-                f"The mechanism returns {sum(widths.values()):,} numbers, and all its runs "
+                f"The mechanism returns {once:,} numbers, and all its runs "
                 f"together may return {_MOST_NUMBERS:,}. Use a smaller area: a few cells and "
                 "steps make the strongest test."
             )
     columns = [np.zeros((len(seen), 1))]
-    for key, width in widths.items():
-        values = np.array([parts.get(key, np.full(width, np.nan)) for parts in seen])
-        columns += [np.nan_to_num(values, posinf=0, neginf=0).clip(-1e100, 1e100)]
-        columns += [np.isnan(values), np.isposinf(values), np.isneginf(values)]
+    for key in first:
+        if key in widths:
+            values = np.array([parts.get(key, np.full(widths[key], np.nan)) for parts in seen])
+            columns += [np.nan_to_num(values, posinf=0, neginf=0).clip(-1e100, 1e100)]
+            columns += [np.isnan(values), np.isposinf(values), np.isneginf(values)]
         columns += [np.array([[key in parts] for parts in seen])]
     table = np.hstack([column[:, (column != column[0]).any(axis=0)] for column in columns])
     table = table if table.size else columns[0]
@@ -97,7 +106,12 @@ def _parts(output: object, path: tuple[object, ...]) -> Iterator[tuple[object, F
     if isinstance(output, Measured):
         # In units of their noise, so that runs which chose different caps stay comparable.
         noisy = {name: part.noisy / part.noise.scale for name, part in output.measurements.items()}
-        output = {"noisy": noisy, "cap": output.terms.caps.max_steps}
+        output = {
+            "noisy": noisy,
+            "scales": {name: part.noise.scale for name, part in output.measurements.items()},
+            "model": output.model,
+            "terms": dict(_numbers(output.terms.model_dump(), ())),
+        }
     if isinstance(output, Mapping):
         for name, part in output.items():
             yield from _parts(part, (*path, name))
@@ -110,3 +124,11 @@ def _parts(output: object, path: tuple[object, ...]) -> Iterator[tuple[object, F
             f"a Release. It returned a {type(output).__name__}."
         ) from None
     yield (path, values.shape), values.ravel()
+
+
+def _numbers(record: object, path: tuple[object, ...]) -> Iterator[tuple[object, float]]:
+    if isinstance(record, int | float):
+        yield path, record
+    elif isinstance(record, dict | list | tuple):
+        for name, part in record.items() if isinstance(record, dict) else enumerate(record):
+            yield from _numbers(part, (*path, name))
