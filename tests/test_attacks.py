@@ -223,10 +223,24 @@ def test_outcomes(gain, reach, raw, outcome):
 
 @pytest.mark.parametrize("scale", [Fraction(1, 5), Fraction(1), Fraction(30)])
 def test_the_noise_check_passes_honest_noise_and_no_less(rng, scale):
-    variance = Noise("discrete_laplace", scale).variance
+    noise = Noise("discrete_laplace", scale)
     draws = stats.dlaplace.rvs(1 / float(scale), size=(20, 20_000), random_state=rng)
-    assert not any(check_noise(each, variance).too_little for each in draws)
-    assert check_noise(draws[0], 4 * variance).too_little
-    assert check_noise(draws[0, :20], variance).ratio is None
+    assert not any(check_noise(each, noise).too_little for each in draws)
+    assert check_noise(draws[0], Noise(noise.distribution, 2 * scale)).too_little
+    assert check_noise(draws[0, :3], noise).ratio is None
     with pytest.raises(crowdveil.InputError, match="not the traces"):
-        check_noise(draws[0] + 3 * math.sqrt(variance), variance)
+        check_noise(draws[0] + 3 * math.sqrt(noise.variance), noise)
+
+
+@pytest.mark.parametrize("sd", [1, 20, 5000])
+def test_the_noise_check_of_a_few_values_is_exact(rng, sd):
+    noise, values = Noise("discrete_gaussian", Fraction(sd**2)), np.arange(-12 * sd, 12 * sd + 1)
+    law = stats.norm.pdf(values, scale=sd)
+    law /= law.sum()
+    assert not any(
+        check_noise(each, noise).too_little for each in rng.choice(values, (300, 24), p=law)
+    )
+    fewest = math.ceil(math.log(2e-7) / math.log(law.max()))
+    assert check_noise(np.zeros(fewest), noise).too_little
+    assert check_noise(np.zeros(fewest - 1), noise).ratio is None
+    assert check_noise(np.r_[np.zeros(95), 3 * sd], noise).too_little

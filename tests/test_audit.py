@@ -1,6 +1,7 @@
 """`audit`, as a curator uses it."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
 from fractions import Fraction
 from functools import partial
@@ -14,11 +15,13 @@ from test_report import browser  # noqa: F401
 import crowdveil
 from crowdveil.api import auditing, releasing
 from crowdveil.attacks import campaign, tracks
+from crowdveil.attacks.counts_check import check_counts
 from crowdveil.attacks.replica import SimulatedRelease
 from crowdveil.domain.area import unpack
 from crowdveil.domain.measurement import Measurement, Noise
 from crowdveil.leakage.finite import calibration
 from crowdveil.mechanisms import small_group
+from crowdveil.privacy import noise_source
 from crowdveil.privacy.accounting import Budget
 from crowdveil.simulation.city import BBOX
 
@@ -114,6 +117,54 @@ def test_noise_below_the_manifest_is_seen_in_the_folder(commuters, monkeypatch):
     found = audited(commuters, crowdveil.Area(**CITY), epsilon=1, delta=0, max_steps=48)
     assert found.scores["noise"]["ratio"] == pytest.approx(0.5, abs=0.03)
     assert "Do not publish" in repr(found)
+
+
+def test_a_small_release_without_noise_is_broken_or_said_to_be_unchecked(monkeypatch):
+    honest = noise_source.draw
+    monkeypatch.setattr(noise_source, "draw", lambda *given: 0 * honest(*given))
+    traces = table([fix(f"p{person}", 0, hour) for person in range(3) for hour in range(4)])
+    assert audited(traces, town(end="2024-05-13T04:00"), epsilon=1, max_steps=4).verdict == "broken"
+    one_cell = town(end="2024-05-13T04:00", bbox="5,45,5.01,45.01")
+    found = audited(traces, one_cell, epsilon=1, max_steps=1)
+    assert "noise could not be checked" in found.scores["verdict"]["headline"]
+    assert "noise could not be checked" in repr(found)
+    assert "No attack did better" not in repr(found)
+
+
+def publishing(made, counts):
+    return replace(made, estimates=replace(made.estimates, count=counts.astype(float)))
+
+
+def test_true_counts_in_place_of_the_estimates_are_broken():
+    traces, area = table(townsfolk(4)), town(every="8h")
+    made = crowdveil.release(traces, area, epsilon=1)._publication
+    truth = crowdveil.aggregate(traces, area).to_numpy()
+    found = crowdveil.audit(crowdveil.Release(publishing(made, truth)), traces)
+    assert found.verdict == "broken"
+    assert "did not come from the release's measurements" in repr(found)
+
+
+@pytest.mark.parametrize("epsilon", [0.1, 10, 1e4])
+def test_the_counts_of_another_estimator_are_not_broken(folk, epsilon):
+    made = crowdveil.release(folk, town(), epsilon=epsilon, max_steps=48)._publication
+    truth, noisy = crowdveil.aggregate(folk, town()).to_numpy(), made.measurements["counts"].noisy
+    assert check_counts(made, truth).differing == 0
+    for other in (
+        noisy.clip(0),
+        0 * noisy,
+        made.estimates.count.round(),
+        0 * noisy + noisy.mean(0),
+    ):
+        assert not check_counts(publishing(made, other), truth).too_close
+
+
+def test_the_last_part_of_an_appended_release_is_estimated_again(folk):
+    first = crowdveil.release(folk, town(end="2024-05-14"), epsilon=5)
+    made = crowdveil.release(folk, {"end": "2024-05-15"}, append=first)._publication
+    truth, counts = crowdveil.aggregate(folk, town()).to_numpy(), made.estimates.count.copy()
+    assert check_counts(made, truth).differing == 0
+    counts[30:36] = truth[30:36]
+    assert check_counts(publishing(made, counts), truth).too_close
 
 
 @pytest.mark.parametrize("mechanism", ["pamdrm-agg", "pamdrm-user"])

@@ -18,6 +18,7 @@ from crowdveil.api.display import Facts, degrees
 from crowdveil.api.released import Release
 from crowdveil.attacks.accuracy import score_accuracy
 from crowdveil.attacks.campaign import Campaign, Effort
+from crowdveil.attacks.counts_check import check_counts
 from crowdveil.attacks.findings import Findings
 from crowdveil.attacks.replicas import replica_of
 from crowdveil.attacks.tracks import Crowd
@@ -103,7 +104,7 @@ def audit(
         crowd = Crowd.read(_presence(fixes, made), made.grid, made.period, rng)
         simulated = fixes.simulated
     replica = replica_of(Measured(manifest, made.measurements, made.model), estimates.count, crowd)
-    noise = replica.check(rng)
+    noise, counts = replica.check(rng), check_counts(made, crowd.counts)
     past = read_history(history, traces, options, crowd, manifest.counted)
 
     campaign = Campaign(crowd, past, seed, _EFFORT if manifest.privacy else _EFFORT_WITHOUT_DP)
@@ -119,7 +120,7 @@ def audit(
     result = Audit(
         Findings(
             simulated=simulated,
-            verdict=judge(membership, localisation, recovery, error, noise, notes),
+            verdict=judge(membership, localisation, recovery, error, noise, counts, notes),
             mechanism=manifest.mechanism,
             privacy=manifest.privacy,
             area=manifest.area,
@@ -130,6 +131,7 @@ def audit(
             recovery=recovery,
             error=error,
             noise=noise,
+            counts=counts,
         )
     )
     if output is not None:

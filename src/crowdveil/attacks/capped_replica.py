@@ -102,7 +102,7 @@ class CappedReplica:
             part = self.measurements[name]
             check_sum(name, part.noisy.astype(np.float64), part.noise.variance, sums, crowd.people)
         known = (crowd.counts == 0) | (sums.sum() == crowd.counts.sum())
-        return check_noise((counts.noisy - crowd.counts)[known], counts.noise.variance)
+        return check_noise((counts.noisy - crowd.counts)[known], counts.noise)
 
     @cached_property
     def _footprints(self) -> Footprints:

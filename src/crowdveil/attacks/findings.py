@@ -177,6 +177,15 @@ class NoiseCheck(Record):
     reason: str | None = None  # why it could not be measured
 
 
+class CountsCheck(Record):
+    """The published counts that are not what this version estimates from the measurements."""
+
+    differing: int = 0
+    rmse: float | None = None  # of those counts, against the truth
+    rmse_estimated_again: float | None = None
+    too_close: bool = False  # to the truth, to have come from the measurements
+
+
 class Verdict(Record):
     level: str
     headline: str
@@ -199,3 +208,4 @@ class Findings(Record):
     recovery: Recovery
     error: Accuracy
     noise: NoiseCheck
+    counts: CountsCheck

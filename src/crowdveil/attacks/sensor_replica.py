@@ -67,7 +67,7 @@ class SensorReplica:
 
     def check(self, rng: np.random.Generator) -> NoiseCheck:
         residuals = self._readings.noisy - self._sensor.read(self.crowd.counts)
-        return check_noise(residuals, self._readings.noise.variance)
+        return check_noise(residuals, self._readings.noise)
 
     @cached_property
     def _sensor(self) -> LinearSensor:

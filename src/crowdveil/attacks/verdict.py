@@ -20,6 +20,7 @@ def judge(
     recovery: findings.Recovery,
     error: findings.Accuracy,
     noise: findings.NoiseCheck,
+    counts: findings.CountsCheck,
     notes: list[str],
 ) -> Verdict:
     attacks: dict[str, tuple[Attack, str]] = {
@@ -30,7 +31,7 @@ def judge(
     }
     outcomes = [attack.outcome for attack, _ in attacks.values()]
     levels = {
-        "broken": membership.exceeds_ceiling or noise.too_little,
+        "broken": membership.exceeds_ceiling or noise.too_little or counts.too_close,
         "exposed": Outcome.SUCCEEDED in outcomes,
         "limited": Outcome.PARTIAL in outcomes,
         "resisted": Outcome.RESISTED in outcomes,
@@ -43,11 +44,19 @@ def judge(
     )
     if untested and level in ("limited", "resisted"):
         headline += f" {untested} of the {len(outcomes)} attacks gave no evidence either way."
+    if noise.ratio is None and level != "broken":
+        headline += " The release's noise could not be checked, and may be missing."
+    guarantee = _too_close(counts) if counts.too_close else _guarantee(membership, noise)
+    if counts.differing and not counts.too_close:
+        guarantee += (
+            f" {counts.differing:,} published counts are not what this version estimates from the "
+            "measurements: another version made them, or they were changed."
+        )
     said = {name: _qualified(*attack) for name, attack in attacks.items()}
     return Verdict(
         level=level,
         headline=headline,
-        findings={"guarantee": _guarantee(membership, noise), **said, "error": _error(error)},
+        findings={"guarantee": guarantee, **said, "error": _error(error)},
         limits=[
             *notes,
             "An audit can show that a release is unsafe, and never that it is safe: a better "
@@ -68,6 +77,14 @@ def _qualified(attack: Attack, sentence: str) -> str:
     return sentence
 
 
+def _too_close(counts: findings.CountsCheck) -> str:
+    return (
+        f"{counts.differing:,} published counts did not come from the release's measurements, and "
+        f"lie far closer to the truth: their RMSE is {counts.rmse:.3g}, where the measurements "
+        f"give {counts.rmse_estimated_again:.3g}. No guarantee covers them."
+    )
+
+
 def _guarantee(membership: findings.Membership, noise: findings.NoiseCheck) -> str:
     ceiling = membership.ceiling
     if ceiling is None:
@@ -79,10 +96,13 @@ def _guarantee(membership: findings.Membership, noise: findings.NoiseCheck) -> s
         return f"An attack did better than {stated} allows, so that claim is false."
     if ceiling.auc > _VOID_CEILING:
         return f"The stated {stated} allows an attacker to be right nearly every time."
+    seen = "No attack did better."
+    if noise.ratio is None:
+        seen = f"The attacks took the manifest's word for the noise. {noise.reason}"
     return (
         f"The stated {stated} allows any attacker to tell a release with someone from one "
         f"without them at most {figure_above(100 * ceiling.auc)} times in 100, where guessing "
-        "gets 50. No attack did better."
+        f"gets 50. {seen}"
     )
 
 
