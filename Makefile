@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check
+# Only what is imported gets compiled, and it is kept for the next process.
+unexport PYTHONDONTWRITEBYTECODE
 # The folder of real data sets, and the rows to measure (all unfinished ones if empty).
 DATA ?= ../shared/data
 ROWS ?=

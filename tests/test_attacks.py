@@ -67,9 +67,9 @@ def test_footprints_add_up_to_what_the_mechanism_measures(rng, monkeypatch, unit
 
 def test_footprints_of_an_appended_release(rng, monkeypatch):
     """The middle part is too short to measure habits, and each part has units of its own."""
-    rows, recorder = townsfolk(40, hours=range(0, 216, 5)), Recorder(0)
+    rows, recorder = townsfolk(250, hours=range(0, 216, 5)), Recorder(0)
     monkeypatch.setattr(releasing, "noise_source", lambda _: recorder)
-    made = crowdveil.release(table(rows), town(end="2024-05-17"), epsilon=1, max_steps=20)
+    made = crowdveil.release(table(rows), town(end="2024-05-17"), epsilon=2, max_steps=20)
     for end in ("2024-05-18", "2024-05-22"):
         made = crowdveil.release(table(rows), {"end": end}, append=made)
     assert [part["has_habits"] for part in made.manifest["parts"]] == [True, False, True]
