@@ -14,12 +14,12 @@ from crowdveil.leakage.finite.calibration import Target
 from crowdveil.leakage.finite.fitting import fit_movement
 from crowdveil.leakage.finite.model import FiniteModel, Group
 from crowdveil.leakage.finite.running import run
-from crowdveil.leakage.finite.solvers import SOLVERS, Problem, score
+from crowdveil.leakage.finite.solvers import SOLVERS, Problem, best_policy, score
 
 # Each mechanism's solver and objective.
 MECHANISMS = {
     "pamdrm-agg": ("tilted", "aggregate"),
-    "pamdrm-user": ("gradient", "worst-user"),
+    "pamdrm-user": ("auto", "worst-user"),
     "eopdpr": ("eopdpr", "aggregate"),
     "dmlm": ("dmlm", "aggregate"),
 }
@@ -102,7 +102,7 @@ def group_points(
     for name, distortion in tracked("Solving a small group's model", settings):
         solver, objective = MECHANISMS[name]
         problem = Problem(model, objective, Target(distortion, HORIZON), seed, share)
-        policy = SOLVERS[solver if problem.for_users or solver != "gradient" else "tilted"](problem)
+        policy = best_policy(problem)[1] if solver == "auto" else SOLVERS[solver](problem)
         scores = score(policy, problem.rng(2), share)
         released = run(policy, attack.places, problem.rng(4).random)
         yield GroupPoint(

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -96,7 +96,9 @@ def _gradient(problem: Problem) -> Policy:
     trained = gradient.train(
         problem.model, problem.objective, target, price, problem.rng(1), problem.share
     )
-    return calibrated(lambda prices: replace(trained, prices=prices), target, price, problem.seed)
+    priced = calibrated(lambda prices: replace(trained, prices=prices), target, price, problem.seed)
+    # Where very little leaks, the noise of training can leave it worse than it began.
+    return min((priced, problem.greedy), key=partial(_cost, problem))
 
 
 def _dmlm(problem: Problem) -> Policy:
@@ -143,7 +145,7 @@ def solve_problem(problem: Problem, name: str, solver: Solver | None = None) -> 
         )
         policy = Silent(model, np.zeros(target.steps))
     elif name == "auto":
-        name, policy = _best(problem)
+        name, policy = best_policy(problem)
     else:
         policy = (solver or SOLVERS[name])(problem)
     with working("Measuring the leakage"):
@@ -162,18 +164,18 @@ def score(policy: AnyPolicy, rng: np.random.Generator, share: float = 1.0) -> Sc
     return measure(policy, rng, share)
 
 
-def _best(problem: Problem) -> tuple[str, AnyPolicy]:
-    """Rivals meet on the same random numbers, and the winner is then measured on fresh ones."""
+def best_policy(problem: Problem) -> tuple[str, AnyPolicy]:
+    """What `auto` chooses, and its solver's name."""
     trainable = problem.for_users and len(problem.model.counts) <= gradient.MAX_VECTORS
-    names = ["gradient"] * trainable + ["tilted", "greedy"]
-    rivals = {name: SOLVERS[name](problem) for name in names}
+    names = ["greedy", "tilted"] + ["gradient"] * trainable
+    rivals = [(name, SOLVERS[name](problem)) for name in names]
+    return min(rivals, key=lambda rival: _cost(problem, rival[1]))
+
+
+def _cost(problem: Problem, policy: AnyPolicy) -> float:
+    """Rivals meet on the same random numbers, and the winner is then measured on fresh ones."""
     # The searches leave each a little off its target, which is made up for at greedy's price.
     slope = np.median(problem.greedy.prices) / np.log(2)
     slope /= problem.model.people if problem.for_users else 1
-
-    def cost(name: str) -> float:
-        scores = score(rivals[name], problem.rng(3), 0.15 * problem.share)
-        return float(scores.of(problem.objective).mean + slope * scores.distortion.mean)
-
-    name = min(rivals, key=cost)
-    return name, rivals[name]
+    scores = score(policy, problem.rng(3), 0.15 * problem.share)
+    return float(scores.of(problem.objective).mean + slope * scores.distortion.mean)
