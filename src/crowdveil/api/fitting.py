@@ -12,7 +12,6 @@ from crowdveil.domain.output import check_file, staged
 from crowdveil.leakage.finite.fitting import fit_movement
 from crowdveil.leakage.finite.model import refuse_too_many_states
 from crowdveil.leakage.paths import Paths
-from crowdveil.mechanisms.small_group import head_count
 from crowdveil.traces.fixes import open_fixes
 from crowdveil.traces.options import Columns, ReadOptions, Traces
 from crowdveil.traces.people import steps_by_person
@@ -65,7 +64,7 @@ def fit_model(
     with open_fixes(traces, options, period.zone) as fixes:
         presence = require_presence(fixes, grid, period)
         person, step, cell = steps_by_person(presence)
-        people = people or head_count(presence)
+        people = people or presence.people()
     paths = Paths(person, step, cell, period.steps, grid.size)
     followed = paths.busiest()[0][:places]
     refuse_too_many_states([(people, (len(followed) + 1) ** order)])

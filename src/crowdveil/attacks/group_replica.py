@@ -25,8 +25,7 @@ class GroupReplica:
 
     @cached_property
     def sighting(self) -> Sighting:
-        variance = np.mean((self.published - self.crowd.counts) ** 2, axis=0)
-        return Sighting(self.published, self.published, variance)
+        return Sighting.of_estimates(self.published, self.crowd.counts)
 
     def without(self, people: Tracks, rng: np.random.Generator) -> Sighting:
         others = (self.crowd.counts - people.counts())[:, self.group.layout.followed]

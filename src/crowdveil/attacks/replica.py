@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +33,11 @@ class Sighting:
     readings: Floats  # the most direct evidence: `kept` × the true counts, plus noise
     noise_variance: Floats | float = 0.0
     kept: Floats | float = 1.0
+
+    @classmethod
+    def of_estimates(cls, published: Floats, truth: Floats) -> Self:
+        """Where there are no readings, each cell's error stands for its noise."""
+        return cls(published, published, np.mean((published - truth) ** 2, axis=0))
 
 
 class Replica(Protocol):

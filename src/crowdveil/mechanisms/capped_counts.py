@@ -24,7 +24,7 @@ from crowdveil.mechanisms import cap_choice
 from crowdveil.mechanisms.cap_choice import KNOT_WEIGHT, Choice
 from crowdveil.mechanisms.habits import Habits
 from crowdveil.mechanisms.protocol import Measured
-from crowdveil.privacy.accounting import Budget, float_above
+from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.spending import Spending
 from crowdveil.traces.capping import CappedUnits, Units
@@ -114,14 +114,7 @@ class CappedCounts:
             + (1 - self.area_share - pooled) * pooling.spans
             + pooled * sum(d**power for d in pooling.spans_per_pool)
         )
-        return Guarantee(
-            epsilon=budget.epsilon,
-            delta=budget.delta,
-            unit=self.unit,
-            epsilon_whole_period=budget.epsilon_of(multiple),
-            rho=None if budget.is_pure else float_above(budget.amount),
-            rho_whole_period=None if budget.is_pure else float_above(multiple * budget.amount),
-        )
+        return budget.guarantee(self.unit, multiple)
 
     def counts_noise(self, cap: int) -> Noise:
         """The most noise that the counts can get under this cap."""

@@ -21,7 +21,7 @@ from crowdveil.domain.measurement import Measurement, Sensitivity
 from crowdveil.domain.period import Period
 from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms.limit_choice import choose_limit, histogram, ladder, scale_factor
-from crowdveil.privacy.accounting import Budget, float_above
+from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.spending import Spending
 from crowdveil.traces.visits import Terms, Visits, whole_root
@@ -83,14 +83,7 @@ class LocationEntropy:
         budget, days = self.budget, self._spans
         pooled = sum((self.shares.get(name, 0) for name in _PERCENT), Fraction(0))
         multiple = (1 - pooled) * days + pooled * days**self._power
-        return Guarantee(
-            epsilon=budget.epsilon,
-            delta=budget.delta,
-            unit=self.unit,
-            epsilon_whole_period=budget.epsilon_of(multiple),
-            rho=None if budget.is_pure else float_above(budget.amount),
-            rho_whole_period=None if budget.is_pure else float_above(multiple * budget.amount),
-        )
+        return budget.guarantee(self.unit, multiple)
 
     def measure(
         self, fleets: Sequence[Visits], source: NoiseSource

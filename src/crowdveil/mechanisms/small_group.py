@@ -41,7 +41,7 @@ class SmallGroup:
     distortion: float | None  # where the target is a distance, and not the RMSE
 
     def measure(self, presence: Presence, source: NoiseSource) -> Measured:
-        people = head_count(presence)
+        people = presence.people()
         layout = GroupMap.of(self.paths, self._followed(people))
         places = len(layout.followed) + 1
         start, transition = fit_movement(self.paths.among(layout.followed), places)
@@ -120,7 +120,7 @@ class LongerSmallGroup:
     def measure(self, presence: Presence, source: NoiseSource) -> Measured:
         """`presence` covers the new steps."""
         people = self.earlier.policy.model.people
-        if head_count(presence) > people:
+        if presence.people() > people:
             raise InputError(
                 f"The new steps have more people than the {people} of the earlier release, whose "
                 "model is for that group alone. Make a new release."
@@ -128,9 +128,3 @@ class LongerSmallGroup:
         group = self.earlier.extended(presence.counts(), system_uniforms)
         terms = self.terms.model_copy(update={"caps": Caps(max_steps=len(group.released))})
         return Measured(terms, {}, group.arrays())
-
-
-def head_count(presence: Presence) -> int:
-    query = f"SELECT count(DISTINCT person) FROM ({presence.rows})"
-    ((people,),) = presence.database.execute(query).fetchall()
-    return int(people)

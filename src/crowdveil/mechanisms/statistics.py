@@ -69,15 +69,7 @@ class Statistic:
 
     def guarantee(self, unit: Unit) -> Guarantee:
         """One day's rows, or all of a person's, change the number of people by at most 1."""
-        epsilon = self.budget.epsilon
-        return Guarantee(
-            epsilon=epsilon,
-            delta=0,
-            unit=unit,
-            epsilon_whole_period=epsilon,
-            rho=None,
-            rho_whole_period=None,
-        )
+        return self.budget.guarantee(unit, Fraction(1))
 
     def noise(self) -> tuple[Noise, Fraction]:
         """Of a count or a sum, and the size of one of its integers."""

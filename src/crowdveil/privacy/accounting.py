@@ -68,6 +68,17 @@ class Budget:
         spent = float_above(multiple * self.amount)
         return spent if self.is_pure else epsilon_of_rho(spent, self.delta)
 
+    def guarantee(self, unit: Unit, multiple: Fraction) -> Guarantee:
+        """Of spending this on each unit, which is `multiple` times as much for a whole person."""
+        return Guarantee(
+            epsilon=self.epsilon,
+            delta=self.delta,
+            unit=unit,
+            epsilon_whole_period=self.epsilon_of(multiple),
+            rho=None if self.is_pure else float_above(self.amount),
+            rho_whole_period=None if self.is_pure else float_above(multiple * self.amount),
+        )
+
 
 def checked_delta(delta: float) -> float:
     if not (isinstance(delta, Real) and (delta == 0 or 1e-100 <= delta <= _MOST_DELTA)):

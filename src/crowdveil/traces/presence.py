@@ -51,6 +51,10 @@ class Presence:
             f"SELECT step, cell, count(*) FROM ({self.rows}) GROUP BY ALL", (self.steps, self.cells)
         )
 
+    def people(self) -> int:
+        """The shards' figures add up, since nobody is in two."""
+        return int(self.table(f"SELECT 0, count(DISTINCT person) FROM ({self.rows})", (1,))[0])
+
     def table(self, sql: str, shape: tuple[int, ...]) -> Ints:
         return dense_sums(self.store, sql, shape)
 
