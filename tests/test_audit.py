@@ -14,6 +14,7 @@ from test_report import browser  # noqa: F401
 
 import crowdveil
 from crowdveil.api import auditing, releasing
+from crowdveil.api.publishing import publish
 from crowdveil.attacks import campaign, tracks
 from crowdveil.attacks.counts_check import check_counts
 from crowdveil.attacks.replica import SimulatedRelease
@@ -279,4 +280,4 @@ def test_traces_that_do_not_fit(folk, traces, history, message):
 
 def test_a_simulated_release_cannot_be_published():
     with pytest.raises(AttributeError):
-        releasing.publish(SimulatedRelease(np.zeros((1, 6))), *unpack(town()), "builtin", False)
+        publish(SimulatedRelease(np.zeros((1, 6))), *unpack(town()), "builtin", False)

@@ -9,7 +9,7 @@ from pyproj import Geod
 
 import crowdveil
 from crowdveil import InputError
-from crowdveil.api import obfuscating
+from crowdveil.api import obfuscating, obfuscator
 from crowdveil.leakage.track import movement
 from crowdveil.leakage.track.lattice import Lattice, metres
 from crowdveil.leakage.track.movement import Tracks
@@ -48,7 +48,9 @@ PRIOR = as_table(PAST, days=-10)
 @pytest.fixture(autouse=True)
 def small_and_repeatable(monkeypatch):
     monkeypatch.setattr(movement, "MAX_PLACES", 250)
-    monkeypatch.setattr(obfuscating, "system_uniforms", np.random.default_rng(0).random)
+    uniforms = np.random.default_rng(0).random
+    for module in (obfuscating, obfuscator):
+        monkeypatch.setattr(module, "system_uniforms", uniforms)
 
 
 def released(plan, points, seed=0):

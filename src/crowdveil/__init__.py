@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from crowdveil.api.hotspot_arrays import Hotspot, find_hotspots
     from crowdveil.api.hotspot_results import Hotspots
     from crowdveil.api.hotspot_search import hotspots
-    from crowdveil.api.obfuscating import Obfuscation, Obfuscator, obfuscate
+    from crowdveil.api.obfuscating import Obfuscation, obfuscate
+    from crowdveil.api.obfuscator import Obfuscator
     from crowdveil.api.planning import Plan, plan
     from crowdveil.api.policies import Policy, open_policy
     from crowdveil.api.querying import query, query_values
@@ -134,7 +135,7 @@ _HOMES = {
     "Comparison": "api.comparison",
     "obfuscate": "api.obfuscating",
     "Obfuscation": "api.obfuscating",
-    "Obfuscator": "api.obfuscating",
+    "Obfuscator": "api.obfuscator",
 }
 
 if not TYPE_CHECKING:

@@ -1,17 +1,21 @@
 """`obfuscate`: one person's trace, distorted online."""
 
 import logging
-import math
 import os
-import re
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from crowdveil.api.display import Facts
+from crowdveil.api.track_planning import (
+    as_tracks,
+    checked_sizes,
+    plan_from,
+    read_prior,
+    warn_if_off_target,
+)
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.output import check_file, staged
 from crowdveil.domain.period import time_zone
@@ -19,7 +23,7 @@ from crowdveil.domain.progress import tracked
 from crowdveil.domain.track_files import check_track_name, write_track
 from crowdveil.leakage.track.lattice import metres
 from crowdveil.leakage.track.movement import Tracks
-from crowdveil.leakage.track.pdpr import TrackPlan, TrackRun
+from crowdveil.leakage.track.pdpr import TrackRun
 from crowdveil.privacy.uniforms import system_uniforms
 from crowdveil.report.track_page import render_tracks
 from crowdveil.traces.options import Columns, ReadOptions, Traces
@@ -28,8 +32,7 @@ from crowdveil.traces.tracks import TrackRows, read_tracks
 
 _log = logging.getLogger(__name__)
 
-_MOST_FIXES, _MOST_PRIOR_FIXES, _LEAST_PRIOR_FIXES = 200_000, 500_000, 20
-_SHORTEST, _LONGEST = 5, 200_000  # metres
+_MOST_FIXES = 200_000
 _ASSUMPTION = (
     "This is not differential privacy. The prior is assumed known to the observer, so the places "
     "and habits in it are not protected. Times are not protected."
@@ -67,46 +70,6 @@ class Obfuscation(Facts):
         return facts | {"Note": _ASSUMPTION}
 
 
-class Obfuscator:
-    """Distorts one person's fixes as they come, with the operating system's randomness.
-
-    It is not differentially private, and the prior is assumed known to the observer. The
-    arguments are as for `obfuscate`.
-    """
-
-    def __init__(
-        self,
-        prior: Traces,
-        *,
-        distortion: str | float,
-        grid: str | float | None = None,
-        tz: str | None = None,
-        columns: Columns | None = None,
-        time_format: str | None = None,
-        encoding: str = "utf-8",
-        crs: str | int | None = None,
-    ) -> None:
-        sizes = _sizes(distortion, grid)
-        options, self._zone = ReadOptions.parse(columns, time_format, encoding, crs), time_zone(tz)
-        rows = read_tracks(prior, options, self._zone, "Rows of the prior", _MOST_PRIOR_FIXES)
-        plan = _plan(_tracks(rows), *sizes)
-        _warn_if_off_target("On the prior, the", plan.rehearsed, plan.displacement)
-        self._run, self._latest = TrackRun(plan, system_uniforms), -math.inf
-
-    def step(self, time: datetime, lat: float, lon: float) -> tuple[float, float]:
-        """The latitude and longitude to share in place of this fix."""
-        if not isinstance(time, datetime):
-            raise InputError(f"The time must be a datetime, not {time!r}.")
-        if not (abs(lat) <= 90 and abs(lon) <= 180):
-            raise InputError("The latitude or the longitude is out of range, or NaN.")
-        seconds = time.replace(tzinfo=time.tzinfo or self._zone).timestamp()
-        if seconds < self._latest:
-            raise InputError(f"Fixes must come in order, and {time} is before the previous one.")
-        self._latest = seconds
-        shared_lat, shared_lon = self._run.step(seconds, np.array([lat, lon], float)).point.tolist()
-        return shared_lat, shared_lon
-
-
 def obfuscate(
     trace: Traces,
     *,
@@ -135,7 +98,7 @@ def obfuscate(
         page: An `.html` file that draws both tracks. It is confidential.
         tz: The zone of times that have no offset. The reading options are as for `release`.
     """
-    sizes, zone = _sizes(distortion, grid), time_zone(tz)
+    sizes, zone = checked_sizes(distortion, grid), time_zone(tz)
     options = ReadOptions.parse(columns, time_format, encoding, crs)
     _check_outputs(output, page, [*trace_files(trace), *trace_files(prior)])
     true = read_tracks(trace, options, zone, "Rows", _MOST_FIXES)
@@ -143,8 +106,8 @@ def obfuscate(
         raise InputError(f"The trace holds {true.people:,} people, and obfuscate is for one.")
     if true.total > _MOST_FIXES:
         raise InputError(f"The trace has {true.total:,} fixes, and the limit is {_MOST_FIXES:,}.")
-    known = read_tracks(prior, options, zone, "Rows of the prior", _MOST_PRIOR_FIXES)
-    plan = _plan(_without(known, true), *sizes)
+    known = read_prior(prior, options, zone)
+    plan = plan_from(_without(known, true), *sizes)
     run, seconds = TrackRun(plan, system_uniforms), true.micros / 1e6
     released = [
         run.step(seconds[fix], true.points[fix]) for fix in tracked("Distorting", range(true.total))
@@ -160,7 +123,7 @@ def obfuscate(
         cell_size=plan.movement.places.lattice.size,
         places=len(plan.movement.places.cells),
     )
-    _warn_if_off_target("The", result.mean_displacement, plan.displacement)
+    warn_if_off_target("The", result.mean_displacement, plan.displacement)
     if output is not None:
         with staged(Path(output)) as draft:
             write_track(result.table, draft)
@@ -169,22 +132,6 @@ def obfuscate(
             draft.touch(0o600)
             draft.write_text(render_tracks(result.table, true.points, result._facts()), "utf-8")
     return result
-
-
-def _warn_if_off_target(opening: str, displacement: float, target: float) -> None:
-    if abs(displacement / target - 1) > 0.1:
-        cause = (
-            "Releases stay near the places that the prior already shows, which are not hidden."
-            if displacement < target
-            else "The person moves more than the prior expects, or the trace is short."
-        )
-        _log.warning(
-            "%s mean displacement is %.0f m, not %.0f m. %s", opening, displacement, target, cause
-        )
-
-
-def _tracks(rows: TrackRows) -> Tracks:
-    return Tracks(rows.person, rows.micros / 1e6, rows.points)
 
 
 def _without(prior: TrackRows, trace: TrackRows) -> Tracks:
@@ -196,38 +143,7 @@ def _without(prior: TrackRows, trace: TrackRows) -> Tracks:
         _log.warning(
             "Rows of the prior left out, being in the trace too: %s.", f"{repeated.sum():,}"
         )
-    return _tracks(prior).take(~repeated)
-
-
-def _plan(prior: Tracks, displacement: float, cell: float | None) -> TrackPlan:
-    if len(prior.person) < _LEAST_PRIOR_FIXES:
-        raise InputError(
-            f"The prior has {len(prior.person)} usable fixes that are not in the trace, and a "
-            f"model needs at least {_LEAST_PRIOR_FIXES}. Give earlier traces, or public ones."
-        )
-    return TrackPlan.of(prior, displacement, cell)
-
-
-def _sizes(distortion: str | float, grid: str | float | None) -> tuple[float, float | None]:
-    displacement = _length(distortion, "--distortion")
-    cell = None if grid is None else _length(grid, "--grid")
-    if cell and cell > 1.5 * displacement:
-        raise InputError(
-            f"A --distortion of {displacement:g} m cannot be met with cells of {cell:g} m: moving "
-            "to a cell's centre would use up most of it. Give a --grid of at most 1.5 times it."
-        )
-    return displacement, cell
-
-
-def _length(given: str | float, option: str) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(m|km|)", str(given).strip().lower())
-    length = float(match[1]) * (1000 if match[2] == "km" else 1) if match else 0
-    if not _SHORTEST <= length <= _LONGEST:
-        raise InputError(
-            f"{option} must be a length from {_SHORTEST}m to {_LONGEST // 1000}km, such as 500m, "
-            f"not {given!r}."
-        )
-    return length
+    return as_tracks(prior).take(~repeated)
 
 
 def _check_outputs(

@@ -1,9 +1,7 @@
 """`release`: from traces to counts that may be published."""
 
-import logging
 import os
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ from crowdveil.api.charging import Account, not_private
 from crowdveil.api.chosen_area import ChosenArea
 from crowdveil.api.counting import warn_if_days_are_utc
 from crowdveil.api.mechanism_choice import MechanismRequest
+from crowdveil.api.publishing import publish
 from crowdveil.api.release_job import (
     GivenArea,
     Job,
@@ -27,23 +26,12 @@ from crowdveil.domain.area_request import AreaRequest
 from crowdveil.domain.counted import Counted
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.folder import read_folder
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.manifest import AreaRecord, Manifest, NoiseRecord
 from crowdveil.domain.output import check_new_folder
-from crowdveil.domain.period import Moment, Period
-from crowdveil.domain.progress import working
-from crowdveil.domain.publication import Estimates, Publication
+from crowdveil.domain.period import Moment
 from crowdveil.domain.unit import Unit
-from crowdveil.estimate.caveats import caveats
-from crowdveil.estimate.estimators import estimate_counts
-from crowdveil.estimate.intervals import with_intervals
-from crowdveil.estimate.protocol import too_little_data
-from crowdveil.mechanisms.protocol import Measured
 from crowdveil.privacy.noise_source import noise_source
 from crowdveil.traces.engines import check_engine, open_on_engine
 from crowdveil.traces.options import Columns, ReadOptions, Traces
-
-_log = logging.getLogger(__name__)
 
 
 def release(
@@ -192,39 +180,3 @@ def _first_job(
     mechanism = mechanism_for(request, counted, grid, period, read)
     warn_if_days_are_utc(area, request.unit)
     return GivenArea(grid, period, mechanism, counted, may_be_empty)
-
-
-def publish(
-    measured: Measured,
-    grid: Grid,
-    period: Period,
-    sampler: str,
-    simulated: bool,
-    published: Estimates | None = None,
-) -> Release:
-    """Everything after the noise. It is handed nothing confidential.
-
-    The first steps keep the estimates that were `published` for them.
-    """
-    terms, measurements = measured.terms, measured.measurements
-    with working("Estimating the counts"):
-        estimate = estimate_counts(terms, measurements, measured.model, grid, period)
-        estimates = with_intervals(estimate)
-    if published:
-        for column, rows in vars(published).items():
-            getattr(estimates, column)[: len(rows)] = rows
-    manifest = Manifest(
-        crowdveil_version=version("crowdveil"),
-        simulated=simulated,
-        area=AreaRecord.of(grid, period),
-        **dict(terms),
-        sampler=sampler,
-        noise={name: NoiseRecord.of(measurement) for name, measurement in measurements.items()},
-        too_little_data=too_little_data(estimate),
-        warnings=caveats(terms, estimate),
-    )
-    if manifest.too_little_data:
-        _log.warning("There is too little data for the noise. The report says so.")
-    return Release(
-        Publication(manifest, grid, period, measurements, measured.model, estimates), estimate
-    )
