@@ -110,6 +110,12 @@ def test_a_release_over_spark_connect(spark, connect_port):
     assert grids(release, "noisy")[0].tolist() == EXPECTED
 
 
+def test_a_query_counts_each_person_once_whatever_the_shards(spark, mixed):
+    terms = {"relative_error": 0.5, "epsilon": 1e6}
+    answers = [crowdveil.query(mixed, town(), engine=name, **terms) for name in ("duckdb", "spark")]
+    assert [found.answer for found in answers] == [6, 6]
+
+
 def test_the_votes_for_an_area_are_the_same(spark, mixed):
     def votes(engine):
         with open_on_engine(engine, mixed, ReadOptions({}), unpack(town())[1].zone) as fixes:

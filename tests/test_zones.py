@@ -3,17 +3,23 @@ import json
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pyogrio.raw
 import pyproj
 import pytest
 import shapely
-from builders import fix, square, table, town, town_zones, townsfolk, write_zones
+from builders import fix, square, table, town, town_options, town_zones, townsfolk, write_zones
 
 import crowdveil
 from crowdveil import InputError
 
 TRACES = table(townsfolk(20))
 BY_COLUMN = crowdveil.aggregate(TRACES, town()).to_numpy().reshape(48, 2, 3).sum(axis=1)
+IN_METRES = shapely.transform(
+    [shapely.box(5 + number / 100, 45, 5.01 + number / 100, 45.02) for number in range(3)],
+    pyproj.Transformer.from_crs(4326, 2154, always_xy=True).transform,
+    interleaved=False,
+)
 
 
 def test_zones_count_like_the_squares_they_are_made_of(tmp_path):
@@ -24,17 +30,43 @@ def test_zones_count_like_the_squares_they_are_made_of(tmp_path):
 
 
 def test_a_projected_shapefile(tmp_path):
-    to_metres = pyproj.Transformer.from_crs(4326, 2154, always_xy=True).transform
-    columns = [shapely.box(5 + number / 100, 45, 5.01 + number / 100, 45.02) for number in range(3)]
-    shapes = shapely.to_wkb(shapely.transform(columns, to_metres, interleaved=False))
-    path = tmp_path / "zones.shp"
+    path, shapes = tmp_path / "zones.shp", shapely.to_wkb(IN_METRES)
     pyogrio.raw.write(
         path, shapes, [np.arange(3)], ["zone_id"], geometry_type="Polygon", crs="EPSG:2154"
     )
     assert (crowdveil.aggregate(TRACES, town(grid=path)).to_numpy() == BY_COLUMN).all()
+    assert town(grid=path, zone_crs=2154).cells == 3
+    with pytest.raises(InputError, match=r"is in RGF93.*Leave out --zone-crs"):
+        town(grid=path, zone_crs=32631)
     path.with_suffix(".prj").unlink()
-    with pytest.raises(InputError, match="coordinate system"):
+    with pytest.raises(InputError, match="--zone-crs"):
         town(grid=path)
+    assert (
+        crowdveil.aggregate(TRACES, town(grid=path, zone_crs=2154)).to_numpy() == BY_COLUMN
+    ).all()
+
+
+def test_geojson_in_metres_needs_its_coordinate_system(run, tmp_path):
+    zones = [({"id": n}, shapely.geometry.mapping(shape)) for n, shape in enumerate(IN_METRES)]
+    area = town_options(bbox=None, grid=write_zones(tmp_path / "z.geojson", zones))
+    pq.write_table(TRACES, traces := tmp_path / "traces.parquet")
+    command = "aggregate", traces, *area, "-o", tmp_path / "counts.parquet"
+    assert "--zone-crs" in run(*command).err
+    assert run(*command, "--zone-crs=EPSG:2154").status == 0
+    rows = pq.read_table(tmp_path / "counts.parquet").to_pydict()
+    assert np.bincount(np.array(rows["cell"], int), rows["count"]).tolist() == [*BY_COLUMN.sum(0)]
+
+
+def test_a_coordinate_system_that_cannot_be_meant_is_refused(tmp_path):
+    in_degrees = town_zones(tmp_path / "zones.geojson", "abc")
+    assert town(grid=in_degrees, zone_crs="EPSG:4326").cells == 3
+    for options, message in [
+        ({"grid": in_degrees, "zone_crs": 2154}, "is in longitude and latitude"),
+        ({"grid": in_degrees, "zone_crs": "metres"}, "--zone-crs 'metres' is not"),
+        ({"zone_crs": 2154}, "--zone-crs goes with a file of zones"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            town(**options)
 
 
 def test_overlapping_repeated_and_twisted_zones_count_each_person_once(tmp_path):

@@ -111,10 +111,10 @@ def _require_same(name: str, given: object, earlier: object) -> None:
 def _grid_asked_for(area: AreaRequest, old: Grid) -> Grid:
     box = area.box or old.box
     if "grid" in area.given:
-        return make_grid(os.fspath(area.given["grid"]), box, area.given.get("zone_id"))
+        return make_grid(os.fspath(area.given["grid"]), box, area.zone_options)
     if box == old.box or old.label == "zones":
         return old
-    return make_grid(old.label, box, None)
+    return make_grid(old.label, box, area.zone_options)
 
 
 def _same_cells(asked: Grid, old: Grid) -> bool:

@@ -22,6 +22,7 @@ from crowdveil.domain.folder import read_folder
 from crowdveil.domain.output import check_new_folder
 from crowdveil.domain.period import Moment
 from crowdveil.domain.publication import Publication
+from crowdveil.domain.zones import ZoneOptions
 
 
 def hotspots(
@@ -51,6 +52,7 @@ def hotspots(
     grid: str | os.PathLike[str] | None = None,
     bbox: Any = None,
     zone_id: str | None = None,
+    zone_crs: str | int | None = None,
     columns: str | Mapping[str, str] | None = None,
     encoding: str = "utf-8",
 ) -> Hotspots:
@@ -72,7 +74,7 @@ def hotspots(
         neighbours: A file or table of pairs of ids, FleXScan's matrix file, pairs, or a dict.
         coordinates: A file or table of cells, latitudes and longitudes, such as SaTScan's.
         planar: A coordinate file without a header holds x and y.
-        grid: The cells of a table, with `bbox` and `zone_id`, as in `Area`.
+        grid: The cells of a table, with `bbox`, `zone_id` and `zone_crs`, as in `Area`.
         columns: Such as `"cell=zip,count=n"`, by name or by position from 1.
         encoding: Of text files.
     """
@@ -85,8 +87,8 @@ def hotspots(
         check_new_folder(Path(output), spends=False)
     if expected is not None and population is not None:
         raise InputError("Give --expected or --population, not both.")
-    if grid is None and (bbox is not None or zone_id is not None):
-        raise InputError("--bbox and --zone-id go with --grid.")
+    if grid is None and any(option is not None for option in (bbox, zone_id, zone_crs)):
+        raise InputError("--bbox, --zone-id and --zone-crs go with --grid.")
     field, given = ("population", population) if expected is None else ("expected", expected)
     if isinstance(expected, str) and expected == "even":
         field, given = "population", 1.0
@@ -102,7 +104,8 @@ def hotspots(
         count_map = CountMap.of_release(publication)
     else:
         box = None if bbox is None else Box.parse(bbox)
-        cells = None if grid is None else make_grid(os.fspath(grid), box, zone_id)
+        zones = ZoneOptions(zone_id, zone_crs)
+        cells = None if grid is None else make_grid(os.fspath(grid), box, zones)
         # What `aggregate` returns knows its cells.
         if isinstance(area := getattr(counts, "_area", None), Area):
             counts, cells = counts.table, cells or unpack(area)[0]

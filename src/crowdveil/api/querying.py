@@ -21,7 +21,7 @@ from crowdveil.mechanisms.statistics import UNRECORDED_STEPS, Statistic, sample_
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.drawn import Drawn
 from crowdveil.privacy.noise_source import noise_source
-from crowdveil.traces.fixes import open_fixes
+from crowdveil.traces.engines import check_engine, open_on_engine
 from crowdveil.traces.options import Columns, ReadOptions, Traces
 from crowdveil.traces.presence import require_presence
 from crowdveil.traces.values_by_person import People
@@ -47,6 +47,7 @@ def query(
     time_format: str | None = None,
     encoding: str = "utf-8",
     crs: str | int | None = None,
+    engine: str = "duckdb",
 ) -> Answer:
     """Counts the distinct people in an area and period, with pure ε-DP and an interval.
 
@@ -69,6 +70,7 @@ def query(
     accuracy = Accuracy.checked(relative_error, confidence, at_least)
     count = Statistic("count", None, Budget(Budget.checked(epsilon, delta).epsilon, 0))
     protected, source = Unit.parse(unit), noise_source(sampler)
+    check_engine(engine)
     if refusal := _refusal(count, accuracy):
         return refusal
     options = area_options(grid, period) | asdict(read) | accuracy.options
@@ -77,11 +79,8 @@ def query(
     account = Account("query", options, guarantee, period, ledger=ledger, name=name, fresh=fresh)
     drawn = account.stored
     if drawn is None:
-        with open_fixes(traces, read, period.zone) as fixes:
-            presence = require_presence(fixes, grid, period, may_be_empty=True)
-            ((people,),) = presence.database.execute(
-                f"SELECT count(DISTINCT person) FROM ({presence.rows})"
-            ).fetchall()
+        with open_on_engine(engine, traces, read, period.zone) as fixes:
+            people = require_presence(fixes, grid, period, may_be_empty=True).people()
         drawn = account.draw(lambda: Drawn({}, count.measure(people, None, source)))
     answer = accuracy.answer("count", _interval(count, drawn, accuracy.miss), count.budget.epsilon)
     return answer if account.stored is None else _replayed(answer, "traces")
@@ -169,7 +168,7 @@ def _area(area: Area | Mapping[str, Any]) -> Area:
     if not isinstance(area, Mapping):
         return area
     given = {"every": "1d", **area}
-    if given.get("grid") is None:
+    if given.get("grid") is None and given.get("bbox") is not None:
         given["grid"] = "360deg"  # One count needs no cells.
     try:
         return Area(**given)

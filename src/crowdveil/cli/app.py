@@ -6,19 +6,19 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-import crowdveil
 from crowdveil.cli.config import configurable
+from crowdveil.cli.groups import ungrouped
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
 class _App(typer.Typer):
     def command(self, *arguments: Any, **keywords: Any) -> Callable[[_Command], _Command]:
-        """Every command takes --config."""
+        """Every command takes --config, and may take groups of options."""
         register = super().command(*arguments, **keywords)
 
         def decorate(function: _Command) -> _Command:
-            register(configurable(function))
+            register(configurable(ungrouped(function)))
             return function
 
         return decorate
@@ -32,20 +32,6 @@ app = _App(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-_AREA = ("bbox", "grid", "start", "end", "every", "tz", "zone_id")
-
-
-def arguments(given: dict[str, Any]) -> dict[str, Any]:
-    """A command's options as its function's arguments, which have the same names."""
-    rest = {name: value for name, value in given.items() if name not in _AREA}
-    return {"area": crowdveil.Area(**{name: given[name] for name in _AREA}), **rest}
-
-
-def open_arguments(given: dict[str, Any]) -> dict[str, Any]:
-    """The same for a function that fills in whatever the area lacks."""
-    rest = {name: value for name, value in given.items() if name not in _AREA}
-    return {"area": {name: given[name] for name in _AREA}, **rest}
 
 
 def _show_version(wanted: bool) -> None:

@@ -7,7 +7,8 @@ import typer
 
 import crowdveil
 from crowdveil.cli import options
-from crowdveil.cli.app import app, arguments
+from crowdveil.cli.app import app
+from crowdveil.cli.groups import arguments
 
 _ATTACKS = "Attacks"
 History = Annotated[
@@ -21,6 +22,7 @@ Seed = Annotated[int, options.option(_ATTACKS, "Picks the targets and simulated 
 
 @app.command()
 def audit(
+    *,
     release: Annotated[str, typer.Argument(metavar="DIR", help="A release folder.")],
     traces: Annotated[
         list[str], options.option(_ATTACKS, "Those that it was made from (repeatable).", "TRACES")
@@ -29,13 +31,10 @@ def audit(
     more_traces: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     history: History = None,
     seed: Seed = 0,
-    columns: options.Columns = None,
-    time_format: options.TimeFormat = None,
-    encoding: options.Encoding = "utf-8",
-    crs: options.Crs = None,
+    reading: options.Reading,
 ) -> None:
     """Attack a release and score its error (confidential)."""
-    given = locals()
+    given = arguments(locals())
     # A shell turns `--traces *.csv` into one option and many arguments.
     if given.pop("more_traces"):
         if history:
@@ -50,15 +49,10 @@ def audit(
 
 @app.command()
 def compare(
+    *,
     traces: options.Traces,
     output: options.OutputFolder,
-    bbox: options.Bbox = None,
-    grid: options.Grid = None,
-    start: options.Start = None,
-    end: options.End = None,
-    every: options.Every = "1h",
-    tz: options.Zone = None,
-    zone_id: options.ZoneId = None,
+    area: options.Area,
     epsilon: Annotated[
         list[float] | None, options.option("Privacy", "One to try dp at (repeatable).", "E")
     ] = None,
@@ -67,20 +61,17 @@ def compare(
         list[str] | None,
         options.option(
             "Privacy",
-            "Only dp, pamdrm-agg, pamdrm-user, dmlm, suppression or eopdpr (repeatable).",
+            "Only dp, pamdrm-agg, pamdrm-user, adversarial, dmlm, suppression or eopdpr "
+            "(repeatable).",
             "NAME",
         ),
     ] = None,
     history: History = None,
     seed: Seed = 0,
-    columns: options.Columns = None,
-    time_format: options.TimeFormat = None,
-    encoding: options.Encoding = "utf-8",
-    crs: options.Crs = None,
+    reading: options.Reading,
 ) -> None:
     """Draw privacy against error for every mechanism (confidential)."""
-    given = arguments(locals())
-    print(crowdveil.compare(**given))
+    print(crowdveil.compare(**arguments(locals())))
     _say_where(output)
 
 

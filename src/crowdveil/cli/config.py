@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import crowdveil
+from crowdveil.cli.groups import with_parameters
 
 _PATH_KINDS = {"FILE", "DIR", "PATH", "LEDGER", "MODEL", "TRACE"}
 # Its --epsilon, --bbox and --grid describe a table of counts, and not a release to be made.
@@ -31,12 +32,7 @@ def configurable(command: Callable[..., Any]) -> Callable[..., Any]:
     added = inspect.Parameter(
         "config", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind
     )
-    signature = inspect.signature(command)
-    vars(run)["__signature__"] = signature.replace(
-        parameters=[*signature.parameters.values(), added]
-    )
-    run.__annotations__ = {**command.__annotations__, "config": kind}
-    return run
+    return with_parameters(run, [*inspect.signature(command).parameters.values(), added])
 
 
 def _load(context: typer.Context, file: str | None) -> None:

@@ -6,11 +6,13 @@ import typer
 
 import crowdveil
 from crowdveil.cli import options
-from crowdveil.cli.app import app, arguments
+from crowdveil.cli.app import app
+from crowdveil.cli.groups import arguments
 
 
 @app.command()
 def fit_model(
+    *,
     traces: options.Traces,
     output: Annotated[str, options.option("Output", "A .json file.", "FILE", "--output", "-o")],
     places: Annotated[int, typer.Option(help="The busiest cells to follow.")] = 3,
@@ -18,17 +20,8 @@ def fit_model(
         int | None, typer.Option(help="The group's size; everyone if left out.")
     ] = None,
     order: Annotated[int, typer.Option(help="The earlier places that a move depends on.")] = 1,
-    bbox: options.Bbox = None,
-    grid: options.Grid = None,
-    start: options.Start = None,
-    end: options.End = None,
-    every: options.Every = "1h",
-    tz: options.Zone = None,
-    zone_id: options.ZoneId = None,
-    columns: options.Columns = None,
-    time_format: options.TimeFormat = None,
-    encoding: options.Encoding = "utf-8",
-    crs: options.Crs = None,
+    area: options.Area,
+    reading: options.Reading,
 ) -> None:
     """Write a finite model of how people move, for `solve` (confidential)."""
     crowdveil.fit_model(**arguments(locals()))

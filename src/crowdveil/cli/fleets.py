@@ -1,5 +1,6 @@
 """`crowdveil entropy` and `crowdveil correlate`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,8 @@ import typer
 
 import crowdveil
 from crowdveil.cli import options
-from crowdveil.cli.app import app, arguments
+from crowdveil.cli.app import app
+from crowdveil.cli.groups import arguments
 from crowdveil.cli.options import option
 
 First = Annotated[str, typer.Argument(metavar="TRACES_A", help="A file, folder or quoted glob.")]
@@ -34,73 +36,48 @@ MaxVisits = Annotated[
 ColumnsB = Annotated[str | None, option("Reading", "--columns for TRACES_B, if it differs.", "MAP")]
 
 
+@dataclass
+class _Terms:
+    form: Form = "distinct"
+    epsilon: options.Epsilon = None
+    no_privacy: NoPrivacy = False
+    delta: options.Delta = 1e-6
+    unit: options.Unit = "person"
+    max_steps: MaxPairs = None
+    max_visits: MaxVisits = None
+
+
 @app.command()
 def entropy(
+    *,
     traces: options.Traces,
     output: options.OutputFolder,
-    bbox: options.Bbox = None,
-    grid: options.Grid = None,
-    start: options.Start = None,
-    end: options.End = None,
-    every: options.Every = "1h",
-    tz: options.Zone = None,
-    zone_id: options.ZoneId = None,
-    form: Form = "distinct",
-    epsilon: options.Epsilon = None,
-    no_privacy: NoPrivacy = False,
-    delta: options.Delta = 1e-6,
-    unit: options.Unit = "person",
-    max_steps: MaxPairs = None,
-    max_visits: MaxVisits = None,
-    sampler: options.Sampler = "builtin",
-    ledger: options.Ledger = None,
-    name: options.Name = None,
-    fresh: options.Fresh = False,
-    columns: options.Columns = None,
-    time_format: options.TimeFormat = None,
-    encoding: options.Encoding = "utf-8",
-    crs: options.Crs = None,
+    area: options.Area,
+    terms: _Terms,
+    spending: options.Spending,
+    reading: options.Reading,
 ) -> None:
     """Rank the places that many different vehicles visit, by their location entropy."""
-    given = arguments(locals())
-    _show(crowdveil.entropy(**given), output)
+    _show(crowdveil.entropy(**arguments(locals())), output)
 
 
 @app.command()
 def correlate(
+    *,
     traces_a: First,
     output: options.OutputFolder,
     traces_b: Second = None,
-    bbox: options.Bbox = None,
-    grid: options.Grid = None,
-    start: options.Start = None,
-    end: options.End = None,
-    every: options.Every = "1h",
-    tz: options.Zone = None,
-    zone_id: options.ZoneId = None,
+    area: options.Area,
     split: Split = None,
-    form: Form = "distinct",
     components: Components = 1,
     ridge: Ridge = 1,
-    epsilon: options.Epsilon = None,
-    no_privacy: NoPrivacy = False,
-    delta: options.Delta = 1e-6,
-    unit: options.Unit = "person",
-    max_steps: MaxPairs = None,
-    max_visits: MaxVisits = None,
-    sampler: options.Sampler = "builtin",
-    ledger: options.Ledger = None,
-    name: options.Name = None,
-    fresh: options.Fresh = False,
-    columns: options.Columns = None,
+    terms: _Terms,
+    spending: options.Spending,
+    reading: options.Reading,
     columns_b: ColumnsB = None,
-    time_format: options.TimeFormat = None,
-    encoding: options.Encoding = "utf-8",
-    crs: options.Crs = None,
 ) -> None:
     """Map where two fleets move together, private for each vehicle."""
-    given = arguments(locals())
-    _show(crowdveil.correlate(**given), output)
+    _show(crowdveil.correlate(**arguments(locals())), output)
 
 
 def _show(result: "crowdveil.Entropy | crowdveil.Correlation", output: str) -> None:

@@ -63,6 +63,7 @@ Grid = Annotated[
 ]
 Bbox = Annotated[str | None, option(_TABLE, "In degrees; write --bbox=W,S,E,N.", "W,S,E,N")]
 ZoneId = Annotated[str | None, option(_TABLE, "The field that identifies a zone.", "FIELD")]
+ZoneCrs = Annotated[str | None, option(_TABLE, "Of zones whose file does not say.", "CODE")]
 Columns = Annotated[
     str | None,
     option(_TABLE, "cell=,count=,time=,expected=,population= by name or position.", "MAP"),
@@ -96,6 +97,7 @@ def hotspots(
     grid: Grid = None,
     bbox: Bbox = None,
     zone_id: ZoneId = None,
+    zone_crs: ZoneCrs = None,
     columns: Columns = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:

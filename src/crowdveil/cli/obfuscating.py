@@ -8,10 +8,12 @@ import typer
 import crowdveil
 from crowdveil.cli import options
 from crowdveil.cli.app import app
+from crowdveil.cli.groups import arguments
 
 
 @app.command()
 def obfuscate(
+    *,
     trace: Annotated[str, typer.Argument(help="One person's fixes, such as CSV or GPX.")],
     prior: Annotated[
         list[str],
@@ -34,13 +36,10 @@ def obfuscate(
         str | None, typer.Option(help="The size of the grid's cells.", metavar="LENGTH")
     ] = None,
     tz: options.Zone = None,
-    columns: options.Columns = None,
-    time_format: options.TimeFormat = None,
-    encoding: options.Encoding = "utf-8",
-    crs: options.Crs = None,
+    reading: options.Reading,
 ) -> None:
     """Distort one person's trace online, leaking as little as possible. Not DP."""
     page = page or str(Path(output).parent / f"{Path(output).stem}.confidential.html")
-    typer.echo(crowdveil.obfuscate(**locals()), err=True)
+    typer.echo(crowdveil.obfuscate(**arguments(locals())), err=True)
     print(f"Wrote {output}, which may be shared. Its times are true.")
     print(f"The prior is assumed known to the observer. Keep {page} to yourself.")

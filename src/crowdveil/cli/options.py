@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
@@ -21,11 +22,14 @@ Grid = Annotated[
 ]
 Start = Annotated[str | None, option("Area", "An ISO date or time.", "TIME")]
 End = Annotated[str | None, option("Area", "An ISO date or time, not included.", "TIME")]
-Every = Annotated[str, option("Area", "15m, 1h, 24h, or 1d for a local day.", "STEP")]
+Every = Annotated[str | None, option("Area", "15m, 1h, 24h, or 1d for a local day.", "STEP")]
 Zone = Annotated[
     str | None, option("Area", "IANA zone of days and of times without an offset (UTC).", "ZONE")
 ]
 ZoneId = Annotated[str | None, option("Area", "The field that identifies a zone.", "FIELD")]
+ZoneCrs = Annotated[
+    str | None, option("Area", "Of zones whose file does not say, such as EPSG:32618.", "CODE")
+]
 Count = Annotated[str, option("Area", "people present, or events: one for each row.", "KIND")]
 
 Columns = Annotated[
@@ -80,3 +84,33 @@ Rmse = Annotated[float | None, option(_LEAKAGE, "The error to aim for in each ce
 Distortion = Annotated[
     float | None, option(_LEAKAGE, "The same as a Euclidean distance per step.", "D")
 ]
+
+
+@dataclass
+class Area:
+    bbox: Bbox = None
+    grid: Grid = None
+    start: Start = None
+    end: End = None
+    every: Every = "1h"
+    tz: Zone = None
+    zone_id: ZoneId = None
+    zone_crs: ZoneCrs = None
+
+
+@dataclass
+class Reading:
+    columns: Columns = None
+    time_format: TimeFormat = None
+    encoding: Encoding = "utf-8"
+    crs: Crs = None
+
+
+@dataclass
+class Spending:
+    """For a command that publishes."""
+
+    sampler: Sampler = "builtin"
+    ledger: Ledger = None
+    name: Name = None
+    fresh: Fresh = False

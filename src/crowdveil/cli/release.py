@@ -1,12 +1,14 @@
 """`crowdveil release`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import crowdveil
 from crowdveil.cli import leakage_options as leakage
 from crowdveil.cli import options
-from crowdveil.cli.app import app, open_arguments
+from crowdveil.cli.app import app
+from crowdveil.cli.groups import arguments
 from crowdveil.cli.options import option
 
 _Append = Annotated[
@@ -36,28 +38,25 @@ _Mechanism = Annotated[
 ]
 
 
+@dataclass
+class _Area(options.Area):
+    every: _Every = None
+
+
 @app.command()
 def release(
+    *,
     traces: options.Traces,
     output: options.OutputFolder,
     append: _Append = None,
-    bbox: options.Bbox = None,
-    grid: options.Grid = None,
-    start: options.Start = None,
-    end: options.End = None,
-    every: _Every = None,
-    tz: options.Zone = None,
-    zone_id: options.ZoneId = None,
+    area: _Area,
     count: _Count = None,
     epsilon: options.Epsilon = None,
     delta: _Delta = None,
     unit: _Unit = None,
     max_steps: options.MaxSteps = None,
     mechanism: _Mechanism = None,
-    sampler: options.Sampler = "builtin",
-    ledger: options.Ledger = None,
-    name: options.Name = None,
-    fresh: options.Fresh = False,
+    spending: options.Spending,
     prior: options.Prior = None,
     prior_is_public: options.PriorIsPublic = False,
     prior_start: options.PriorStart = None,
@@ -67,16 +66,12 @@ def release(
     exact: leakage.Exact = False,
     places: leakage.Places = None,
     objective: leakage.LearnedObjective = None,
-    columns: options.Columns = None,
-    time_format: options.TimeFormat = None,
-    encoding: options.Encoding = "utf-8",
-    crs: options.Crs = None,
+    reading: options.Reading,
     engine: options.Engine = "duckdb",
 ) -> None:
     """Write a folder of noisy counts that may be published, with a page to look at.
 
     Any of --bbox, --grid, --start and --end that are left out are chosen privately.
     """
-    given = open_arguments(locals())
-    print(crowdveil.release(**given))
+    print(crowdveil.release(**arguments(locals(), whole_area=False)))
     print(f"Open {Path(output, 'report.html')}")

@@ -7,7 +7,8 @@ import typer
 
 import crowdveil
 from crowdveil.cli import options
-from crowdveil.cli.app import app, arguments
+from crowdveil.cli.app import app
+from crowdveil.cli.groups import arguments
 
 
 @app.command()
@@ -31,38 +32,23 @@ def simulate(
 
 @app.command()
 def inspect(
+    *,
     traces: options.Traces,
-    bbox: options.Bbox = None,
-    grid: options.Grid = None,
-    start: options.Start = None,
-    end: options.End = None,
-    every: options.Every = "1h",
-    tz: options.Zone = None,
-    zone_id: options.ZoneId = None,
-    columns: options.Columns = None,
-    time_format: options.TimeFormat = None,
-    encoding: options.Encoding = "utf-8",
-    crs: options.Crs = None,
+    area: options.Area,
+    reading: options.Reading,
 ) -> None:
     """Show how traces are understood, and the rows that would be dropped (confidential)."""
-    if bbox or grid or start or end:
+    if area.bbox or area.grid or area.start or area.end:
         found = crowdveil.inspect(**arguments(locals()))
     else:
-        found = crowdveil.inspect(
-            traces, tz=tz, columns=columns, time_format=time_format, encoding=encoding, crs=crs
-        )
+        found = crowdveil.inspect(traces, tz=area.tz, **vars(reading))
     print(found)
 
 
 @app.command()
 def plan(
-    bbox: options.Bbox = None,
-    grid: options.Grid = None,
-    start: options.Start = None,
-    end: options.End = None,
-    every: options.Every = "1h",
-    tz: options.Zone = None,
-    zone_id: options.ZoneId = None,
+    *,
+    area: options.Area,
     epsilon: options.Epsilon = None,
     delta: options.Delta = 1e-6,
     unit: options.Unit = "person",
@@ -70,29 +56,19 @@ def plan(
     count: options.Count = "people",
 ) -> None:
     """Show the noise to expect and the smallest crowd that would show. Reads no data."""
-    given = arguments(locals())
-    print(crowdveil.plan(**given))
+    print(crowdveil.plan(**arguments(locals())))
 
 
 @app.command()
 def aggregate(
+    *,
     traces: options.Traces,
     output: options.OutputFile,
-    bbox: options.Bbox = None,
-    grid: options.Grid = None,
-    start: options.Start = None,
-    end: options.End = None,
-    every: options.Every = "1h",
-    tz: options.Zone = None,
-    zone_id: options.ZoneId = None,
+    area: options.Area,
     count: options.Count = "people",
     engine: options.Engine = "duckdb",
-    columns: options.Columns = None,
-    time_format: options.TimeFormat = None,
-    encoding: options.Encoding = "utf-8",
-    crs: options.Crs = None,
+    reading: options.Reading,
 ) -> None:
     """Write the true counts, without noise (confidential)."""
-    given = arguments(locals())
-    typer.echo(crowdveil.aggregate(**given), err=True)
+    typer.echo(crowdveil.aggregate(**arguments(locals())), err=True)
     print(f"Wrote {output}. It has no noise: do not publish it.")

@@ -9,7 +9,7 @@ from crowdveil.domain.box import Box
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.grid import Grid, SquareGrid
 from crowdveil.domain.period import Moment, Period, time_zone, unix_seconds
-from crowdveil.domain.zones import read_zones
+from crowdveil.domain.zones import ZoneOptions, read_zones
 
 MAX_CELL_STEPS = 200_000_000
 
@@ -27,6 +27,7 @@ class Area:
         every: `"15m"`, `"1h"`, `"24h"`, or `"1d"` for a local calendar day.
         tz: The IANA zone of local days and of times without an offset. UTC if left out.
         zone_id: The field of a zones file that identifies a zone.
+        zone_crs: The coordinate system of a zones file that states none, such as `"EPSG:32618"`.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Area:
         every: str = "1h",
         tz: str | None = None,
         zone_id: str | None = None,
+        zone_crs: str | int | None = None,
     ) -> None:
         if grid is None or start is None or end is None:
             given: dict[str, object] = {"--grid": grid, "--start": start, "--end": end}
@@ -51,7 +53,8 @@ class Area:
             )
         zone = time_zone(tz)
         self._zone_given = tz is not None
-        self._grid = make_grid(os.fspath(grid), None if bbox is None else Box.parse(bbox), zone_id)
+        box = None if bbox is None else Box.parse(bbox)
+        self._grid = make_grid(os.fspath(grid), box, ZoneOptions(zone_id, zone_crs))
         self._period = Period.between(
             unix_seconds(start, zone, "--start"),
             unix_seconds(end, zone, "--end"),
@@ -117,7 +120,7 @@ def is_cell_size(text: str) -> bool:
     )
 
 
-def make_grid(text: str, box: Box | None, zone_id: str | None) -> Grid:
+def make_grid(text: str, box: Box | None, zones: ZoneOptions) -> Grid:
     label = text.lower().replace(" ", "")
     if not is_cell_size(text):
         if not text or not Path(text).exists():
@@ -125,14 +128,13 @@ def make_grid(text: str, box: Box | None, zone_id: str | None) -> Grid:
                 f"--grid {text!r} is neither a cell size (1km, 500m, 0.01deg, h3:8) nor a file "
                 "of zones."
             )
-        return read_zones(Path(text), zone_id, box)
+        return read_zones(Path(text), zones, box)
     if box is None:
         raise InputError(
             f"Missing --bbox. --grid {text} needs the area to cover, as "
             "--bbox=west,south,east,north in degrees."
         )
-    if zone_id is not None:
-        raise InputError("--zone-id goes with a file of zones as --grid. Leave it out.")
+    zones.refuse_without_a_file()
     if squares := square_grid(label, box):
         return squares
     from crowdveil.domain.hexagons import HexagonGrid  # H3 is loaded only when used.

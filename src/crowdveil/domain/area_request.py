@@ -11,6 +11,7 @@ from crowdveil.domain.box import Box
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import DAY, step_seconds, time_zone, unix_seconds
+from crowdveil.domain.zones import ZoneOptions
 
 _NAMES = tuple(inspect.signature(Area).parameters)
 _SPECK = Box(0, 0, 10, 10)
@@ -37,6 +38,7 @@ class AreaRequest:
             for name in ("start", "end")
         )
         self.box = Box.parse(given["bbox"]) if "bbox" in given else None
+        self.zone_options = ZoneOptions(given.get("zone_id"), given.get("zone_crs"))
 
     @property
     def missing(self) -> list[str]:
@@ -47,11 +49,10 @@ class AreaRequest:
     def grid(self) -> Grid | None:
         """The cells, where they are known already."""
         if "grid" not in self.given:
-            if "zone_id" in self.given:
-                raise InputError("--zone-id goes with a file of zones as --grid. Leave it out.")
+            self.zone_options.refuse_without_a_file()
             return None
         box = _SPECK if "bbox" in self.missing else self.box
-        grid = make_grid(os.fspath(self.given["grid"]), box, self.given.get("zone_id"))
+        grid = make_grid(os.fspath(self.given["grid"]), box, self.zone_options)
         return None if box is _SPECK else grid
 
     def some_period(self) -> dict[str, Any]:

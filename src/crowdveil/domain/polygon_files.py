@@ -11,15 +11,15 @@ import pyarrow as pa
 import shapely
 
 from crowdveil.domain.arrays import Shapes
+from crowdveil.domain.coordinate_systems import DEGREES, checked_crs, crs_name
 from crowdveil.domain.errors import InputError
 
 _DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile)
 
 
-def read_polygons(path: Path) -> tuple[pa.Table, Shapes]:
+def read_polygons(path: Path, crs: str | int | None) -> tuple[pa.Table, Shapes]:
     """The attributes, and valid polygons in longitude and latitude."""
-    import pyogrio  # GDAL and PROJ are slow to load, and only zone files need them.
-    import pyproj
+    import pyogrio  # GDAL is slow to load, and only zone files need it.
 
     try:
         meta, table = pyogrio.read_arrow(_gdal_name(path))
@@ -30,16 +30,40 @@ def read_polygons(path: Path) -> tuple[pa.Table, Shapes]:
             f"{path} cannot be read as zones ({error}). Give GeoJSON, a GeoPackage or a shapefile."
         ) from error
     _refuse_skipped_features(path, len(table))
-    if meta["crs"] and meta["crs"] != "EPSG:4326":
-        project = pyproj.Transformer.from_crs(meta["crs"], "EPSG:4326", always_xy=True)
-        shapes = shapely.transform(shapes, project.transform, interleaved=False)
-    if not (np.abs(shapely.get_coordinates(shapes)) <= [180, 90]).all():
-        raise InputError(
-            f"The coordinates of {path} are not longitude and latitude, and it does not say what "
-            "they are. Save it with its coordinate system (a shapefile needs its .prj)."
-        )
+    shapes = _in_degrees(shapes, meta["crs"], crs, path)
     valid = shapely.make_valid(shapely.force_2d(shapes), method="structure", keep_collapsed=False)
     return table.drop_columns([geometry]), valid
+
+
+def _in_degrees(
+    shapes: Shapes, declared: str | None, given: str | int | None, path: Path
+) -> Shapes:
+    import pyproj
+
+    system = checked_crs(declared, f"In {path}, the coordinate system") if declared else None
+    if given is not None:
+        asked = checked_crs(given, "--zone-crs")
+        # GDAL declares degrees for any GeoJSON that is silent, whatever its numbers are.
+        if system is None and not (declared and _are_degrees(shapes)):
+            system = asked
+        elif not pyproj.CRS(system or DEGREES).equals(asked or DEGREES, ignore_axis_order=True):
+            own = crs_name(system) if system else "longitude and latitude"
+            raise InputError(f"{path} is in {own}, and not in {given}. Leave out --zone-crs.")
+    if system:
+        project = pyproj.Transformer.from_crs(system, DEGREES, always_xy=True)
+        shapes = shapely.transform(shapes, project.transform, interleaved=False)
+    if _are_degrees(shapes):
+        return shapes
+    if system:
+        raise InputError(f"The coordinates of {path} do not fit {crs_name(system)}.")
+    raise InputError(
+        f"The coordinates of {path} are not longitude and latitude. Give their coordinate system, "
+        "such as --zone-crs EPSG:32618, or put a shapefile's .prj beside it."
+    )
+
+
+def _are_degrees(shapes: Shapes) -> bool:
+    return bool((np.abs(shapely.get_coordinates(shapes)) <= [180, 90]).all())
 
 
 def _gdal_name(path: Path) -> Path | str:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -63,15 +64,29 @@ class ZoneGrid(IrregularGrid):
         return np.where(cells < self.size, cells, -1)
 
 
-def read_zones(path: Path, id_field: str | None, box: Box | None) -> ZoneGrid:
+@dataclass(frozen=True)
+class ZoneOptions:
+    """How to read a file of zones."""
+
+    zone_id: str | None = None
+    zone_crs: str | int | None = None
+
+    def refuse_without_a_file(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None:
+                option = "--" + name.replace("_", "-")
+                raise InputError(f"{option} goes with a file of zones as --grid. Leave it out.")
+
+
+def read_zones(path: Path, options: ZoneOptions, box: Box | None) -> ZoneGrid:
     """Zones that share an id become one. With a box, zones are cut to it."""
-    table, shapes = read_polygons(path)
+    table, shapes = read_polygons(path, options.zone_crs)
     usable = shapely.area(shapes) > 0
     if not usable.any():
         raise InputError(f"{path} holds no polygons. --grid needs a file of areas.")
     if not usable.all():
         _log.warning("%d features of %s are not areas and are left out.", (~usable).sum(), path)
-    ids = _ids(table, id_field, usable, path)
+    ids = _ids(table, options.zone_id, usable, path)
     if box is not None:
         # Only fixes inside the box count, so the published outlines must not claim more.
         cut = usable & ~shapely.covers(_outline(box), shapes)

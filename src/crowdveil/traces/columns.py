@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from crowdveil.domain.coordinate_systems import checked_crs, crs_name
 from crowdveil.domain.errors import InputError
 from crowdveil.traces.files import bare_name, own_folder
 from crowdveil.traces.options import ReadOptions
-from crowdveil.traces.projection import checked_crs, crs_name
 from crowdveil.traces.usual_names import TRIP_ENDS, USUAL_NAMES, is_position, matching, plain
 
 FROM_PATH = ("@file", "@folder")

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias
 
+from crowdveil.domain.coordinate_systems import checked_crs
 from crowdveil.domain.errors import InputError
-from crowdveil.traces.projection import checked_crs
 
 FIELDS = ("person", "time", "lat", "lon")
 

@@ -1,4 +1,4 @@
-"""Coordinates in other systems than longitude and latitude on WGS 84."""
+"""Turns the fixes' coordinates into longitude and latitude, inside a query."""
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
@@ -8,37 +8,14 @@ import numpy as np
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from crowdveil.domain.errors import InputError
-
-_DEGREES = "OGC:CRS84"
-
-
-def checked_crs(crs: object, source: str) -> str | None:
-    """As text that PROJ reads, or None if it is longitude and latitude on WGS 84."""
-    import pyproj  # Slow to load, and most traces do not need it.
-
-    try:
-        system = pyproj.CRS.from_user_input(crs)
-        pyproj.Transformer.from_crs(system, _DEGREES)
-    except pyproj.exceptions.ProjError:
-        system = None
-    if system is None or not (system.is_projected or system.is_geographic):
-        raise InputError(
-            f"{source} {str(crs)[:80]!r} is not a coordinate system of maps that PROJ knows. Give "
-            "its code, such as EPSG:32618."
-        )
-    return None if system.equals(_DEGREES, ignore_axis_order=True) else system.to_wkt()
-
-
-def crs_name(crs: str) -> str:
-    return crs.split('"')[1]  # WKT begins with the name.
+from crowdveil.domain.coordinate_systems import DEGREES
 
 
 def register_projection(database: duckdb.DuckDBPyConnection, crs: str) -> str:
     """The name of a new SQL function from x and y to degrees. Each point is moved on its own."""
     import pyproj
 
-    transformer = pyproj.Transformer.from_crs(crs, _DEGREES, always_xy=True)
+    transformer = pyproj.Transformer.from_crs(crs, DEGREES, always_xy=True)
     # pyproj keeps state for each thread. Python frees it after every call from one of DuckDB's
     # threads, and the next call crashes, so a thread of Python's own does the work.
     worker = ThreadPoolExecutor(1)
