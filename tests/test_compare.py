@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -30,6 +31,7 @@ def _briskly(monkeypatch):
     monkeypatch.setattr(ladders, "_RMSE_SHARES", (0.2, 0.8))
     monkeypatch.setattr(ladders, "_DMLM_SHARES", (0.3, 5))
     monkeypatch.setattr(ladders, "_SUPPRESSED", ladders._SUPPRESSED[1::2])
+    monkeypatch.setattr("crowdveil.learn.city_game.UPDATES", 30)
     monkeypatch.setattr(busiest_group, "_DISTORTIONS", (0.5,))
     monkeypatch.setattr(busiest_group, "_SHARE", 0.01)
     monkeypatch.setattr(busiest_group, "_PEOPLE", 2)
@@ -46,7 +48,11 @@ def test_every_mechanism_trades_error_for_privacy(run, browser, tmp_path):  # no
     assert charts == 9
     assert all("itself a use of the private data" in text for text in (page, ran.out))
     assert "Confidential" in page
-    assert list(scores["left_out"]) == ["adversarial"]
+    assert not scores["left_out"]
+    (learned,) = (point for point in scores["points"] if point["mechanism"] == "adversarial")
+    assert learned["epsilon"] is None
+    assert learned["aggregate_bits_per_step"] > 0
+    assert "an estimated" in ran.out
     for name in ("dp", "pamdrm-agg", "pamdrm-user", "dmlm"):
         own = (point for point in scores["points"] if point["mechanism"] == name)
         sharp, blunt = sorted(own, key=lambda point: point["rmse"])
@@ -62,9 +68,20 @@ def test_every_mechanism_trades_error_for_privacy(run, browser, tmp_path):  # no
     assert bits["pamdrm-agg"] < bits["dmlm"]
 
 
-def test_adversarial_is_listed_as_left_out_of_all_mechanisms(monkeypatch):
-    monkeypatch.setattr(comparing, "_MECHANISMS", ("suppression",))
-    found = crowdveil.compare(table(townsfolk(4)), town())
+def test_a_seed_repeats_even_a_trained_mechanism():
+    traces = table(townsfolk(30) + townsfolk(30, start=WEEK_BEFORE))
+    first, again = (crowdveil.compare(traces, town(), mechanism="adversarial") for _ in range(2))
+    assert first.table["mechanism"].to_pylist() == ["true counts", "adversarial"]
+    assert first.scores == again.scores
+
+
+def test_without_the_learn_extra_adversarial_is_left_out(monkeypatch):
+    monkeypatch.setitem(sys.modules, "optax", None)
+    for name in [name for name in sys.modules if name.startswith("crowdveil.learn")]:
+        monkeypatch.delitem(sys.modules, name)
+    traces = table(townsfolk(4) + townsfolk(4, start=WEEK_BEFORE))
+    found = crowdveil.compare(traces, town(), mechanism="adversarial")
+    assert "pip install '.[learn]'" in found.scores["left_out"]["adversarial"]
     assert found.scores["left_out"]["adversarial"] in repr(found)
 
 

@@ -25,7 +25,9 @@ def train_adversarial(
     grid: Grid,
     period: Period,
     options: ReadOptions,
+    seed: int | None = None,
 ) -> Adversarial:
+    """`seed` is of the training alone, and not of the noise that the mechanism adds."""
     objective = "aggregate" if objective is None else objective
     if objective not in _OBJECTIVES:
         raise InputError(f"--objective must be {' or '.join(_OBJECTIVES)}, not {objective!r}.")
@@ -38,7 +40,7 @@ def train_adversarial(
     from crowdveil.learn.samples import nearest_cells
 
     history, paths, record = load_people(prior, grid, period, options)
-    near, rng = nearest_cells(grid), np.random.default_rng()
+    near, rng = nearest_cells(grid), np.random.default_rng(seed)
     learned = learn_release(history, paths, near, period.slots_per_day, rmse, objective, rng)
     if learned.record.held_out_rmse > _TOLERATED_ERROR * rmse:
         _log.warning(

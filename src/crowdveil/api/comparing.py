@@ -61,10 +61,10 @@ def compare(
 
     Args:
         history: Earlier traces of the same people: the attacker's priors, and the prior of the
-            `pamdrm` mechanisms. If left out, the rows of `traces` before the period.
+            mechanisms that need one. If left out, the rows of `traces` before the period.
         epsilon: The values to try `dp` at, per `unit`. From 0.1 to 100 if left out.
-        mechanism: Any of `"dp"`, `"pamdrm-agg"`, `"pamdrm-user"`, `"dmlm"`, `"suppression"` and
-            `"eopdpr"`, which brings the small group's curves. All if left out.
+        mechanism: Any of `"dp"`, `"pamdrm-agg"`, `"pamdrm-user"`, `"adversarial"`, `"dmlm"`,
+            `"suppression"` and `"eopdpr"`, which brings the small group's curves. All if left out.
         output: A new folder for `compare.json` and `report.html`, outside any release.
         seed: Picks the targets and the simulated noise.
 
@@ -100,10 +100,6 @@ def compare(
             left_out["eopdpr"] = found
         else:
             group = found.model_dump()
-    if not mechanism:
-        left_out["adversarial"] = (
-            "Each point would need its own training. Make a release with it, and audit that."
-        )
     for name, why in left_out.items():
         _log.warning("%s is left out. %s", name, why)
     result = Comparison(

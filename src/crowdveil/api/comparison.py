@@ -41,11 +41,11 @@ class Comparison(Facts):
 
 def _describe(point: dict[str, Any]) -> str:
     epsilon, bits = point["epsilon_whole_period"], point["aggregate_bits_per_step"]
-    auc = point["membership_auc"]
+    auc, about = point["membership_auc"], "an estimated " * (point["mechanism"] == "adversarial")
     parts = [
         f"RMSE {point['rmse']:.3g}",
         "no ε" if epsilon is None else f"ε = {figure_above(epsilon)} in all",
-        None if bits is None else f"{figure_above(bits)} bits a step",
+        None if bits is None else f"{about}{figure_above(bits)} bits a step",
         None if auc is None else f"membership AUC {auc:.2f}",
     ]
     return ", ".join(filter(None, parts))

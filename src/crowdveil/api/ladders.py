@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from crowdveil.api.adversarial_choice import train_adversarial
 from crowdveil.api.mechanism_choice import MechanismRequest, choose_mechanism
+from crowdveil.api.priors import PriorRequest
 from crowdveil.attacks.curves import Curves, Point
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.progress import tracked
@@ -16,7 +18,7 @@ from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.traces.options import ReadOptions, Traces
 from crowdveil.traces.presence import Presence
 
-FROM_A_PRIOR = ("pamdrm-agg", "pamdrm-user")
+FROM_A_PRIOR = ("pamdrm-agg", "pamdrm-user", "adversarial")
 _RMSE_SHARES = (0.15, 0.3, 0.5, 0.7, 0.9)  # of the error of publishing a typical day
 _DMLM_SHARES = (0.15, 0.3, 0.6, 1.2, 2.5, 5)
 _SUPPRESSED = (2, 5, 10, 15, 30)
@@ -53,7 +55,9 @@ class Ladders:
         if name == "dp":
             return [partial(self._release, name, f"ε = {e:g}", epsilon=e) for e in self.epsilons]
         if name in FROM_A_PRIOR:
-            aims = (max(float(f"{share * spread:.2g}"), 0.001) for share in _RMSE_SHARES)
+            aims = [max(float(f"{share * spread:.2g}"), 0.001) for share in _RMSE_SHARES]
+            if name == "adversarial":  # Each point takes a training, so there are fewer.
+                return [partial(self._trained, aim) for aim in aims[::2]]
             release = partial(self._release, name, prior=self.prior, prior_is_public=True)
             return [partial(release, f"RMSE {aim:g}", rmse=aim) for aim in aims]
         if name == "dmlm":
@@ -67,3 +71,10 @@ class Ladders:
         request = MechanismRequest(mechanism=name, unit=self.curves.unit, **terms)
         mechanism = choose_mechanism(request, crowd.grid, crowd.period, self.options)
         return self.curves.of_release(mechanism.measure(self.presence, self.source), setting)
+
+    def _trained(self, rmse: float) -> Point:
+        crowd, seed = self.curves.campaign.crowd, self.curves.campaign.seed
+        prior = PriorRequest(self.prior, True, None, None)
+        trained = train_adversarial(prior, rmse, None, crowd.grid, crowd.period, self.options, seed)
+        measured = trained.with_noise_from(np.random.default_rng([seed, 1]).random, self.presence)
+        return self.curves.of_release(measured, f"RMSE {rmse:g}")

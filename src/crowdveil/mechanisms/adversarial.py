@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from crowdveil.domain.manifest import Caps, Leakage, LearnedRecord, PriorRecord, Terms
 from crowdveil.domain.period import Period
 from crowdveil.leakage.crowd_model import regime_of_step
+from crowdveil.leakage.finite.channels import Uniforms
 from crowdveil.leakage.finite.storage import flattened
 from crowdveil.leakage.release_network import TrainedRelease
 from crowdveil.mechanisms.protocol import Measured
@@ -26,7 +27,10 @@ class Adversarial:
     prior: PriorRecord
 
     def measure(self, presence: Presence, source: NoiseSource) -> Measured:
-        run = self.trained.run(presence.counts(), regime_of_step(self.period), system_uniforms)
+        return self.with_noise_from(system_uniforms, presence)
+
+    def with_noise_from(self, uniforms: Uniforms, presence: Presence) -> Measured:
+        run = self.trained.run(presence.counts(), regime_of_step(self.period), uniforms)
         terms = Terms(
             mechanism="adversarial",
             privacy=None,

@@ -2,6 +2,7 @@ const LOOKS = {
   dp: ["#14617a", "circle"],
   "pamdrm-agg": ["#e2562b", "square"],
   "pamdrm-user": ["#d99a1c", "diamond"],
+  adversarial: ["#3f8fd6", "triangle-down"],
   dmlm: ["#7a4fb0", "triangle-up"],
   suppression: ["#2e7d4f", "x"],
   eopdpr: ["#c2417f", "cross"],
