@@ -4,15 +4,19 @@ They are forked from one server that has the libraries loaded, which saves secon
 """
 
 import itertools
+import json
 import multiprocessing
 import os
 import resource
+import shutil
 import signal
 import sqlite3
+import subprocess
 import sys
 import time
 from contextlib import closing
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -166,6 +170,22 @@ def test_a_full_disk_at_each_stage(folder):
     (folder / "traces.csv").unlink()
     assert statuses((folder, "out")) == [0]
     assert len(charges(folder)) == len(draws(folder)) == 1
+
+
+def test_a_disk_that_is_really_full(tmp_path):
+    mount = 'mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@"'
+    on_a_small_disk = ["unshare", "-Urm", "sh", "-c", mount, tmp_path]
+    if not shutil.which("unshare") or subprocess.call([*on_a_small_disk, "true"]):
+        pytest.skip("this system does not let a user mount a small disk")
+    script = [sys.executable, Path(__file__).with_name("full_disk.py"), tmp_path]
+    attempts = json.loads(subprocess.check_output([*on_a_small_disk, *script]))
+    for message, (_, folders), with_room in attempts:
+        assert folders == ([] if message else ["out"])
+        assert not message or "full" in message or "No space" in message
+        assert with_room == [[True], ["out"]]
+    when_full = [state for _, state, _ in attempts]
+    assert (when_full[0], when_full[-1]) == ([[], []], [[True], ["out"]])
+    assert [[True], []] in when_full
 
 
 def start_ledger(path, epsilon, barrier):
