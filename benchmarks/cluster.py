@@ -43,10 +43,15 @@ def killed_worker(data):
 
 
 def _kill_mid_job(tracker, worker, finished):
-    """Once the traces have been read, so that rows which the worker was holding are lost too."""
+    """Once the traces have been read, so that rows which the worker was holding are lost too.
+
+    It is frozen first, or the kill might fall between two of its tasks.
+    """
     while not finished.wait(0.05):
         for stage in map(tracker.getStageInfo, tracker.getActiveStageIds()):
             if stage and stage.stageId > 0 and stage.numTasks > 2 and stage.numActiveTasks >= 2:
+                os.killpg(worker.pid, signal.SIGSTOP)
+                time.sleep(3)
                 os.killpg(worker.pid, signal.SIGKILL)
                 return
 

@@ -11,7 +11,7 @@ import crowdveil
 from benchmarks.figure import Figure
 
 REPEATS = 5
-AREA_REPEATS = 10
+AREA_REPEATS, APPEND_REPEATS = 10, 20
 
 
 def hourly(case):
@@ -42,7 +42,7 @@ def appended(data):
 
     for unit in ("person-day", "person"):
         scores = {}
-        for _ in range(REPEATS):
+        for _ in range(APPEND_REPEATS):
 
             def alone(start, end, unit=unit):
                 area = case.options | {"start": start, "end": end}
