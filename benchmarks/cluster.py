@@ -1,5 +1,6 @@
 """A standalone Spark master with two workers on loopback, one of which is killed mid-job."""
 
+import json
 import os
 import signal
 import socket
@@ -34,12 +35,17 @@ def killed_worker(data):
                 finished.set()
                 killer.join()
             seconds = time.perf_counter() - began
-            jobs = map(tracker.getJobInfo, tracker.getJobIdsForGroup())
-            stages = map(tracker.getStageInfo, {stage for job in jobs for stage in job.stageIds})
-            lost = sum(stage.numFailedTasks for stage in stages if stage)
+        lost = _lost_tasks(Path(scratch, "events"))
     yield Figure("tasks lost with the worker", lost, at_least=1)
     yield Figure("counts that differ from DuckDB's", (counts != truth).sum(), at_most=0)
     yield Figure("seconds", seconds)
+
+
+def _lost_tasks(logs):
+    """From Spark's event log, since its status tracker does not count these among the failed."""
+    (log,) = logs.glob("app-*")
+    ends = (json.loads(line).get("Task End Reason", {}) for line in log.read_bytes().splitlines())
+    return sum(end.get("Reason") == "ExecutorLostFailure" for end in ends)
 
 
 def _kill_mid_job(tracker, worker, finished):
@@ -89,7 +95,12 @@ def _cluster(scratch):
             start("worker.Worker", url, "-c", 1, "-m", "2g", "-d", scratch.absolute() / name)
             for name in ("one", "two")
         ]
+        (scratch / "events").mkdir()
         settings = {
+            "spark.eventLog.enabled": "true",
+            "spark.eventLog.dir": (scratch / "events").absolute().as_uri(),
+            "spark.eventLog.compress": "false",
+            "spark.eventLog.rolling.enabled": "false",
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
             "spark.cores.max": "2",
