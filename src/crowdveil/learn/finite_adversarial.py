@@ -38,6 +38,9 @@ UPDATES = 2500
 _SAMPLED_STEPS, _LONGEST_RUN = 120_000, 200
 _TABLE_ENTRIES = 100_000  # in one update
 _RATE = 4e-3
+# Each update sees one step, and so misses that known counts make a person's next move show. A
+# share of the counts' own leakage stands for that.
+_SHARE_OF_COUNTS = 0.3
 
 
 class _Batch(NamedTuple):
@@ -154,11 +157,11 @@ class Game:
         logits = steered_logits(networks["mechanism"], seen, public) - price * self.distortion
         table = jax.nn.softmax(logits)
         usual = (public[:, :, None] * table).sum(axis=1)
+        leakage = club = (public * club_of(table, usual[:, None])).sum(axis=1)
         if informed:
             club = club_of((informed[0][:, :, None] * table).sum(axis=1), usual)
-            leakage = club * (batch.person @ shares) * len(shares) ** 2
-        else:
-            leakage = club = (public * club_of(table, usual[:, None])).sum(axis=1)
+            of_people = club * (batch.person @ shares) * len(shares) ** 2
+            leakage = _SHARE_OF_COUNTS * leakage + (1 - _SHARE_OF_COUNTS) * of_people
         errors = (table * self.distortion).sum(axis=2)
         # Where the chances are near uniform, CLUB is twice the mutual information.
         loss = (leakage / 2 + price * (public * errors).sum(axis=1)).mean()
