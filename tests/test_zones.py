@@ -153,3 +153,29 @@ def test_zones_in_a_folder_of_an_archive(packing, tmp_path):
     (folder := tmp_path / "in" / "zones").mkdir(parents=True)
     town_zones(folder / "zones.geojson", "abc")
     assert town(grid=shutil.make_archive(tmp_path / "zones", packing, folder.parent)).cells == 3
+
+
+def test_a_projected_zone_across_the_antimeridian(tmp_path):
+    to_metres = pyproj.Transformer.from_crs(4326, 3460, always_xy=True).transform
+    island = shapely.transform(shapely.box(179.9, -17, 180.1, -16), to_metres, interleaved=False)
+    file = write_zones(tmp_path / "z.geojson", [({"id": 1}, shapely.geometry.mapping(island))])
+    area = town(bbox=None, grid=file, zone_crs=3460)
+    rows = [{**fix(lon, 0, 0), "lat": -16.5, "lon": lon} for lon in (179.95, -179.95, 179.4, 0.5)]
+    inside = [crowdveil.aggregate(table(some), area).to_numpy().sum() for some in (rows, rows[:2])]
+    assert inside == [2, 2]
+
+
+def test_files_that_seem_to_state_a_coordinate_system_but_do_not(tmp_path):
+    high = [({"id": 1}, shapely.geometry.mapping(shapely.force_3d(IN_METRES[0])))]
+    assert town(grid=write_zones(tmp_path / "z.geojson", high), zone_crs=2154).cells == 1
+    unknown = {"crs": 'LOCAL_CS["Undefined",UNIT["metre",1]]', "geometry_type": "Polygon"}
+    pyogrio.raw.write(file := tmp_path / "z.gpkg", shapely.to_wkb(IN_METRES), [], [], **unknown)
+    assert town(grid=file, zone_crs=2154).cells == 3
+
+
+def test_layers_that_are_not_read_are_named(tmp_path, caplog):
+    shapes, kind = shapely.to_wkb(IN_METRES), {"crs": "EPSG:2154", "geometry_type": "Polygon"}
+    for layer, some in {"wards": shapes, "outline": shapes[:1]}.items():
+        pyogrio.raw.write(tmp_path / "z.gpkg", some, [], [], layer=layer, **kind)
+    assert town(grid=tmp_path / "z.gpkg").cells == 3
+    assert "['wards', 'outline']" in caplog.text

@@ -1,5 +1,11 @@
 """Coordinate systems other than longitude and latitude on WGS 84."""
 
+from collections.abc import Callable
+
+import numpy as np
+import shapely
+
+from crowdveil.domain.arrays import Floats, Shapes
 from crowdveil.domain.errors import InputError
 
 DEGREES = "OGC:CRS84"
@@ -24,3 +30,28 @@ def checked_crs(crs: object, source: str) -> str | None:
 
 def crs_name(crs: str) -> str:
     return crs.split('"')[1]  # WKT begins with the name.
+
+
+def shapes_in_degrees(shapes: Shapes, crs: str) -> Shapes:
+    """One that crosses the antimeridian is cut there, or it would reach round the other way."""
+    import pyproj
+
+    project = pyproj.Transformer.from_crs(crs, DEGREES, always_xy=True).transform
+    moved: Shapes = shapely.transform(shapes, project, interleaved=False)
+    west, _, east, _ = shapely.bounds(moved).T
+    for wide in np.flatnonzero(np.isfinite(west + east) & (east - west > 180)):
+        # With short edges, only a crossing makes a longitude jump.
+        fine = shapely.segmentize(shapes[wide], shapes[wide].length / 100)
+        fine = shapely.transform(fine, project, interleaved=False)
+        points, ring = shapely.get_coordinates(
+            shapely.get_rings(shapely.get_parts(fine)), return_index=True
+        )
+        if ((np.abs(np.diff(points[:, 0])) > 180) & (np.diff(ring) == 0)).any():
+            whole = shapely.make_valid(_eastward(fine, lambda lon: lon % 360))
+            near, far = (whole & shapely.box(edge, -90, edge + 180, 90) for edge in (0, 180))
+            moved[wide] = near | _eastward(far, lambda lon: lon - 360)
+    return moved
+
+
+def _eastward(shape: shapely.Geometry, shift: Callable[[Floats], Floats]) -> shapely.Geometry:
+    return shapely.transform(shape, lambda lon, lat: (shift(lon), lat), interleaved=False)

@@ -1,6 +1,7 @@
 """Reads a file of polygons, in any format and coordinate system that GDAL knows."""
 
 import json
+import logging
 import re
 import tarfile
 import zipfile
@@ -11,8 +12,10 @@ import pyarrow as pa
 import shapely
 
 from crowdveil.domain.arrays import Shapes
-from crowdveil.domain.coordinate_systems import DEGREES, checked_crs, crs_name
+from crowdveil.domain.coordinate_systems import DEGREES, checked_crs, crs_name, shapes_in_degrees
 from crowdveil.domain.errors import InputError
+
+_log = logging.getLogger(__name__)
 
 _DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile)
 
@@ -22,13 +25,21 @@ def read_polygons(path: Path, crs: str | int | None) -> tuple[pa.Table, Shapes]:
     import pyogrio  # GDAL is slow to load, and only zone files need it.
 
     try:
-        meta, table = pyogrio.read_arrow(_gdal_name(path))
+        layers = pyogrio.list_layers(_gdal_name(path))[:, 0].tolist()
+        meta, table = pyogrio.read_arrow(_gdal_name(path), layer=0)
         geometry = meta["geometry_name"] or "wkb_geometry"
         shapes = shapely.from_wkb(table[geometry].to_numpy(), on_invalid="fix")
     except (RuntimeError, KeyError, ValueError, shapely.errors.ShapelyError, *_DAMAGE) as error:
         raise InputError(
             f"{path} cannot be read as zones ({error}). Give GeoJSON, a GeoPackage or a shapefile."
         ) from error
+    if len(layers) > 1:
+        _log.warning(
+            "Of the layers %s in %s, only the first is read. For another, save it as a file of its "
+            "own.",
+            layers,
+            path,
+        )
     _refuse_skipped_features(path, len(table))
     shapes = _in_degrees(shapes, meta["crs"], crs, path)
     valid = shapely.make_valid(shapely.force_2d(shapes), method="structure", keep_collapsed=False)
@@ -40,7 +51,11 @@ def _in_degrees(
 ) -> Shapes:
     import pyproj
 
-    system = checked_crs(declared, f"In {path}, the coordinate system") if declared else None
+    system = None
+    if declared and pyproj.CRS(declared).is_engineering:  # GeoPackage's word for unknown
+        declared = None
+    if declared:
+        system = checked_crs(pyproj.CRS(declared).to_2d(), f"In {path}, the coordinate system")
     if given is not None:
         asked = checked_crs(given, "--zone-crs")
         # GDAL declares degrees for any GeoJSON that is silent, whatever its numbers are.
@@ -50,8 +65,7 @@ def _in_degrees(
             own = crs_name(system) if system else "longitude and latitude"
             raise InputError(f"{path} is in {own}, and not in {given}. Leave out --zone-crs.")
     if system:
-        project = pyproj.Transformer.from_crs(system, DEGREES, always_xy=True)
-        shapes = shapely.transform(shapes, project.transform, interleaved=False)
+        shapes = shapes_in_degrees(shapes, system)
     if _are_degrees(shapes):
         return shapes
     if system:

@@ -98,7 +98,13 @@ def read_zones(path: Path, options: ZoneOptions, box: Box | None) -> ZoneGrid:
     for feature in np.flatnonzero(usable):
         parts.setdefault(ids[feature], []).append(int(feature))
     if len(parts) < usable.sum():
-        _log.warning("Zones of %s that share an id are joined into one.", path)
+        _log.warning(
+            "Features of %s that share an id are joined: %d make %d zones. --zone-id chooses "
+            "another field.",
+            path,
+            usable.sum(),
+            len(parts),
+        )
     names = None
     if name_field := _first_field(table, _NAME_FIELDS):
         texts = _texts(table[name_field])
