@@ -63,6 +63,7 @@ JSON = {
     "list.json": json.dumps(RECORDS),
     "indented.json": "\ufeff" + json.dumps(RECORDS, indent=2).replace("\n", "\r\n"),
     "lines.jsonl": lines(RECORDS).replace("\n", "\n\n"),
+    "cut at the start.jsonl": "5.005}\n" + lines(RECORDS),
     "lines.json": lines(RECORDS),
     "lines.jsonl.gz": gzip.compress(lines(RECORDS).encode()),
     "poster.txt": json.dumps(RECORDS).replace("}, ", "},\n"),
@@ -165,6 +166,8 @@ SHEETS = {
                             *([p, t.date(), t.time(), y, x] for p, t, y, x in CELLS)]},
     "title, margin and footer": {"a": [[], [None, "May", 2024], [],
                                        *([None, *row] for row in [HEADER, *CELLS, [], ["End"]])]},
+    "numbers above, a date below": {"a": [["Year", 2024, "Week", 20], HEADER, *CELLS,
+                                          ["Printed", "25/12/2024"]]},
     "two sheets and notes": {"n": [["Read me"]], "a": [HEADER, *CELLS[:9]],
                              "b": [HEADER[::-1], *(row[::-1] for row in CELLS[9:])]},
 }  # fmt: skip
@@ -194,6 +197,8 @@ def test_what_a_spreadsheet_has_damaged_is_refused(save):
     half_swapped = [["a", CELLS[0][1].replace(month=12, day=5), 45, 5], ["a", "13/05/2024", 45, 5]]
     with pytest.raises(InputError, match="swaps day and month"):
         counts(save(workbook(a=[HEADER, *half_swapped]), "a.xlsx"))
+    with pytest.raises(InputError, match=r"'b' of .* seems to carry on"):
+        counts(save(workbook(a=[HEADER, *CELLS[:9]], b=CELLS[9:]), "a.xlsx"))
     with pytest.raises(InputError, match="lost digits"):
         counts(save(workbook(a=[HEADER, [1234567890123450, *CELLS[0][1:]]]), "a.xlsx"))
 
@@ -212,6 +217,11 @@ def test_geoparquet_and_geopandas(crs, tmp_path):
     for encoding in ("WKB", "geoarrow"):
         frame.to_parquet(tmp_path / "a.parquet", geometry_encoding=encoding)
         assert counts(tmp_path / "a.parquet") == EXPECTED
+
+
+def test_a_place_inside_a_struct(tmp_path):
+    pd.DataFrame(map(nested, RECORDS)).to_parquet(tmp_path / "a.parquet")
+    assert counts(tmp_path / "a.parquet") == EXPECTED
 
 
 def test_shapes_that_are_not_points_are_refused(tmp_path):
@@ -289,8 +299,9 @@ def test_t_drive(save, tmp_path):
     assert counts(tmp_path / "taxis") == EXPECTED
     beijing = [{**fix, "lon": fix["lon"] + 111} for fix in ROWS]
     assert counts(save(text("", row, beijing)), town(bbox="116,45,116.03,45.02")) == EXPECTED
-    with pytest.raises(InputError, match="Give all four"):  # It could as well be lat, lon.
-        counts(save(text("", row)))
+    for junk in ("", "x,2024-05-13 10:00:00,999,5\n", "x,2024-05-13 10:00:00,91,5\n"):
+        with pytest.raises(InputError, match="Give all four"):  # It could as well be lat, lon.
+            counts(save(junk + text("", row)))
 
 
 def test_a_trip_is_two_fixes(save):
@@ -387,6 +398,7 @@ def test_two_digit_years_that_nothing_settles_are_refused(save):
 def test_ids_with_leading_zeros_and_accents(save):
     ids = ["007", "7", "07", "Zo\u00e9", "Zoe\u0308", "Zoe\u0301", " 7 ", "a b", "a\u00a0b"]
     assert crowdveil.inspect(save(text(rows=[fix(id, 0, 0) for id in ids]))).people == 6
+    assert crowdveil.inspect(table([fix(id, 0, 0) for id in [*ids, "7\t"]])).people == 6
 
 
 @pytest.mark.parametrize(("day", "hours"), [("2024-03-31", 23), ("2024-10-27", 25)])

@@ -32,6 +32,10 @@ SAME = {
     "semicolons and decimal commas": text().replace(",", ";").replace(".", ","),
     "stray spaces": text().replace(",", " , "),
     "title, blank rows and footer": "Export 3, May\n\n" + text().replace("\n", "\n\n,,,\n") + "End",
+    "a title with numbers": "Year,2024,Week,20\nPeriod 13.05 - 14.05\n" + text(),
+    "a title that names the columns": "Vehicle time latitude longitude\n" + text(),
+    "quotes after spaces": text(line='"{person}", "{time}", "{lat}", "{lon}"'),
+    "the header again": text(rows=ROWS[:9]) + text(rows=ROWS[9:]),
     "trailing commas": text(line="{person},{unix},{lat},{lon},"),
     "other names": text("LON,Latitude,User ID,BaseDateTime", "{lon},{lat},{person},{time}"),
     "row numbers called ID": text("ID,taxi_id,time,lat,lng", "{unix},{person},{unix},{lat},{lon}"),
@@ -124,7 +128,8 @@ def test_folders_with_a_file_for_each_person(save, tmp_path):
         pq.write_table(table(own).drop_columns("person"), save("", f"hive/user={person}/0.parquet"))
     for name, content in {"README": "Cabs.", "_cabs.txt": "<cab/>", "new_idle.txt": ""}.items():
         save(content, f"cabs/{name}")
-    save("time,lat,lon", "people/nobody/may.csv")
+    for name, content in {"a.csv": "time,lat,lon", "b.csv": '""\n,,\n', "c.csv.xz": ""}.items():
+        save(content, f"people/nobody/{name}")
     assert counts(tmp_path / "cabs") == counts(tmp_path / "cabs" / "*.txt") == EXPECTED
     assert counts(tmp_path / "people", columns="person=@folder") == EXPECTED
     assert counts(tmp_path / "it's [x]", columns="person=@file") == EXPECTED
@@ -228,6 +233,11 @@ REFUSED = {
     "near 'cut": 'user,note,t,y,x\nx,"cut\ny,"ok",1715558400,45,5\n',
     "any of 'rider', 'bike_id'": text("rider,bike_id,time,lat,lon"),
     "any of 'id', 'holder_id'": text("id,holder_id,time,lat,lon"),
+    "any of 'ID', 'Card No'": text("ID,Card No,time,lat,lon"),
+    "any of 'id', 'id_user'": text("id,id_user,time,lat,lon"),
+    "a second header": text() + text("person,time,lon,lat"),
+    "in another order": text() + text("n,person,time,lat,lon", "1,{person},{unix},{lat},{lon}"),
+    "end in .parquet": b"PAR1\0",
     "lost digits": text() + "3.56938E+14,1715558400,45,5\n",
     "day-first or month": "user,t,y,x\na,05/06/2024,45,5\nb,13/05/2019,0,0\n",
     "Give all four": text("", "{lat} {lon} 1 {unix}"),
@@ -273,3 +283,21 @@ def test_doubtful_columns_get_a_warning(save, caplog):
     assert "only dates" in caplog.text
     counts([save(text()), save(text("device_id,time,lat,lon"), "more.csv")])
     assert "'deviceid' and 'person'" in caplog.text
+
+
+def test_what_may_have_been_lost_gets_a_warning(save, tmp_path, caplog):
+    save(text(), "all/a.csv")
+    save(text("person,time,lon,lat"), "all/b.csv")
+    save(text(), "all/_k3a/c.csv")
+    assert counts(tmp_path / "all") == EXPECTED
+    assert f"longitude exchanged: {len(ROWS)}." in caplog.text
+    assert "_k3a" in caplog.text
+    counts(save(text("id,vehicle,time,lat,lon", "{person},bus,{unix},{lat},{lon}", ROWS * 2)))
+    assert "ids in the area: 1." in caplog.text
+    counts(save(SAME["two-digit year first"]))
+    assert "with the year first" in caplog.text
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_path():
+    with pytest.raises(InputError, match="no file or folder"):
+        counts("~no-such-user/traces.csv")

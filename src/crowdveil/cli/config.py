@@ -1,6 +1,7 @@
 """`--config FILE`: a command's options, from a TOML file. See docs/config.md."""
 
 import inspect
+import os
 import tomllib
 from collections.abc import Callable
 from datetime import date
@@ -109,7 +110,7 @@ def _as_typed(value: Any, parameter: Any, folder: Path) -> Any:
         kind = (parameter.metavar or "").strip("[].")
         is_path = kind in _PATH_KINDS or kind.startswith("TRACES")
         if isinstance(item, str) and (is_path or (kind == "CELLS" and (folder / item).exists())):
-            return str(folder / Path(item).expanduser())
+            return str(folder / os.path.expanduser(item))  # noqa: PTH111 (Path's own may raise)
         return str(item)
 
     if isinstance(value, dict):

@@ -42,6 +42,12 @@ def inside_sql(box: Box) -> str:
     return f"north >= 0 AND north < {box.height} AND east >= 0 AND east < {box.width}"
 
 
+def swapped_sql(box: Box) -> str:
+    """Whether a fix would be in the box with its latitude and longitude exchanged."""
+    west, south, east, north = box.degrees
+    return f"lon BETWEEN {south} AND {north} AND lat BETWEEN {west} AND {east}"
+
+
 def cell_sql(database: duckdb.DuckDBPyConnection, grid: Grid, wanted: str) -> str:
     """The cell of a fix, or −1 if it is outside the area or not `wanted`."""
     if isinstance(grid, SquareGrid):

@@ -10,11 +10,20 @@ from crowdveil.domain.coordinate_systems import checked_crs, crs_name
 from crowdveil.domain.errors import InputError
 from crowdveil.traces.files import bare_name, own_folder
 from crowdveil.traces.options import ReadOptions
-from crowdveil.traces.usual_names import TRIP_ENDS, USUAL_NAMES, is_position, matching, plain
+from crowdveil.traces.time_columns import named_as_utc, roles, with_other_parts
+from crowdveil.traces.usual_names import (
+    TRIP_ENDS,
+    USUAL_NAMES,
+    is_position,
+    matching,
+    other_ids,
+    plain,
+)
 
 FROM_PATH = ("@file", "@folder")
 ONE_PERSON = "@one"
 SIMULATED_COLUMN = "simulated_by"
+TIME_PARTS = 3  # a date, a time of day, and AM or PM or an offset
 
 GEOMETRY = ("geometry.x", "geometry.y")  # the columns that a column of points stands for
 
@@ -25,7 +34,7 @@ class MissingColumn(InputError):
 
 @dataclass(frozen=True)
 class ColumnMap:
-    """Positions from 0. A person may also come from the path, and a time from two columns."""
+    """Positions from 0. A person may also come from the path, and a time from several."""
 
     person: int | str
     time: tuple[int, ...]
@@ -53,9 +62,13 @@ class ColumnMap:
         return SIMULATED_COLUMN in self.names
 
     @property
+    def time_roles(self) -> tuple[int | None, int, int | None]:
+        return roles(self.time, self.names)
+
+    @property
     def time_is_utc(self) -> bool:
-        words = " ".join(plain(self.names[part]) for part in self.time) if self.names else ""
-        return self.form == "track" or ("utc" in words and "local" not in words)
+        parts = [self.names[i] for i in self.time_roles[:2] if self.names and i is not None]
+        return self.form == "track" or named_as_utc(parts)
 
     @property
     def person_name(self) -> str:
@@ -109,13 +122,8 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
         )
         return distinct(replace(start, arrival=arrival))
     if "time" not in chosen:
-        time = _with_clock(find("time"), names)
-        if len(time) == 2 and (rest := matching("min(ute)?s?|ampm", names)):
-            raise InputError(
-                f"{source} keeps part of the time in {names[rest[0]]!r}, which cannot be read. "
-                "Join the parts into one column, or leave it out with --columns time=DATE+TIME."
-            )
-    elif chosen["time"].count("+") == 1 and chosen["time"] not in names:
+        time = with_other_parts(find("time"), names, options.time_format, source)
+    elif 0 < chosen["time"].count("+") < TIME_PARTS and chosen["time"] not in names:
         time = tuple(_named(part.strip(), names, source) for part in chosen["time"].split("+"))
     else:
         time = (find("time"),)
@@ -162,8 +170,7 @@ def _recognised(field: str, usual: Sequence[str], names: Sequence[str], source: 
     found = next(filter(None, (matching(pattern, names) for pattern in usual)), [])
     if field == "person" and [plain(names[index]) for index in found] == ["id"]:
         # Beside a `holder_id`, a bare `id` may well be the row's own.
-        others = (i for i, name in enumerate(names) if re.search(r".([\W_](id|ID)|Id|ID)$", name))
-        found = sorted({*found, *others})
+        found = sorted({*found, *other_ids(names)})
     if len(found) == 1:
         return found[0]
     if found:
@@ -184,13 +191,6 @@ def _trip_ends(names: Sequence[str]) -> list[list[int]]:
     if matching("|".join(USUAL_NAMES["lat"]), names) or any(len(f) != 1 for e in ends for f in e):
         return []
     return [[found for (found,) in end] for end in ends]
-
-
-def _with_clock(time: int, names: Sequence[str]) -> tuple[int, ...]:
-    """Pairs a `date` column with a `time` or `hour` column, where there are both."""
-    dates = matching("(gps|utc|local)?date|day", names)
-    clocks = matching("hour|clock|timeofday", names) if time in dates else [time]
-    return (dates[0], clocks[0]) if len(dates) == len(clocks) == 1 else (time,)
 
 
 def _listing(names: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,6 +22,7 @@ from crowdveil.traces.text_layout import (
     split_row,
 )
 from crowdveil.traces.text_rows import Block
+from crowdveil.traces.usual_names import plain
 
 _GEOLIFE_PREAMBLE = 6
 _GEOLIFE_NAMES = ("lat", "lon", "zero", "altitude", "day number", "date", "time")
@@ -98,7 +99,9 @@ class Delimited:
                 raise
             for batch in reader:
                 _refuse_swallowed_rows(batch, path, layout)
-                values = {column: batch[column] for column in layout.columns.used}
+                for row in _rows_of_words(batch, layout.columns):
+                    self._refuse_another_header(row)
+                values = {column: _unquoted(batch[column]) for column in layout.columns.used}
                 yield Block(values, iso=self._is_geolife)
                 if uneven:
                     yield self._recovered(uneven)
@@ -118,6 +121,7 @@ class Delimited:
             if "\n" in line.strip() or "\r" in line.strip():
                 raise _stray_quote(path, line)
             values = split_row(line, layout.delimiter)
+            self._refuse_another_header(values)
             shifted = layout.lines_to_skip and "".join(values[layout.width :]).strip()
             if len(values) > max(used) and not shifted:
                 rows.append(values)
@@ -126,7 +130,34 @@ class Delimited:
                 raise InputError(f"{path} mixes delimiters, as in {line[:80]!r}. Use one kind.")
             elif "".join(values).strip():
                 misshapen += 1
-        return Block.of_rows(rows, layout.columns, misshapen, self._is_geolife)
+        block = Block.of_rows(rows, layout.columns, misshapen, self._is_geolife)
+        return replace(block, values={key: _unquoted(each) for key, each in block.values.items()})
+
+    def _refuse_another_header(self, row: list[str]) -> None:
+        """Exports are often joined end to end, and their columns need not be in one order."""
+        columns = self.columns
+        if columns.names and not self._is_geolife and not re.search(r"\d[.,]\d", "|".join(row)):
+            first, found = [*map(plain, columns.names)], [*map(plain, row)]
+            named = {first[used] for used in columns.used}
+            if named <= set(found) and any(found.index(n) != first.index(n) for n in named):
+                raise InputError(
+                    f"{self.path} has a second header with the columns in another order. Split "
+                    "it there into two files."
+                )
+
+
+def _rows_of_words(batch: pa.RecordBatch, columns: ColumnMap) -> Iterator[list[str]]:
+    """Those with two different words for lat and lon. Missing values are spelled alike."""
+    lat, lon = batch[columns.lat], batch[columns.lon]
+    words = pc.and_(pc.match_substring_regex(lat, r"^\W*\pL"), pc.not_equal(lat, lon))
+    return (list(row.values()) for row in batch.filter(words).to_pylist())
+
+
+def _unquoted(values: pa.Array) -> pa.Array:
+    """After a space, as in `1, "a"`, quotation marks stay part of the value."""
+    if b'"' not in values.buffers()[2].to_pybytes():
+        return values
+    return pc.replace_substring_regex(values, r'^\s+"(.*)"\s*$', r"\1")
 
 
 @contextmanager

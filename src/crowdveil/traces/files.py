@@ -2,6 +2,7 @@
 
 import csv
 import glob
+import io
 import logging
 import lzma
 import os
@@ -22,7 +23,8 @@ from crowdveil.domain.errors import InputError
 _log = logging.getLogger(__name__)
 
 PARQUET = {".parquet", ".parq", ".pq", ".geoparquet"}
-JSON = {".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl", ".geojsons"}
+JSON_LINES = {".jsonl", ".ndjson", ".geojsonl", ".geojsons"}
+JSON = {".json", ".geojson", *JSON_LINES}
 SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 TAR = {".tar", ".tgz", ".tbz2", ".txz"}
 TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ""}
@@ -30,6 +32,7 @@ _READ = PARQUET | JSON | SHEETS | TEXT | {".gpx", ".plt"}
 _COMPRESSED = {".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip"}
 _NOT_TRACES = re.compile(r"([._]|~\$).*|(.*[-_.])?(readme|licen[cs]e)", re.IGNORECASE)
 _GEOLIFE_TRIPS = "Trajectory"
+_TOOLS_FOLDERS = {"_temporary", "_spark_metadata", "_delta_log", "__MACOSX", "__pycache__"}
 _DAMAGE = (
     OSError, EOFError, csv.Error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error,
 )  # fmt: skip
@@ -42,7 +45,7 @@ class NoTraces(InputError):
 def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     """A file, the trace files anywhere in a folder, or those that a glob matches."""
     text = os.fspath(pattern)
-    path = Path(text).expanduser()
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's own raises on an unknown name)
     if text and path.is_file():
         return [path]
     matches = [path] if path.is_dir() else glob.glob(str(path), recursive=True)  # noqa: PTH207
@@ -104,6 +107,8 @@ def zipped_traces(archive: zipfile.ZipFile) -> list[str]:
 def open_bytes(path: Path) -> IO[bytes]:
     """The file's contents, decompressed as they are read."""
     ending = path.suffix.lower()
+    if not path.stat().st_size:
+        return io.BytesIO()
     if ending == ".xz":
         return lzma.open(path)
     if ending == ".zip":
@@ -145,7 +150,10 @@ def _files_in(path: Path) -> Iterator[Path]:
         return
     for entry in path.iterdir():
         # Hidden and underscored folders hold copies and half-written parts.
-        if not entry.name.startswith(".") and not (entry.is_dir() and entry.name.startswith("_")):
+        if entry.is_dir() and entry.name.startswith("_"):
+            if entry.name not in _TOOLS_FOLDERS:
+                _log.warning("Not read, as its name starts with _: %s. To read it, name it.", entry)
+        elif not entry.name.startswith("."):
             yield from _files_in(entry)
 
 

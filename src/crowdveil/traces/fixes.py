@@ -150,14 +150,14 @@ class Fixes:
             },
             "lat": coordinate_sql(source.lat, projected=bool(crs)),
             "lon": coordinate_sql(source.lon, projected=bool(crs)),
-            "raw_time": source.time.text,
+            "raw_time": source.time.joined.text,
         }
         if self._labelled and source.label:
             values["label"] = f"nullif(nfc_normalize({source.label.text}), '')"
         selected = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
         rows = f"SELECT {selected} FROM {source.relation}"
         if source.text:
-            rows += f" WHERE {source.time.sql} != '' OR {source.lat.sql} != ''"
+            rows += f" WHERE {source.time.joined.sql} != '' OR {source.lat.sql} != ''"
         return projected_sql(rows, self._projections[crs]) if crs else rows
 
     def date_clues(self) -> list[Clue]:

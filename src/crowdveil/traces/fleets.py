@@ -14,6 +14,7 @@ from crowdveil.domain.period import Period
 from crowdveil.traces.binning import cell_sql, offsets_sql, step_sql
 from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql, open_fixes, tally
 from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.traces.store import check_times
 from crowdveil.traces.summary import describe_tally, nothing_inside, report_unusable, summarise
 from crowdveil.traces.values import quoted
 from crowdveil.traces.visits import Visits
@@ -93,6 +94,7 @@ class FleetReader:
         outside = {why: unusable.pop(why) for why in elsewhere if why in unusable}
         names = [f"in fleet {label}" for label in given.labels] or ["inside"]
         used = {name: by_code.get(number, 0) for number, name in enumerate(names)}
+        check_times(fixes, unusable, sum((used | outside).values()))
         if not all(used.values()):
             self._meet_emptiness(fixes, given, list(used.values()), outside, unusable)
         prefix = f"Fleet {given.name}: " if given.name else ""

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from crowdveil.domain.counted import Counted
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import Period
-from crowdveil.traces.binning import cell_sql, offsets_sql, step_sql
+from crowdveil.traces.binning import cell_sql, inside_sql, offsets_sql, step_sql, swapped_sql
 from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql
 
 OUTSIDE_PERIOD, OUTSIDE_AREA = "outside the period", "outside the area"
+SWAPPED = "outside the area, but inside if swapped"
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,12 @@ class Grouping:
 
     @property
     def faults(self) -> dict[str, str]:
-        return {**FAULTS, OUTSIDE_PERIOD: f"NOT ({self._in_period})", OUTSIDE_AREA: "cell < 0"}
+        box = self.grid.box
+        return FAULTS | {
+            OUTSIDE_PERIOD: f"NOT ({self._in_period})",
+            SWAPPED: f"cell < 0 AND {swapped_sql(box)} AND NOT ({inside_sql(box)})",
+            OUTSIDE_AREA: "cell < 0",
+        }
 
     @property
     def rows(self) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 from crowdveil.domain.errors import InputError
 from crowdveil.traces.columns import ColumnMap, MissingColumn, match_columns, with_own_crs
-from crowdveil.traces.files import NoTraces, open_bytes
+from crowdveil.traces.files import JSON_LINES, NoTraces, kind, open_bytes
 from crowdveil.traces.json_records import CRS_FIELD, Flattener, Record
 from crowdveil.traces.options import ReadOptions
 from crowdveil.traces.text_rows import BLOCK_ROWS, Block
@@ -70,7 +70,7 @@ class Json:
             systems |= {record.get(CRS_FIELD) for record in some}
             if len(systems) > 1:
                 raise InputError(f"{self.path} mixes coordinate systems. Give each its own file.")
-            time, lat = names[self.columns.time[-1]], names[self.columns.lat]
+            time, lat = names[self.columns.time_roles[1]], names[self.columns.lat]
             fixes = [record for record in some if time in record or lat in record]
             rows = [list(map(record.get, names)) for record in fixes]
             yield Block.of_rows(rows, self.columns, misshapen=len(some) - len(fixes))
@@ -119,7 +119,11 @@ def _values(path: Path, encoding: str) -> Iterator[Any]:
         if (value := _line(first)) is not None:
             yield from chain([value], map(_line, filled))
             return
-        whole = _within_limit(first + text.read(_MOST_CHARACTERS), path)
+        second = next(filled, "")
+        if kind(path) in JSON_LINES and first[0] != "[" and isinstance(_line(second), dict):
+            yield from map(_line, chain([first, second], filled))
+            return
+        whole = _within_limit(first + second + text.read(_MOST_CHARACTERS), path)
     try:
         yield _decode(whole)
     except json.JSONDecodeError as error:

@@ -9,11 +9,12 @@ from typing import Literal, TypeAlias
 
 from crowdveil.domain.arrays import Ints
 from crowdveil.domain.box import Box
+from crowdveil.domain.errors import InputError
 from crowdveil.domain.period import HOUR
 from crowdveil.traces.binning import inside_sql, offsets_sql
 from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql
 from crowdveil.traces.store import AnyFixes, dense_sums, digested, scanned
-from crowdveil.traces.summary import summary_of
+from crowdveil.traces.summary import refuse_garbled_times, summary_of
 
 Vote: TypeAlias = Literal["low", "middle", "high"]
 
@@ -21,6 +22,7 @@ TICKS_PER_DEGREE = 100_000
 TURN = 360 * TICKS_PER_DEGREE
 ACTIVITY_WEIGHT = 1024
 _EPOCH = 2_208_988_800  # 1900, so that no time is negative
+_UNIX_1971 = 365 * 24 * HOUR
 # A person's own edges leave out their odd stray fix.
 _QUANTILES = {"low": 0.02, "middle": 0.5, "high": 0.98}
 
@@ -79,14 +81,21 @@ class Outline:
         store = scanned(fixes, _Sightings(box, start, end)).store
         store.shard()
         self._fixes, self._table = fixes, partial(dense_sums, store)
+        self._timeless = start is None and end is None
 
     def require_readable(self, may_be_empty: bool) -> None:
-        """Refuses traces of which no row can be read, as a release of a given area does."""
-        if self._table("SELECT 0, count(*) FROM sightings", (1,))[0]:
-            return
+        """Refuses traces that cannot be read, as a release of a given area does."""
         found = digested(self._fixes)
         if found.unusable or not may_be_empty:
             summary_of(found, self._fixes.layouts)
+        refuse_garbled_times(found)
+        # No period is there to show that these are not Unix times.
+        if self._timeless and found.usable and 0 < found.usable.last.timestamp() < _UNIX_1971:
+            raise InputError(
+                "The times are numbers that all fall in 1970. A spreadsheet's day numbers must be "
+                "formatted as dates there, and 20240512 needs --time-format '%Y%m%d'. If 1970 is "
+                "meant, give --start."
+            )
 
     def latitudes(self, vote: Vote, edges: Ints) -> Ints:
         return self._votes(

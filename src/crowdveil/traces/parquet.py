@@ -4,18 +4,21 @@ import glob
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crowdveil.domain.errors import InputError
-from crowdveil.traces.columns import GEOMETRY, match_columns, with_own_crs
+from crowdveil.traces.columns import GEOMETRY, MissingColumn, match_columns, with_own_crs
 from crowdveil.traces.files import partitions
 from crowdveil.traces.geometry import GeometryColumn, geometry_column, point_sql
 from crowdveil.traces.options import ReadOptions
 from crowdveil.traces.source import Source, typed_sources
 from crowdveil.traces.values import Value, quoted
+
+_MICROSECONDS = {"s": "1e6", "ms": "1e3", "us": "1", "ns": "1e-3"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class _Shape:
     fields: tuple[tuple[str, str, str], ...]
     partition_keys: tuple[str, ...]
     geometry: GeometryColumn | None
+    durations: tuple[tuple[str, str], ...]  # names and units; Parquet itself calls them integers
 
 
 def parquet_sources(
@@ -40,7 +44,8 @@ def parquet_sources(
                 (field.path, field.physical_type, str(field.logical_type))
                 for field in metadata.schema
             )
-            shape = _Shape(fields, tuple(partitions(file)), geometry_column(metadata, file))
+            geometry = geometry_column(metadata, file)
+            shape = _Shape(fields, tuple(partitions(file)), geometry, _durations(metadata))
             groups.setdefault(shape, []).append(file)
     for number, (shape, group) in enumerate(groups.items()):
         yield from _group(database, number, shape, group, options, rows)
@@ -81,10 +86,19 @@ def _group(
         name: Value(_column(name), kind, utc=(name, "INT96", "None") in shape.fields)
         for name, kind in (types | dict.fromkeys(added, "VARCHAR")).items()
     }
+    for name, unit in shape.durations:
+        micros = f"({_column(name)} * {_MICROSECONDS[unit]})::BIGINT"
+        values[name] = Value(f"to_microseconds({micros})", "INTERVAL")
     geometry = shape.geometry if shape.geometry and shape.geometry.name in types else None
     if geometry:
         values |= {name: Value(f'"the point".{name[-1]}', "DOUBLE") for name in GEOMETRY}
-    columns = match_columns(list(values), options, str(files[0]))
+    try:
+        columns = match_columns(list(values), options, str(files[0]))
+    except MissingColumn:  # Members come second, so that they never rival a column.
+        for name, kind in types.items():
+            if kind.startswith("STRUCT"):
+                values |= _members(name, values.pop(name), database.sqltype(kind))
+        columns = match_columns(list(values), options, str(files[0]))
     used = {columns.names[column] for column in columns.used}
     if geometry and used & set(GEOMETRY):
         point = point_sql(database, _column(geometry.name), types[geometry.name], f"point_{number}")
@@ -98,6 +112,20 @@ def _group(
         )
         scan += f' JOIN paths_{number} USING ("file path")'
     return typed_sources(scan, dict(enumerate(values.values())), columns, "Parquet")
+
+
+def _durations(metadata: pq.FileMetaData) -> tuple[tuple[str, str], ...]:
+    fields = metadata.schema.to_arrow_schema()
+    return tuple((each.name, each.type.unit) for each in fields if pa.types.is_duration(each.type))
+
+
+def _members(name: str, column: Value, kind: Any) -> dict[str, Value]:
+    """Those of a struct, named as in JSON: `location.lat`."""
+    found: dict[str, Value] = {}
+    for member, own in kind.children if kind.id == "struct" else ():
+        value = Value(f"{column.sql}.{_column(member)}", str(own))
+        found |= _members(f"{name}.{member}", value, own) or {f"{name}.{member}": value}
+    return found
 
 
 def _column(name: str) -> str:

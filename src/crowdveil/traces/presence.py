@@ -11,9 +11,9 @@ from crowdveil.domain.counted import Counted
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import Period
 from crowdveil.traces.fixes import tally
-from crowdveil.traces.grouping import OUTSIDE_AREA, OUTSIDE_PERIOD, Grouping
+from crowdveil.traces.grouping import OUTSIDE_AREA, OUTSIDE_PERIOD, SWAPPED, Grouping
 from crowdveil.traces.local_store import LocalStore
-from crowdveil.traces.store import AnyFixes, Store, dense_sums, digested, scanned
+from crowdveil.traces.store import AnyFixes, Store, check_times, dense_sums, digested, scanned
 from crowdveil.traces.summary import (
     describe_tally,
     nothing_inside,
@@ -64,6 +64,7 @@ class RowCounts:
     used: int
     unusable: dict[str, int]
     outside: dict[str, int]
+    swapped: int  # of those outside the area: they would be inside with lat and lon exchanged
 
 
 def find_presence(
@@ -75,10 +76,12 @@ def find_presence(
     grouping = Grouping(grid, period, counted)
     found = scanned(fixes, grouping)
     dropped = tally(grouping.faults, found.rows_by_code, fixes.misshapen)
+    if swapped := dropped.pop(SWAPPED, 0):
+        dropped[OUTSIDE_AREA] = dropped.get(OUTSIDE_AREA, 0) + swapped
     outside = {why: dropped.pop(why) for why in (OUTSIDE_PERIOD, OUTSIDE_AREA) if why in dropped}
     person_hash = "person" if found.hashed else "hash(person::VARCHAR)"
     presence = Presence(found.store, grouping.rows, period.steps, grid.size, person_hash)
-    return presence, RowCounts(found.rows_by_code.get(0, 0), dropped, outside)
+    return presence, RowCounts(found.rows_by_code.get(0, 0), dropped, outside, swapped)
 
 
 def require_presence(
@@ -95,6 +98,7 @@ def require_presence(
     Rows of which not one can be read are refused all the same: that is a fault of their layout.
     """
     presence, rows = find_presence(fixes, grid, period, counted)
+    check_times(fixes, rows.unusable, rows.used + sum(rows.outside.values()))
     if not rows.used and may_be_empty and not (rows.outside or rows.unusable):
         _log.warning("The traces have no rows, so the result is noise alone.")
     elif not rows.used:
@@ -105,6 +109,12 @@ def require_presence(
     _log.info("Read as %s.", "; ".join(fixes.layouts))
     _log.info("Rows used: %s", describe_tally({"inside": rows.used, **rows.outside}))
     report_unusable("Rows", rows.unusable)
+    if rows.swapped:
+        _log.warning(
+            "Rows left out that would be inside with latitude and longitude exchanged: %s. If "
+            "some files have them the wrong way round, correct their headers.",
+            f"{rows.swapped:,}",
+        )
     _warn_of_doubts(presence, period, rows.used, counted is Counted.EVENTS)
     return presence
 
@@ -126,6 +136,12 @@ def _warn_of_doubts(presence: Presence, period: Period, used: int, events: bool)
         _log.warning(
             "Every row has an id of its own. If that column numbers rows or trips, the guarantee "
             "covers those and not people: name the right one with --columns person=NAME."
+        )
+    if people <= 3 and used >= 100:
+        _log.warning(
+            "Different ids in the area: %d. If that column holds kinds, such as bus and tram, name "
+            "the right one with --columns person=NAME.",
+            people,
         )
     if used >= 20 and not in_daytime:
         _log.warning(

@@ -17,7 +17,7 @@ from crowdveil.domain.errors import InputError
 from crowdveil.traces.columns import ColumnMap, match_columns
 from crowdveil.traces.files import NoTraces, open_bytes
 from crowdveil.traces.options import ReadOptions
-from crowdveil.traces.text_layout import HEAD_LINES, by_position
+from crowdveil.traces.text_layout import HEAD_LINES, by_position, is_row_of_data
 from crowdveil.traces.text_rows import BLOCK_ROWS, Block
 from crowdveil.traces.times import YEAR_LAST
 from crowdveil.traces.usual_names import fields_named
@@ -37,6 +37,11 @@ def sheet_parts(path: Path, options: ReadOptions) -> list["Sheet"]:
             head = list(islice(_rows(book, about.name), HEAD_LINES))
             if sheet := _with_columns(path, about.name, head, options):
                 sheets.append(sheet)
+            elif sheets and head and _carries_on(head[0], sheets[-1].columns):
+                raise InputError(
+                    f"Sheet {about.name!r} of {path} seems to carry on the one before it. Give it "
+                    "a header, or give all four --columns by position."
+                )
             elif any(map(any, head)):
                 others.append(repr(about.name))
     if others and not sheets:
@@ -45,7 +50,11 @@ def sheet_parts(path: Path, options: ReadOptions) -> list["Sheet"]:
             "them by name or by position from 1, such as --columns person=1,time=2,lat=3,lon=4."
         )
     if others:
-        _log.warning("Sheets of %s not read, as they hold no traces: %s", path, ", ".join(others))
+        _log.warning(
+            "Sheets of %s not read, as no header names a time and a place: %s",
+            path,
+            ", ".join(others),
+        )
     return sheets
 
 
@@ -67,9 +76,10 @@ class Sheet:
             while some := [row + [""] * (width - len(row)) for row in islice(rows, BLOCK_ROWS)]:
                 dated: dict[bool, list[list[str]]] = {True: [], False: []}
                 for row in some:
-                    if isinstance(cell := row[when], date):
+                    cell, placed = row[when], row[self.columns.lat] != ""  # A footer is not.
+                    if placed and isinstance(cell, date):
                         swappable = cell if cell.month != cell.day <= 12 else swappable
-                    elif re.match(YEAR_LAST, str(cell).strip()):
+                    elif placed and re.match(YEAR_LAST, str(cell).strip()):
                         written = cell
                     dated[isinstance(cell, date)].append(list(map(_text, row[:width])))
                 for iso, texts in dated.items():
@@ -91,7 +101,8 @@ def _opened(path: Path) -> Iterator[Any]:
         yield CalamineWorkbook.from_filelike(io.BytesIO(content)) if content else None
     except CalamineError as error:
         raise InputError(
-            f"{path} is not a whole workbook, or has a password ({error}). Save it again."
+            f"{path} is not a whole workbook, or has a password ({error}). Save it again, or if "
+            "it is text, rename it to .csv."
         ) from error
 
 
@@ -109,13 +120,19 @@ def _with_columns(
     if columns := by_position(options):
         return Sheet(path, name, 0, columns)
     for number, row in enumerate(head):
-        if sum(isinstance(cell, float) for cell in row) >= 2:
-            break  # What a row of data holds must never pass for a header.
         names = [_text(cell).strip() for cell in row]
+        if is_row_of_data(sum(isinstance(cell, float) for cell in row), names):
+            break  # What a row of data holds must never pass for a header.
         if fields_named(names, options.columns) >= {"time", "lat", "lon"}:
             source = f"sheet {name!r} of {path}"
             return Sheet(path, name, number + 1, match_columns(names, options, source))
     return None
+
+
+def _carries_on(row: list[Any], before: ColumnMap) -> bool:
+    return len(row) == len(before.names) and all(
+        isinstance(row[column], float) for column in (before.lat, before.lon)
+    )
 
 
 def _text(cell: object) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from crowdveil.traces.columns import ONE_PERSON, ColumnMap
 from crowdveil.traces.text_rows import TextRows
-from crowdveil.traces.times import joined_time
+from crowdveil.traces.time_parts import TimeParts
 from crowdveil.traces.values import Value, quoted
 
 
@@ -14,7 +14,7 @@ class Source:
 
     relation: str
     person: Value
-    time: Value
+    time: TimeParts
     lat: Value
     lon: Value
     label: Value | None
@@ -29,7 +29,14 @@ class Source:
 
 _NULL = Value("absent", "VARCHAR")
 NO_ROWS = Source(
-    "(SELECT '' AS absent LIMIT 0)", _NULL, _NULL, _NULL, _NULL, _NULL, layouts=[], columns=[]
+    "(SELECT '' AS absent LIMIT 0)",
+    _NULL,
+    TimeParts(None, _NULL),
+    _NULL,
+    _NULL,
+    _NULL,
+    layouts=[],
+    columns=[],
 )
 
 
@@ -40,12 +47,15 @@ def typed_sources(
     owner = Value(quoted(ONE_PERSON) if columns.person == ONE_PERSON else '"file owner"', "VARCHAR")
 
     def source(end: ColumnMap) -> Source:
-        times = [values[column] for column in end.time]
-        times = [replace(time, utc=time.utc or end.time_is_utc) for time in times]
+        date, clock, ending = (None if part is None else values[part] for part in end.time_roles)
+        assert clock
+        if date and clock.type.startswith("TIMESTAMP"):  # It has a date, and a zone, of its own.
+            date, end = None, replace(end, time=end.time[1:])
+        utc = clock.utc or end.time_is_utc or bool(date and date.utc)
         return Source(
             relation,
             person=values[end.person] if isinstance(end.person, int) else owner,
-            time=joined_time(*times) if len(times) == 2 else times[0],
+            time=TimeParts(date, replace(clock, utc=utc), ending),
             lat=values[end.lat],
             lon=values[end.lon],
             label=None if end.label is None else values[end.label],

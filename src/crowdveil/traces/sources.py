@@ -22,6 +22,7 @@ from crowdveil.traces.files import (
     find_files,
     is_parquet,
     kind,
+    open_bytes,
     own_folder,
     reading,
 )
@@ -33,7 +34,8 @@ from crowdveil.traces.parquet import parquet_sources
 from crowdveil.traces.sheets import sheet_parts
 from crowdveil.traces.source import Source
 from crowdveil.traces.text_rows import TEXT_FIELDS, TextPart, TextRows
-from crowdveil.traces.times import joined_time
+from crowdveil.traces.time_columns import unread_offsets
+from crowdveil.traces.time_parts import TimeParts
 from crowdveil.traces.values import Value
 
 _log = logging.getLogger(__name__)
@@ -117,6 +119,12 @@ def review(maps: Sequence[ColumnMap], files: Sequence[Path], foreign: Sequence[N
         raise InputError(
             "Only some of the files name their time column as UTC. Give them all the same header."
         )
+    for name in sorted({name for each in maps for name in unread_offsets(each.names, each.time)}):
+        _log.warning(
+            "The zone in %r is not read. If the times have no offset, give their zone as --tz, or "
+            "join a column of offsets with --columns time=TIME+OFFSET.",
+            name,
+        )
     names = {columns.person_name for columns in maps}
     if len(names) > 1:
         _log.warning(
@@ -148,19 +156,22 @@ def _text(
     for number, ((utc, _), parts) in enumerate(groups.items()):
         rows = TextRows(parts, options.encoding)
         database.register(f"text_{number}", rows)
-        person, date, time, lat, lon, label = (
+        person, date, clock, ending, lat, lon, label = (
             Value(f'"{name}"', "VARCHAR", trimmed=True) for name in TEXT_FIELDS
         )
-        if any(len(part.columns.time) == 2 for part in parts):
-            time = joined_time(date, time)
-        time = replace(time, utc=utc, iso_when="iso")
         maps = list({part.columns: None for part in parts})
+        dated, ended = (any(each.time_roles[role] is not None for each in maps) for role in (0, 2))
+        clock = replace(clock, utc=utc, iso_when="iso")
+        time = TimeParts(date if dated else None, clock, ending if ended else None)
         described = sorted(set(map(str, parts)))
         yield Source(f"text_{number}", person, time, lat, lon, label, described, maps, rows)
 
 
 def _text_parts(file: Path, options: ReadOptions) -> Sequence[TextPart]:
     with reading(file, options.encoding):
+        with open_bytes(file) as stream:
+            if stream.read(4) == b"PAR1":
+                raise InputError(f"{file} is Parquet. Its name must end in .parquet.")
         if kind(file) in SHEETS:
             return sheet_parts(file, options)
         if kind(file) == ".gpx":

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from crowdveil.domain.arrays import Ints
-from crowdveil.traces.fixes import Fixes
+from crowdveil.traces.fixes import BAD_TIME, Fixes
 from crowdveil.traces.local_store import LocalStore
-from crowdveil.traces.summary import Digest, digest
+from crowdveil.traces.summary import Digest, digest, refuse_garbled_times
 
 
 class Store(Protocol):
@@ -86,6 +86,12 @@ def scanned(fixes: AnyFixes, scan: Scan) -> Scanned:
         return fixes.scan(scan)
     rows_by_code = scan.run(fixes, as_part=False)
     return Scanned(LocalStore(fixes.database, scan.table), rows_by_code, fixes.hashed)
+
+
+def check_times(fixes: AnyFixes, unusable: dict[str, int], usable_rows: int) -> None:
+    """It takes another pass only where the tallies give cause."""
+    if unusable.get(BAD_TIME, 0) > usable_rows > 0:
+        refuse_garbled_times(digested(fixes))
 
 
 def digested(fixes: AnyFixes) -> Digest:

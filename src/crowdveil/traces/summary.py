@@ -37,6 +37,7 @@ class Digest:
     unusable: dict[str, int]
     bad_time: str | None
     swapped: int  # rows that would be in range with latitude and longitude exchanged
+    garbled: int  # rows with digits for a time, which cannot be read
 
 
 def summarise(fixes: Fixes) -> Summary:
@@ -53,7 +54,11 @@ def digest(fixes: Fixes) -> Digest:
                 approx_quantile(lon, [0.01, 0.99]) FILTER (code = 0),
                 approx_quantile(lat, [0.01, 0.99]) FILTER (code = 0),
                 count(*) FILTER (abs(lat) > 90 AND abs(lat) <= 180 AND abs(lon) <= 90),
-                max(raw_time) FILTER (code < 0)
+                count(*) FILTER (code < 0 AND regexp_matches(raw_time, '\\d')),
+                coalesce(
+                    max(raw_time) FILTER (code < 0 AND regexp_matches(raw_time, '\\d')),
+                    max(raw_time) FILTER (code < 0)
+                )
             FROM (SELECT *, {fault_sql(FAULTS, "0")} AS code FROM ({fixes.sql()}))
             GROUP BY code""",
         )
@@ -61,26 +66,27 @@ def digest(fixes: Fixes) -> Digest:
     unusable = tally(FAULTS, {code: row[0] for code, row in by_code.items()}, fixes.misshapen)
     usable = None
     if 0 in by_code:
-        rows, people, *times, extent, lons, lats, _, _ = by_code[0]
+        rows, people, *times, extent, lons, lats, _, _, _ = by_code[0]
         first, last = (datetime.fromtimestamp(micros // 10**6, fixes.zone) for micros in times)
         core = (lons[0], lats[0], lons[1], lats[1])
         usable = Summary(rows, people, first, last, tuple(extent), core, unusable)
-    bad_time = by_code.get(-1 - list(FAULTS).index(BAD_TIME), [None])[-1]
-    return Digest(usable, unusable, bad_time, sum(row[-2] for row in by_code.values()))
+    garbled, bad_time = by_code.get(-1 - list(FAULTS).index(BAD_TIME), [0, None])[-2:]
+    return Digest(usable, unusable, bad_time, sum(row[-3] for row in by_code.values()), garbled)
 
 
 def joined_digests(parts: Sequence[Digest]) -> Digest:
-    """Good enough for a message: all but the times are those of the largest part."""
+    """Good enough for a message: all but the rows and times are those of the largest part."""
     usable = [part.usable for part in parts if part.usable]
     largest = max(usable, key=lambda summary: summary.rows, default=None)
     if largest:
         first, last = min(part.first for part in usable), max(part.last for part in usable)
-        largest = replace(largest, first=first, last=last)
+        largest = replace(largest, rows=sum(part.rows for part in usable), first=first, last=last)
     return Digest(
         largest,
         sum((Counter(part.unusable) for part in parts), Counter()),
         max(filter(None, (part.bad_time for part in parts)), default=None),
         sum(part.swapped for part in parts),
+        sum(part.garbled for part in parts),
     )
 
 
@@ -89,6 +95,15 @@ def summary_of(found: Digest, layouts: list[str]) -> Summary:
     if found.usable is None:
         raise _nothing_usable(found, layouts)
     return found.usable
+
+
+def refuse_garbled_times(found: Digest) -> None:
+    """Where most times cannot be read, the rest were probably read by accident."""
+    if found.usable and found.garbled > found.usable.rows:
+        raise InputError(
+            f"Most times cannot be read: {found.garbled:,}, against {found.usable.rows:,} that "
+            f"can. {_about_bad_time(found)}"
+        )
 
 
 def nothing_inside(summary: Summary, box: Box, period: Period) -> InputError:
@@ -105,6 +120,7 @@ def nothing_inside(summary: Summary, box: Box, period: Period) -> InputError:
         remedy = "Correct --start and --end, or --time-format if these times look wrong."
     else:
         remedy = "Correct --bbox (west,south,east,north) or the zones, or --start and --end."
+        remedy += " Check any --crs or --zone-crs."
     return InputError(
         f"No rows lie in the area and the period. The traces run from "
         f"{summary.first:%Y-%m-%d %H:%M} to {summary.last:%Y-%m-%d %H:%M} ({period.zone.key}), "
@@ -142,14 +158,18 @@ def _nothing_usable(found: Digest, layouts: list[str]) -> InputError:
         )
     remedy = "Correct --columns if that is wrong. Coordinates must be in degrees, or need --crs."
     if max(unusable, key=unusable.__getitem__) == BAD_TIME:
-        remedy = (
-            f"A time reads {found.bad_time or ''!r}. Give its --time-format, such as "
-            "'%d/%m/%y %H:%M'. If the date or the digits are gone, as after a spreadsheet, export "
-            "the file again."
-        )
+        remedy = _about_bad_time(found)
     elif 2 * found.swapped > sum(unusable.values()):
         remedy = f"{_SWAPPED}."
     return InputError(
         f"No row of the traces can be used ({describe_tally(unusable)}). They were read as "
         f"{'; '.join(layouts)}. {remedy}"
+    )
+
+
+def _about_bad_time(found: Digest) -> str:
+    return (
+        f"A time reads {found.bad_time or ''!r}. Give its --time-format, such as '%d/%m/%y %H:%M', "
+        "or join two columns with --columns time=DATE+TIME. If the date or the digits are gone, as "
+        "after a spreadsheet, export the file again."
     )

@@ -13,6 +13,7 @@ from crowdveil.domain.errors import InputError
 from crowdveil.traces.columns import (
     FROM_PATH,
     ONE_PERSON,
+    TIME_PARTS,
     ColumnMap,
     distinct,
     match_columns,
@@ -34,6 +35,7 @@ _KNOWN_LAYOUTS = {
         "person": "1", "time": "2", "lat": "3", "lon": "4",
     },
 }  # fmt: skip
+_TIME = r"\d[-/.]\d\d?[-/.]\d|\d:\d\d"
 _T_DRIVE = r"([^,]+),[0-9-]{10} [0-9:]{8},-?([0-9]+(?:\.[0-9]+)?),-?([0-9]+(?:\.[0-9]+)?)"
 
 
@@ -53,7 +55,7 @@ def find_layout(path: Path, options: ReadOptions) -> TextLayout | None:
     """None for a file with nothing in it."""
     with reading(path, options.encoding):
         lines = head(path, options.encoding)
-        if not any(line.strip() for line in lines):
+        if not any(line.strip('\t;|, "\r') for line in lines):
             return None
         # Positions need no header, and looking for one would let a row of data pass for it.
         header = None if by_position(options) else _with_header(lines, options, path)
@@ -77,7 +79,7 @@ def fitting_delimiters(lines: list[str], columns: ColumnMap) -> dict[str, int]:
 def head(path: Path, encoding: str) -> list[str]:
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
-    if "\0" in head:
+    if "\0" in head.rstrip("\0"):
         raise UnicodeError
     return head.split("\n")[:HEAD_LINES]
 
@@ -85,14 +87,14 @@ def head(path: Path, encoding: str) -> list[str]:
 def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayout | None:
     """The header is the first line that names the most fields; titles above it are skipped."""
     best: tuple[int, str, list[str]] | None = None
-    most_named = 1
+    rank = 1, True  # A title is split by spaces, and may name as many fields as the header.
     for number, line in enumerate(lines):
         splits = [(delimiter, split_row(line, delimiter)) for delimiter in _DELIMITERS]
         if any(_looks_like_data(delimiter, values) for delimiter, values in splits):
             break  # What a row of data holds must never pass for a header.
         for delimiter, names in splits:
-            if (named := len(fields_named(names, options.columns))) > most_named:
-                best, most_named = (number, delimiter, names), named
+            if (own := (len(fields_named(names, options.columns)), delimiter != " ")) > rank:
+                best, rank = (number, delimiter, names), own
     if best is None:
         return None
     number, delimiter, names = best
@@ -101,9 +103,14 @@ def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayo
 
 
 def _looks_like_data(delimiter: str, values: list[str]) -> bool:
-    # A title may well hold two numbers between spaces, but hardly two with decimals.
+    # A title may well hold whole numbers between spaces, but hardly any with decimals.
     number = r"[-+]?[0-9]+[.,][0-9]+([eE][-+]?[0-9]+)?" if delimiter in " ," else _NUMBER
-    return sum(bool(re.fullmatch(number, value.strip())) for value in values) >= 2
+    return is_row_of_data(sum(bool(re.fullmatch(number, each.strip())) for each in values), values)
+
+
+def is_row_of_data(numbers: int, values: list[str]) -> bool:
+    """A title may hold two numbers, such as a year and a week. A fix holds a time as well."""
+    return numbers + any(re.search(_TIME, value) for value in values) >= 3
 
 
 def _without_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayout:
@@ -141,12 +148,13 @@ def _without_header(lines: list[str], options: ReadOptions, path: Path) -> TextL
 def _is_t_drive(lines: list[str], path: Path) -> bool:
     """Other files have the same shape with lat before lon, so the shape alone is not enough.
 
-    Either a longitude is too large to be a latitude, or the file is named after its taxi.
+    Either the file is named after its taxi, or no longitude could be a latitude.
     """
     rows = [row.groups() for line in lines if (row := re.fullmatch(_T_DRIVE, line.strip()))]
     if any(float(lat) > 90 >= float(lon) for _, lon, lat in rows):
         return False
-    return any(taxi == bare_name(path) or float(lon) > 90 >= float(lat) for taxi, lon, lat in rows)
+    lons = [float(lon) for _, lon, lat in rows if 0 < float(lon) <= 180 and float(lat) <= 90]
+    return any(taxi == bare_name(path) for taxi, _, _ in rows) or min(lons, default=0) > 90
 
 
 def by_position(options: ReadOptions) -> ColumnMap | None:
@@ -155,7 +163,7 @@ def by_position(options: ReadOptions) -> ColumnMap | None:
     if set(chosen) != set(FIELDS):
         return None
     from_path = chosen["person"] in (*FROM_PATH, ONE_PERSON)
-    texts = [*chosen["time"].split("+", 1), chosen["lat"], chosen["lon"]]
+    texts = [*chosen["time"].split("+", TIME_PARTS - 1), chosen["lat"], chosen["lon"]]
     texts += [] if from_path else [chosen["person"]]
     texts += [] if options.label is None else [options.label]
     if not all(is_position(text) and int(text) > 0 for text in texts):

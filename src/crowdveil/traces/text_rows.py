@@ -12,7 +12,7 @@ from crowdveil.domain.errors import InputError
 from crowdveil.traces.columns import ColumnMap
 from crowdveil.traces.files import reading
 
-TEXT_FIELDS = ("person", "date", "time", "lat", "lon", "label")
+TEXT_FIELDS = ("person", "date", "time", "ending", "lat", "lon", "label")
 BLOCK_ROWS = 50_000
 _SCHEMA = pa.schema([*((name, pa.string()) for name in TEXT_FIELDS), ("iso", pa.bool_())])
 
@@ -84,15 +84,7 @@ def _fields(block: Block, columns: ColumnMap, path: Path) -> pa.RecordBatch:
     else:
         person = pa.repeat(columns.person_from(path), rows)
     nothing = pa.nulls(rows, pa.string())
-    date = values[columns.time[0]] if len(columns.time) == 2 else nothing
-    label = nothing if columns.label is None else values[columns.label]
-    texts = [
-        person,
-        date,
-        values[columns.time[-1]],
-        values[columns.lat],
-        values[columns.lon],
-        label,
-    ]
+    others = *columns.time_roles, columns.lat, columns.lon, columns.label
+    texts = [person, *(nothing if column is None else values[column] for column in others)]
     trimmed = map(pc.utf8_trim_whitespace, texts)
     return pa.record_batch([*trimmed, pa.repeat(block.iso, rows)], schema=_SCHEMA)

@@ -4,13 +4,14 @@ Each expression reads one row alone and gives NULL where it cannot. A time witho
 taken in the connection's time zone, unless its column is known to be UTC.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import duckdb
 
 from crowdveil.domain.errors import InputError
-from crowdveil.traces.values import Value, quoted
+from crowdveil.traces.time_parts import TimeParts
+from crowdveil.traces.values import quoted
 
 DateOrder = Literal["day", "month", "year"]  # which comes first
 
@@ -29,7 +30,19 @@ _UNIX = r"-?\d{1,19}([.,]\d+)?|\d\.\d{9,}[eE]\+?\d\d?"
 YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b,?"
 SHORT_YEAR = r"^\d\d?[-/.]\d\d?[-/.]\d\d\b"
 _REORDERED = {"day": r"\3-\2-\1", "month": r"\3-\1-\2", "year": r"\1-\2-\3"}
-_CLOCKS = (" %I:%M:%S %p", " %I:%M %p", " %H:%M:%S", " %H:%M")
+_MERIDIEM = {
+    r"(:\d\d)\.\d+ ?([AP])\.? ?M\.?$|(\d) ?([AP])\.? ?M\.?$": r"\1\3 \2\4M",
+    r"( 0?0:[\d:]+) AM$|( (1[3-9]|2\d):[\d:]+) PM$": r"\1\2",  # which say it twice
+    r" 0?0:([\d:]+) PM$": r" 12:\1",
+}
+_TO_ISO = {
+    r" ?(UTC|GMT|Z)$": "Z",
+    r"(:\d\d(\.\d+)?) ([-+]\d)": r"\1\3",
+    r"(:\d\d),(\d)": r"\1.\2",
+    r"^(\d{4})\.(\d\d?)\.": r"\1-\2-",
+    r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": r"\1-\2-\3T\4:\5:\6",
+}
+_CLOCKS = (" %I:%M:%S %p", " %I:%M %p", " %H:%M:%S", " %H:%M", " %I %p", "")
 _SPELLED_OUT = [
     f"{date}{clock}"
     for date in (
@@ -42,7 +55,7 @@ _SPELLED_OUT = [
         "%B %d, %Y",
     )
     for clock in _CLOCKS
-] + ["%Y%m%dT%H%M%S"]
+]
 
 
 def check_time_format(database: duckdb.DuckDBPyConnection, time_format: str | None) -> None:
@@ -60,40 +73,30 @@ def check_time_format(database: duckdb.DuckDBPyConnection, time_format: str | No
             ) from error
 
 
-def joined_time(date: Value, clock: Value) -> Value:
-    """A date and a time of day as one text. A `clock` that holds a whole time stands alone."""
-    if clock.type.startswith("TIMESTAMP"):
-        return clock
-    day = f"regexp_replace({date.text}, '[ T]00:00(:00)?([-+]\\d\\d(:\\d\\d)?)?$', '')"
-    hour = f"regexp_extract({clock.text}, '^(\\d\\d?)(\\.0+)?$', 1)"  # pandas may write 10.0
-    return Value(
-        f"""CASE
-            WHEN {date.sql} IS NULL THEN {clock.text}
-            WHEN {hour} != '' THEN {day} || ' ' || {hour} || ':00'
-            WHEN regexp_matches({clock.text}, '^(\\d\\d?:|\\d{{1,6}}([.,]\\d+)?$)')
-                THEN {day} || ' ' || {clock.text}
-            ELSE {clock.text} END""",
-        "VARCHAR",
-        trimmed=True,
-        utc=date.utc or clock.utc,
-    )
-
-
-def time_sql(value: Value, time_format: str | None, orders: Sequence[DateOrder], utc: bool) -> str:
+def time_sql(
+    parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder], utc: bool
+) -> str:
     """A date such as 03/04/24 is read if all the `orders` agree on it.
 
     `utc` says that the connection's zone is UTC.
     """
+    value = parts.joined
     utc = utc or value.utc
     if value.type.startswith(("TIMESTAMP", "DATE")):
         return f"TRY({_micros(value.sql, utc and not value.type.startswith('TIMESTAMPTZ'))})"
     if time_format is not None:
-        given = _micros(f"try_strptime({value.text}, {quoted(time_format)})", utc)
-        if value.iso_when is None:
-            return given
-        return f"CASE WHEN {value.iso_when} THEN {_loosely_iso(value.text, utc)} ELSE {given} END"
+        texts = [parts.as_written(time_format)] if parts.date or parts.ending else []
+        readings = [
+            _micros(f"try_strptime({text}, {quoted(time_format)})", utc)
+            for text in (*texts, value.text)
+        ]
+        if value.iso_when:
+            readings.insert(
+                0, f"CASE WHEN {value.iso_when} THEN {_loosely_iso(value.text, utc)} END"
+            )
+        return f"coalesce({', '.join(readings)})"
     if value.is_number:
-        return _unix(value.sql, value.is_integer)
+        return _from_number(value.sql, value.is_integer, utc)
     text = value.text
     year_last = f"error({quoted(ORDER_UNSETTLED)})"
     if orders:
@@ -105,7 +108,7 @@ def time_sql(value: Value, time_format: str | None, orders: Sequence[DateOrder],
         WHEN regexp_full_match({text}, '\\d{{10}}') THEN CAST({text} AS BIGINT) * 1000000
         WHEN regexp_full_match({text}, '{_ISO}') THEN {_iso(text, utc)}
         WHEN regexp_full_match({text}, '{_UNIX}')
-            THEN {_unix(f"CAST(replace({text}, ',', '.') AS DOUBLE)", integer=False)}
+            THEN {_from_number(f"CAST(replace({text}, ',', '.') AS DOUBLE)", False, utc)}
         WHEN regexp_matches({text}, '{YEAR_LAST}') THEN {year_last}
         ELSE {_loosely_iso(text, utc)} END"""
 
@@ -118,14 +121,23 @@ def _reordered(text: str, order: DateOrder) -> str:
     )
 
 
-def _unix(number: str, integer: bool) -> str:
-    """Seconds to nanoseconds, by size. The ranges do not overlap between 1973 and 5138."""
+def _from_number(number: str, integer: bool, utc: bool) -> str:
+    """Unix seconds to nanoseconds, by size. The ranges do not overlap between 1973 and 5138.
+
+    202405121430 is a date and a time. As milliseconds, such numbers would all lie in 1976.
+    """
     if integer:
         number = f"TRY_CAST({number} AS BIGINT)"
     nanoseconds = f"{number} // 1000" if integer else f"{number} / 1000"
+    minutes, seconds = (
+        _micros(f"try_strptime({number}::BIGINT::VARCHAR, '%Y%m%d%H%M{more}')", utc)
+        for more in ("", "%S")
+    )
     return f"""TRY_CAST(CASE
         WHEN {number} < -10000000000 THEN NULL
         WHEN {number} < 100000000000 THEN {number} * 1000000
+        WHEN {number} BETWEEN 190000000000 AND 220000000000 THEN {minutes}
+        WHEN {number} BETWEEN 19000000000000 AND 22000000000000 THEN {seconds}
         WHEN {number} < 100000000000000 THEN {number} * 1000
         WHEN {number} < 100000000000000000 THEN {number}
         ELSE {nanoseconds} END AS BIGINT)"""
@@ -133,15 +145,8 @@ def _unix(number: str, integer: bool) -> str:
 
 def _loosely_iso(text: str, utc: bool) -> str:
     """ISO with the liberties that people take, AM and PM, and months by name."""
-    tidy = f"regexp_replace(upper({text}), '[\\s\u00a0\u202f]+', ' ', 'g')"
-    iso = tidy
-    for pattern, replacement in (
-        (r" ?(UTC|GMT|Z)$", "Z"),
-        (r"(:\d\d(\.\d+)?) ([-+]\d)", r"\1\3"),
-        (r"(:\d\d),(\d)", r"\1.\2"),
-        (r"^(\d{4})\.(\d\d?)\.", r"\1-\2-"),
-    ):
-        iso = f"regexp_replace({iso}, '{pattern}', '{replacement}')"
+    tidy = _replaced(f"regexp_replace(upper({text}), '[\\s\u00a0\u202f]+', ' ', 'g')", _MERIDIEM)
+    iso = _replaced(tidy, _TO_ISO)
     formats = ", ".join(map(quoted, _SPELLED_OUT))
     short = ", ".join(quoted(f"%d-%b-%y{clock}") for clock in _CLOCKS)
     # %Y would also take the 24 of 01/03/24, so a year of four digits must be there.
@@ -152,6 +157,12 @@ def _loosely_iso(text: str, utc: bool) -> str:
         WHEN regexp_matches({text}, '^\\d\\d?-[A-Za-z]{{3}}-')
             THEN {_micros(f"try_strptime({tidy}, [{short}])", utc)}
         END"""
+
+
+def _replaced(text: str, changes: Mapping[str, str]) -> str:
+    for pattern, replacement in changes.items():
+        text = f"regexp_replace({text}, '{pattern}', '{replacement}')"
+    return text
 
 
 def _iso(text: str, utc: bool) -> str:

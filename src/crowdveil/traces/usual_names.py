@@ -8,6 +8,7 @@ _PEOPLE = (
     "|member|account|employee|passenger|patient|client"
     "|device|vehicle|vessel|ship|taxi|cab|car|bus|bike|truck"
 )
+_CARRIED = "(smart)?card|badge|tracker|phone|sim|imei|mac|vin|(licen[cs]e|number)?plate|medallion"
 _PLACES = "gps|loc|location|point|position|decimal|coords?|coordinates?|geo"
 # For each field, patterns from the surest to the least sure. The wrong person column voids the
 # guarantee, so none is preferred over another, except that a bare `id` often numbers the rows.
@@ -57,6 +58,13 @@ def fields_named(names: Sequence[str], chosen: Mapping[str, str]) -> set[str]:
             for part in chosen.get(field, "").split("+")
         )
     }
+
+
+def other_ids(names: Sequence[str]) -> list[int]:
+    """Columns that identify something, which may or may not be a person."""
+    marked = r".([\W_](id|ID)|Id|ID)$|^(id|Id|ID)[\W_]+\w"
+    ids = [index for index, name in enumerate(names) if re.search(marked, name)]
+    return ids + matching(rf"({_CARRIED})(id|key|no|nr|number|hash)?|id({_PEOPLE})", names)
 
 
 def is_position(column: str) -> bool:

@@ -6,6 +6,7 @@ _INTEGERS = ("INT", "INTEGER")
 # What databases and spreadsheets write for a missing value. A bare NA may be someone's id.
 MISSING_IDS = ("", "NULL", "\\N", "#N/A", "<NA>")
 _EXPONENT = r"-?\d([.,]\d+)?[eE]\+\d\d"
+_SPACES = " \t\r\n\u00a0"
 _GROUPED = r"\D?[1-9]\d{0,2},\d{3}"
 _LOST_DIGITS = (
     "Some ids were saved as floating-point numbers and have lost digits, so different people "
@@ -46,7 +47,7 @@ def person_sql(value: Value) -> str:
     pandas writes 7 as 7.0 when any id is missing, an accent can be one character or two, and a
     space can be a no-break one.
     """
-    text = value.text
+    text = value.text if value.trimmed else f"trim({value.text}, '{_SPACES}')"
     mangled = f"contains({text}, '+') AND regexp_full_match({text}, '{_EXPONENT}')"
     if value.type in ("DOUBLE", "FLOAT"):
         text = f"CASE WHEN isfinite({value.sql}) THEN {text} END"

@@ -1,0 +1,110 @@
+"""Times that are spread over columns, or whose zone is in a name. The clock here is Tokyo's."""
+
+from datetime import UTC
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+import pytest
+from builders import town
+from saved import EXPECTED, ROWS, counts, saver, text
+
+import crowdveil
+from crowdveil import InputError
+
+TOKYO = town(tz="Asia/Tokyo", start="2024-05-13T09:00", end="2024-05-15T09:00")
+LOCAL = [
+    {**row, "t": (t := row["time"].astimezone(ZoneInfo("Asia/Tokyo"))), "u": t.astimezone(UTC)}
+    | {"hhmm": 100 * t.hour + t.minute, "h12": t.hour % 12}
+    for row in ROWS
+]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def write(names, values):
+        content = text(f"user,{names},lat,lon", f"{{person}},{values},{{lat}},{{lon}}", LOCAL)
+        return saver(tmp_path)(content)
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("names", "values"),
+    [
+        ("time", "{t:%Y%m%d%H%M}"),
+        ("time", "{t:%Y%m%d%H%M%S}"),
+        ("time", "{u:%Y%m%dT%H%M%SZ}"),
+        ("time", "{t:%F %H:%M %p}"),
+        ("time", "{t:%F} {h12}:{t:%M %p}"),
+        ("time", "{t:%F %I:%M:%S.000%p}"),
+        ("timestamp,AM/PM", "{t:%F %I:%M,%p}"),
+        ("timestamp,am_pm", "{unix},midday"),
+        ("date,time,meridiem", "{t:%F,%I:%M,%p}"),
+        ("date,time", "{t:%F} 12:00:00 AM,{t:%R}"),
+        ("date,time", "{t:%F}T00:00:00.000Z,{t:%T}"),
+        ("date,hour", "{t:%F %T},{t.hour}"),
+        ("date,day,time", "{t:%F,%a,%R}"),
+        ("Date (UTC),Time (UTC)", "{u:%F,%R}"),
+        ("utc_date,time", "{u:%F,%R}"),
+        ("utc_date,timestamp", "{u:%F},{t:%F %R}"),
+        ("local_date,timestamp_utc", "{t:%F},{u:%F %R}"),
+    ],
+)
+def test_the_same_counts(names, values, saved):
+    assert counts(saved(names, values), TOKYO) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("names", "values", "options"),
+    [
+        ("outcome", "{t:%F %R}", {"columns": "time=outcome"}),
+        ("checkoutClock", "{t:%F %R}", {"columns": "time=checkoutClock"}),
+        ("When (GMT)", "{u:%F %R}", {"columns": "time=When (GMT)"}),
+        ("time,utc_offset", "{u:%F %R},+00:00", {"columns": "time=time+utc_offset"}),
+        ("a,b,c", "{t:%F,%I:%M,%p}", {"columns": "person=1,time=2+3+4,lat=5,lon=6"}),
+        ("date,time", "{t:%F},{hhmm}", {"time_format": "%Y-%m-%d %H%M"}),
+        ("date,time", "{t:%F,%H.%M}", {"time_format": "%Y-%m-%d %H.%M"}),
+        ("date,hour", "{t:%j/%Y},{t.hour}", {"time_format": "%j/%Y %H:%M"}),
+    ],
+)
+def test_the_same_counts_with_an_option(names, values, options, saved):
+    assert counts(saved(names, values), TOKYO, **options) == EXPECTED
+
+
+def test_a_zone_that_is_named_but_not_read_gets_a_warning(saved, caplog):
+    assert counts(saved("T (UTC+9)", "{t:%F %R}"), TOKYO, columns="time=2") == EXPECTED
+    counts(saved("time,utc_offset", "{t:%F %R},+09:00"), TOKYO)
+    assert all(f"zone in {name!r} is not" in caplog.text for name in ("T (UTC+9)", "utc_offset"))
+
+
+def test_typed_parts(tmp_path):
+    frame = pd.DataFrame(ROWS)
+    local = frame["time"].dt.tz_convert("Asia/Tokyo").dt.tz_localize(None)
+    for parts in (
+        {"date": local.dt.normalize(), "time": local - local.dt.normalize()},
+        {"utc_date": frame["time"].dt.date, "time": local},
+        {"time": local - pd.to_timedelta(12 * (local.dt.hour > 12), "h")}
+        | {"ampm": local.dt.strftime("%p")},
+    ):
+        frame.assign(**parts).to_parquet(file := tmp_path / "a.parquet")
+        assert counts(file, TOKYO) == counts(frame.assign(**parts), TOKYO) == EXPECTED
+
+
+def test_a_few_times_that_are_read_by_accident_publish_nothing(saved, tmp_path):
+    file = saved("date,time", "{t:%F},{hhmm}")  # 5 would pass for five o'clock.
+    crowdveil.budget_init(ledger := tmp_path / "ledger", epsilon=1)
+    for area in (TOKYO, None):
+        with pytest.raises(InputError, match=r"Most times cannot be read.*--time-format"):
+            crowdveil.release(file, area, epsilon=1, ledger=ledger)
+    with pytest.raises(InputError, match="Most times"):
+        crowdveil.entropy(file, TOKYO, no_privacy=True)
+    assert not crowdveil.budget_show(ledger).charges
+
+
+def test_rows_without_a_time_are_no_sign_of_a_misreading(tmp_path):
+    assert counts(saver(tmp_path)(text() + "a,NULL,45,5\n" * 2 * len(ROWS))) == EXPECTED
+
+
+def test_day_numbers_are_refused_where_no_period_would_show_them_up(saved):
+    with pytest.raises(InputError, match="day numbers"):
+        crowdveil.release(saved("time", "45425.5"), epsilon=1)
