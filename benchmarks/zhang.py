@@ -34,6 +34,7 @@ from crowdveil.leakage.finite.running import run
 from crowdveil.leakage.finite.solvers import score
 from crowdveil.leakage.user_sensor import UserSensor
 from crowdveil.leakage.water_filling import WaterFilling
+from crowdveil.leakage.whereabouts import Whereabouts
 
 PEOPLE, PLACES, RUNS, SHARE = 20, 10, 40, 0.2
 HISTORY, START, END = "2010-04-20", "2010-09-01", "2010-09-08"  # the paper's week
@@ -106,10 +107,8 @@ def city_scale(check_ins):
     history = History(before, regime_of_step(past), past.day_of_step, np.zeros(PLACES))
     model = fit_crowd_model(history, grid, 24)
     typical, shares = model.typical[regime_of_step(week)], one_at[check_ins.before].mean(axis=1)
-    whereabouts, bits = (
-        sparse.csr_array(shares),
-        Bits(model, Crowd(grid, week, truth, PEOPLE, None)),
-    )
+    whereabouts = Whereabouts(sparse.csr_array(shares), sparse.csr_array(shares))
+    bits = Bits(model, Crowd(grid, week, truth, PEOPLE, None))
     alone = [fit_group(path[None], PLACES) for path in check_ins.before]
     priors = np.array([each.groups[0].start for each in alone])
     attack = GroupAttack(np.tile(check_ins.during.T, (RUNS, 1, 1)), priors, check_ins.kilometres)
