@@ -1,3 +1,4 @@
+import contextlib
 import json
 import math
 from dataclasses import replace
@@ -226,12 +227,18 @@ def test_bad_steps_and_files_of_a_policy_are_refused(tmp_path):
     for change, cause in [
         ({"format_version": 99}, "later crowdveil"),
         ({"tilted.tilt": np.ones((2, 5))}, "damaged"),
+        ({"transition.0": 3 * arrays["transition.0"]}, "do not sum to 1"),
         ({"places": np.array([print], object)}, "damaged"),
     ]:
         np.savez(tmp_path / "bad.npz", **arrays | change)
         with pytest.raises(InputError, match=cause):
             crowdveil.open_policy(tmp_path / "bad.npz")
-    file.write_bytes(file.read_bytes()[:300])
+    content = file.read_bytes()
+    for place in range(0, len(content), 7):  # Any other error fails the test.
+        file.write_bytes(content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :])
+        with contextlib.suppress(InputError):
+            crowdveil.open_policy(file)
+    file.write_bytes(content[:300])
     with pytest.raises(InputError, match="damaged"):
         crowdveil.open_policy(file)
 

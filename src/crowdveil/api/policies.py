@@ -1,7 +1,6 @@
 """A solved mechanism, as its users hold, store and run it."""
 
 import os
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from crowdveil.api.display import Facts
+from crowdveil.domain.array_files import stored_arrays
 from crowdveil.domain.arrays import Ints
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.output import check_file, staged
@@ -89,19 +89,9 @@ def open_policy(file: str | os.PathLike[str]) -> Policy:
     """Opens a policy that `solve` saved. The file holds only numbers, so no code is run."""
     if not Path(file).is_file():
         raise InputError(f"There is no file {file}.")
-    try:
-        with Path(file).open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-            arrays = dict(archive)
-        if arrays["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{file} was made by a later crowdveil. Upgrade to open it.")
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise ValueError("it holds a number that is not finite")
+    with stored_arrays(Path(file), "policy", ("format_version", FORMAT_VERSION)) as arrays:
         policy = Policy(policy_from(arrays))
         policy.step(places=[0] * policy._policy.model.people)  # Do its arrays fit together?
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, ValueError, LookupError, TypeError) as error:
-        raise InputError(f"{file} is not a policy, or is damaged: {error}") from error
     policy.reset()
     return policy
 

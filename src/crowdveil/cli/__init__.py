@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import signal
 import sys
 from importlib import import_module
@@ -45,6 +46,10 @@ def main() -> None:
     except (crowdveil.CrowdveilError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(3 if isinstance(error, crowdveil.BudgetError) else 2)
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGINT and "jax" in sys.modules:
+            os._exit(stop.code)  # Python crashes if it shuts down while JAX is still compiling.
+        raise
     except MemoryError:
         print("Error: Out of memory. Use fewer cells or steps.", file=sys.stderr)
         sys.exit(2)

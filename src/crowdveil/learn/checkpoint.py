@@ -1,7 +1,6 @@
 """The state of a training run, as a NumPy archive of numbers."""
 
 import hashlib
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from crowdveil.domain.array_files import stored_arrays
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.output import staged
 from crowdveil.leakage.finite.solvers import Problem
@@ -35,11 +35,7 @@ class Checkpoint:
         if not self.file.is_file():
             raise InputError(f"There is no checkpoint {self.file}. Leave out --resume to begin.")
         fresh, tree = jax.tree.flatten(like)
-        try:
-            with self.file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-                arrays = dict(archive)
-            if arrays["checkpoint_version"] > _VERSION:
-                raise InputError(f"{self.file} was made by a later crowdveil. Upgrade to open it.")
+        with stored_arrays(self.file, "checkpoint", ("checkpoint_version", _VERSION)) as arrays:
             if not np.array_equal(arrays["of"], self._digest()):
                 raise InputError(
                     f"{self.file} is from another training. Resume with the same model, "
@@ -51,12 +47,6 @@ class Checkpoint:
                 else part
                 for number, part in enumerate(fresh)
             ]
-            if not all(np.isfinite(part).all() for part in parts):
-                raise ValueError("it holds a number that is not finite")
-        except InputError:
-            raise
-        except (zipfile.BadZipFile, ValueError, LookupError, TypeError) as error:
-            raise InputError(f"{self.file} is not a checkpoint, or is damaged: {error}") from error
         state: State = jax.tree.unflatten(tree, parts)
         return state
 

@@ -75,6 +75,8 @@ class Training:
             if options.resume:
                 self._shared, self._workers, rows = self._checkpoint.load(self._state())
                 self._rows = list(map(tuple, rows))
+                if len(rows) >= settings.updates:
+                    _log.warning("The checkpoint has %d updates already: none is added.", len(rows))
         self._explore, self._update = compiled(learner.explore), compiled(self._checked_update)
         self._lock, self._stop = threading.Lock(), threading.Event()
 
@@ -95,6 +97,10 @@ class Training:
                     list(threads.map(self._work, range(settings.workers)))
                 finally:
                     self._stop.set()
+        except KeyboardInterrupt:
+            if self._checkpoint:
+                _log.warning("Interrupted. To go on from %s, add --resume.", self._checkpoint.file)
+            raise
         finally:  # Also after Ctrl-C or a failure: the shared parameters are always good ones.
             self._save()
         if len(self._rows) < settings.updates:

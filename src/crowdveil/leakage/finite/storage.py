@@ -45,6 +45,9 @@ def policy_from(arrays: Mapping[str, Floats]) -> AnyPolicy:
         Group(int(people), arrays[f"start.{number}"], arrays[f"transition.{number}"])
         for number, people in enumerate(arrays["people"])
     )
+    for chances in (each for group in groups for each in (group.start, group.transition)):
+        if (chances < 0).any() or not np.allclose(chances.sum(axis=-1), 1, atol=1e-3):
+            raise ValueError("its model's chances are negative, or do not sum to 1")
     model = FiniteModel(groups, int(arrays["places"][0]), arrays.get("distance"))
     (kind,) = (name for name in _KINDS if f"{name}.prices" in arrays)
     return _KINDS[kind](model, *(arrays[f"{kind}.{name}"] for name in _array_fields(_KINDS[kind])))
