@@ -76,6 +76,17 @@ def test_faults_that_leave_the_means_almost_alone(rng):
         assert audit_epsilon(broken, (0, 1), epsilon=1, runs=200).refuted, broken.__name__
 
 
+def test_outputs_that_the_other_input_cannot_give(rng):
+    def bounded(count):
+        return count + rng.uniform(-10, 10)
+
+    def sometimes_exact(count):
+        return count if rng.random() < 0.04 else rng.laplace(count)
+
+    for broken in (bounded, sometimes_exact):
+        assert audit_epsilon(broken, (100, 101), epsilon=1).refuted, broken.__name__
+
+
 def test_noise_added_in_place_does_not_pile_up(rng):
     def in_place(counts):
         counts += rng.laplace(size=1)

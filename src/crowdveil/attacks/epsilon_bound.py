@@ -21,7 +21,8 @@ LEAST_RUNS = 40
 _CHOOSING_SHARE = 0.25
 _EDGES = 80
 # There are thousands of intervals, so one must be far clearer than a tail to be believed.
-_INTERVAL_RISK = 1e-5
+_INTERVAL_RISK, _SHARP_TAIL_RISK = 1e-5, 1e-3
+_LEAST_REPEATS = 8  # of a value under one input, and never under the other
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def bound_epsilon(outputs: Floats, delta: float, confidence: float) -> Finding:
     candidates = [
         (promise, events, score)
         for score, held_out in fit_distinguishers(outputs[:, :choosing])
-        for promise, events in _best_tests(held_out, delta, risk)
+        for tests in (_best_tests, _repeated_value)
+        for promise, events in tests(held_out, delta, risk)
     ]
     _, events, score = max(candidates, key=lambda candidate: candidate[0])
     scores = np.array([score(side[choosing:]) for side in outputs])
@@ -95,14 +97,32 @@ def _best_tests(scores: Floats, delta: float, risk: float) -> Iterator[tuple[flo
         yield promise, [_Event(one, edges[first[at]], edges[last[at]])]
     if not len(cuts):
         return
-    # Smoothing keeps the choice of a tail from chasing a few lucky runs.
+    # Smoothing keeps the choice of a tail from chasing a few lucky runs, but blurs a hard edge.
     width = max(float(scores.std(axis=1).mean()) * 0.35, 1e-100)
-    under = special.ndtr((cuts - scores[:, :, None]) / width).sum(axis=1)
-    over, tops = runs - under[:, ::-1], cuts[::-1]
+    smooth = special.ndtr((cuts - scores[:, :, None]) / width).sum(axis=1)
+    for under, allowed in ((smooth, risk), (below[:, 1:-1], _SHARP_TAIL_RISK)):
+        over, tops = runs - under[:, ::-1], cuts[::-1]
+        for one, other in ((0, 1), (1, 0)):
+            promise, at = best(under[one], under[other], runs, allowed)
+            yield promise, [_Event(one, -np.inf, cuts[at])]
+            promise, at = best(over[one], over[other], runs, allowed)
+            yield promise, [_Event(one, tops[at], np.inf)]
+            promise, at = best(
+                under[one] + over[other], under[other] + over[one], 2 * runs, allowed
+            )
+            yield promise, [_Event(one, -np.inf, cuts[at]), _Event(other, tops[at], np.inf)]
+
+
+def _repeated_value(
+    scores: Floats, delta: float, risk: float
+) -> Iterator[tuple[float, list[_Event]]]:
+    """Among values that otherwise never repeat, one that does is no matter of luck."""
     for one, other in ((0, 1), (1, 0)):
-        promise, at = best(under[one], under[other], runs, risk)
-        yield promise, [_Event(one, -np.inf, cuts[at])]
-        promise, at = best(over[one], over[other], runs, risk)
-        yield promise, [_Event(one, tops[at], np.inf)]
-        promise, at = best(under[one] + over[other], under[other] + over[one], 2 * runs, risk)
-        yield promise, [_Event(one, -np.inf, cuts[at]), _Event(other, tops[at], np.inf)]
+        values, times = np.unique(scores[one], return_counts=True)
+        times[np.isin(values, scores[other])] = 0
+        if times.max() >= _LEAST_REPEATS and len(values) > scores.shape[1] / 2:
+            value, more = values[times.argmax()], round(1 / _CHOOSING_SHARE) - 1
+            promise = log_ratio_bound(
+                more * times.max(), np.zeros(()), more * scores.shape[1], delta, risk
+            )
+            yield float(promise), [_Event(one, np.nextafter(value, -np.inf), value)]
