@@ -131,6 +131,16 @@ def test_a_url_in_zones(spark, mixed, tmp_path):
     assert counts(f"file://{mixed}", area, engine="spark") == counts(mixed, area)
 
 
+def test_a_file_is_read_once_however_it_is_named(spark, save):
+    file = save(text(), "in/a b.csv")
+    save("", "empty/a.csv")
+    named = [file, f"file://{file.parent}", f"file://{file.parents[1]}"]
+    for traces in (named, named[1:]):
+        assert counts(traces, engine="spark", count="events") == counts(file, count="events")
+    terms = {"epsilon": 1e6, "relative_error": 0.5, "engine": "spark"}
+    assert crowdveil.query(f"file://{file.parents[1]}/empty/a.csv", town(), **terms).answer == 0
+
+
 def test_one_tasks_dates_settle_anothers_from_the_command_line(spark, save, tmp_path, run):
     line = "{person},{time:%m/%d/%Y %H:%M},{lat},{lon}"
     early = [{**row, "time": row["time"].replace(day=row["time"].day - 10)} for row in ROWS]

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
@@ -37,12 +38,12 @@ class Feed:
 
 
 def feeds(session: Any, traces: Traces, options: ReadOptions) -> list[Feed]:
-    found, paths = [], []
+    found, paths, urls = [], [], []
     for item in items(traces):
         if is_spark_frame(item):
             found.append(_from_frame(item, options))
         elif is_url(item):
-            found.append(_from_url(session, item, options))
+            urls.append(item)
         elif isinstance(item, str | os.PathLike):
             paths.append(item)
         else:
@@ -50,8 +51,11 @@ def feeds(session: Any, traces: Traces, options: ReadOptions) -> list[Feed]:
                 f"Spark reads paths and Spark DataFrames, not {type(item).__name__}. Leave out the "
                 "engine, or pass spark.createDataFrame(table)."
             )
-    if paths:
-        plans = list(_plans([file.absolute() for file in trace_files(paths)]))
+    files = [file.absolute() for file in trace_files(paths)]
+    taken = {str(file.resolve()) for file in files}
+    found += [_from_url(session, url, options, taken) for url in urls]
+    if files:
+        plans = list(_plans(files))
         numbers = session.range(0, len(plans), 1, len(plans))
         found.append(Feed(numbers, partial(_planned_shares, plans, options)))
     return found
@@ -99,12 +103,17 @@ def _planned_shares(
     return (partial(share, number) for batch in numbers for number in batch[0].to_pylist())
 
 
-def _from_url(session: Any, url: str, options: ReadOptions) -> Feed:
-    """Spark fetches whole files, and the usual readers take it from there."""
+def _from_url(session: Any, url: str, options: ReadOptions, taken: set[str]) -> Feed:
+    """Spark fetches whole files, and the usual readers take it from there.
+
+    It leaves out the files that are `taken` already, and adds its own to those.
+    """
     files = session.read.format("binaryFile").option("recursiveFileLookup", "true").load(url)
     listed = {_place(row.path): row for row in files.select("path", "length").collect()}
-    named = len(listed) == 1 and _place(url) in listed
-    wanted = [listed[path] for path in (listed if named else traces_among(list(listed), url))]
+    as_listed = list(listed) in ([], [_place(url)])  # Spark does not list empty files.
+    rows = (listed[path] for path in (listed if as_listed else traces_among(list(listed), url)))
+    wanted = [row for row in rows if _identity(row.path) not in taken]
+    taken.update(_identity(row.path) for row in wanted)
     for row in wanted:
         if row.length > _MOST_FETCHED_BYTES:
             raise InputError(
@@ -117,6 +126,10 @@ def _from_url(session: Any, url: str, options: ReadOptions) -> Feed:
 
 def _place(url: str) -> Path:
     return Path("/", re.sub(r"^\w+:/*", "", url))
+
+
+def _identity(url: str) -> str:
+    return str(Path(unquote(str(_place(url)))).resolve()) if url.startswith("file:") else url
 
 
 def _fetched_shares(options: ReadOptions, batches: Iterator[pa.RecordBatch]) -> Iterator[Share]:
