@@ -128,9 +128,22 @@ def test_the_plan_states_the_noise_of_the_release(seeded):
     [
         ({"count": "trips"}, "people or events"),
         ({"count": "events", "epsilon": 1, "max_steps": 10**9}, "at most 100,000"),
+        ({"count": "events", "epsilon": 1e-4, "max_steps": 10**5}, "over a billion"),
         ({"count": "events", "mechanism": "pamdrm-agg"}, "goes with --mechanism dp"),
     ],
 )
 def test_bad_options(options, message):
     with pytest.raises(crowdveil.InputError, match=message):
         crowdveil.release("no such file", town(), **options)
+
+
+def test_the_largest_cap_gives_a_release():
+    made = crowdveil.release(
+        table(townsfolk(50, range(96))),
+        town(end="2024-05-17"),
+        count="events",
+        epsilon=1,
+        max_steps=100_000,
+    )
+    assert "lengths" in made.manifest["noise"]
+    assert made.manifest["caps"]["habits"]["scale_factor"] >= 1

@@ -70,6 +70,19 @@ def test_a_name_stands_in_for_the_output_and_fresh_draws_again(ledger, tmp_path,
     assert len(crowdveil.budget_show(ledger).charges) == 2
 
 
+def test_the_advice_after_a_failed_write_costs_nothing(ledger, tmp_path, monkeypatch):
+    def full(*_):
+        raise crowdveil.CrowdveilError("The disk is full.")
+
+    crowdveil.budget_init(ledger, epsilon=10)
+    with monkeypatch.context() as patch:
+        patch.setattr(crowdveil.Release, "save", full)
+        with pytest.raises(crowdveil.CrowdveilError, match="same command without --fresh"):
+            spend(ledger, "May", fresh=True, output=tmp_path / "a")
+    spend(ledger, "May", output=tmp_path / "a")
+    assert len(crowdveil.budget_show(ledger).charges) == 1
+
+
 def test_zones_are_known_by_their_content(ledger, tmp_path):
     crowdveil.budget_init(ledger, epsilon=10)
     for file, names in (("a.json", "abc"), ("b.json", "abc"), ("a.json", "xyz")):

@@ -123,9 +123,10 @@ class Account:
                     return
             except (InputError, OSError):
                 pass  # It is something else, and the first error says so.
+            again = "the same command" + " without --fresh" * self._request.fresh
             raise type(error)(
-                f"{error} The ledger keeps this result: once the folder can be written, the same "
-                "command writes it without a new charge."
+                f"{error} The ledger keeps this result: once the folder can be written, {again} "
+                "writes it without a new charge."
             ) from error
 
     def _refusal_of_output(self) -> InputError | None:

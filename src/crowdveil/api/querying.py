@@ -168,7 +168,9 @@ def _area(area: Area | Mapping[str, Any]) -> Area:
     if not isinstance(area, Mapping):
         return area
     given = {"every": "1d", **area}
-    if given.get("grid") is None and given.get("bbox") is not None:
+    if given.get("grid") is None:
+        if given.get("bbox") is None:
+            raise InputError("Missing the area to count in: --bbox=W,S,E,N, or zones as --grid.")
         given["grid"] = "360deg"  # One count needs no cells.
     try:
         return Area(**given)

@@ -103,7 +103,7 @@ def choose_habit_limit(
 ) -> Choice:
     """`variances` is the noise that a cell's typical count would get under each limit."""
     steps, doubt = _denoise(lengths, limits)
-    middles = np.sqrt(limits * np.r_[1, limits[:-1] + 1])
+    middles = np.sqrt(limits * np.r_[1.0, limits[:-1] + 1])  # Integers would overflow.
     kept_of_each = np.sqrt(np.minimum(limits[:, None] / middles, 1))
     best = _least_error(kept_of_each @ steps / steps.sum(), variances, mean_count)
     return _choice(int(limits[best]), kept_of_each[best], steps, doubt)
