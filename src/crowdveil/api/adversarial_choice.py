@@ -8,6 +8,7 @@ from crowdveil.api.priors import PriorRequest, load_people
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import Period
+from crowdveil.estimate.caveats import TOLERATED_ERROR
 from crowdveil.mechanisms.adversarial import Adversarial
 from crowdveil.traces.options import ReadOptions
 
@@ -15,7 +16,6 @@ _log = logging.getLogger(__name__)
 
 _OBJECTIVES = ("aggregate", "worst-user")
 _MAX_CELLS = 10_000
-_TOLERATED_ERROR = 1.15
 
 
 def train_adversarial(
@@ -42,7 +42,7 @@ def train_adversarial(
     history, paths, record = load_people(prior, grid, period, options)
     near, rng = nearest_cells(grid), np.random.default_rng(seed)
     learned = learn_release(history, paths, near, period.slots_per_day, rmse, objective, rng)
-    if learned.record.held_out_rmse > _TOLERATED_ERROR * rmse:
+    if learned.record.held_out_rmse > TOLERATED_ERROR * rmse:
         _log.warning(
             "On the prior's held-out days the RMSE is %.3g, against a target of %.3g. The prior "
             "is short or changes over time; a longer one may help.",

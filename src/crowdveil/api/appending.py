@@ -1,6 +1,7 @@
 """`release --append`: more days for an earlier release, whose rows stay as they were published."""
 
 import hashlib
+import logging
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,6 +17,8 @@ from crowdveil.mechanisms.protocol import Measured, Mechanism
 from crowdveil.privacy.accounting import followed_by
 from crowdveil.privacy.drawn import Drawn
 
+_log = logging.getLogger(__name__)
+
 _JOINED = ("counts", "totals", "habits")
 
 
@@ -29,6 +32,12 @@ class Appending(GivenArea):
     @classmethod
     def of(cls, old: Publication, period: Period, sampler: str) -> Self:
         mechanism: Mechanism
+        if sampler != old.manifest.sampler:
+            _log.warning(
+                "The earlier noise was drawn with --sampler %s, and this part's is with %s.",
+                old.manifest.sampler,
+                sampler,
+            )
         if old.manifest.mechanism == "dp":
             mechanism = ContinuedCounts(old, period)
         else:

@@ -45,7 +45,7 @@ def publish(
         sampler=sampler,
         noise={name: NoiseRecord.of(measurement) for name, measurement in measurements.items()},
         too_little_data=too_little_data(estimate),
-        warnings=caveats(terms, estimate),
+        warnings=caveats(terms, estimate, period),
     )
     if manifest.too_little_data:
         _log.warning("There is too little data for the noise. The report says so.")

@@ -1,14 +1,18 @@
 """What the readers of a release must be told. It is all decided from noisy values."""
 
+from crowdveil.domain.counted import Counted
 from crowdveil.domain.manifest import Terms
+from crowdveil.domain.period import Period
+from crowdveil.domain.publication import periods_of_parts
 from crowdveil.domain.rounding import figure_above
 from crowdveil.estimate.protocol import Estimate, too_little_data
 
 MEANINGFUL_EPSILON = 10.0
+TOLERATED_ERROR = 1.15  # times the target, on a trained network's held-out days
 _LARGE_FACTOR = 1.25
 
 
-def caveats(terms: Terms, estimate: Estimate) -> list[str]:
+def caveats(terms: Terms, estimate: Estimate, period: Period) -> list[str]:
     notes = []
     if too_little_data(estimate):
         finding = (
@@ -29,7 +33,13 @@ def caveats(terms: Terms, estimate: Estimate) -> list[str]:
             f"up for {rows} that the cap left out. A crowd of one-time visitors loses no {rows}, "
             "so it appears that many times too large."
         )
-    notes += _of_the_guarantee(terms)
+    notes += _of_longer_days(terms, period) + _of_the_guarantee(terms)
+    learned, leakage = terms.learned, terms.leakage
+    if learned and leakage and learned.held_out_rmse > TOLERATED_ERROR * leakage.target_rmse:
+        notes.append(
+            f"On the prior's last days the error was {learned.held_out_rmse:.3g}, against a target "
+            f"of {leakage.target_rmse:.3g}. Expect more than the target here too."
+        )
     if terms.leakage and terms.leakage.aggregate_bits_per_step == 0:
         notes.append(
             "The prior alone is expected to meet the error target, so nothing was measured: these "
@@ -48,6 +58,25 @@ def caveats(terms: Terms, estimate: Estimate) -> list[str]:
     if terms.prior and not terms.prior.protected:
         notes.append(terms.prior.note)
     return notes
+
+
+def _of_longer_days(terms: Terms, period: Period) -> list[str]:
+    """A change of the clocks can give an appended day more steps than the cap was made for."""
+    if not (terms.privacy and terms.mechanism == "dp" and terms.counted is Counted.PEOPLE):
+        return []
+    first, *later = map(terms.privacy.unit.most_steps, periods_of_parts(terms, period))
+    # A part that measured its own sizes makes up for what the cap drops.
+    unmeasured = (
+        steps for part, steps in enumerate(later, 2) if f"sizes/{part}" not in terms.budget_split
+    )
+    allowed, most = max(first, terms.caps.max_steps), max(unmeasured, default=0)
+    if most <= allowed:
+        return []
+    return [
+        f"As the clocks changed, some appended days have {most} steps, and the first part allowed "
+        f"for {allowed}. Their counts can be up to {1 - allowed / most:.0%} too low, and their "
+        "intervals are wider for that."
+    ]
 
 
 def _of_the_guarantee(terms: Terms) -> list[str]:

@@ -82,7 +82,7 @@ class ContinuedCounts:
         elif self._alike:
             # When the clocks go back a day has a step more, which the cap may drop unmeasured.
             before = max(cap, self._unit.most_steps(self.old.periods[0]))
-            unseen = 0 if self._events else 1 - before / self._most
+            unseen = 0 if self._events else self._most / before - 1
             choice = Choice(cap, manifest.scale_factor, max(manifest.scale_error, round(unseen, 6)))
         if self._events:
             sampled = SampledEvents(presence, self._pooling, cap, source.key())
