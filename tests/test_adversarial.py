@@ -17,7 +17,7 @@ from crowdveil.attacks import campaign
 from crowdveil.leakage.finite.solvers import score
 from crowdveil.leakage.finite.storage import reshaped
 from crowdveil.leakage.paths import Paths
-from crowdveil.leakage.release_network import FEATURES, Outlook, TrainedRelease
+from crowdveil.leakage.release_network import FEATURES, Outlook, ReleaseNetwork, TrainedRelease
 from crowdveil.learn import city_game, city_release, fresh_adversaries
 from crowdveil.learn.finite_adversarial import club_of
 from crowdveil.learn.samples import Samples
@@ -128,9 +128,42 @@ def test_an_adversarial_release_is_audited_with_its_own_network(trained, folk, m
     monkeypatch.setattr(auditing, "_EFFORT_WITHOUT_DP", effort)
     membership = crowdveil.audit(trained[0], table(folk)).scores["membership"]
     assert membership["ceiling"] is None
-    assert membership["informed"]["auc"] > 0.7
+    # The attacker takes each reading back out of the published count, and weighs it by its gain.
+    network = TrainedRelease.from_arrays(reshaped(trained[0]._publication.model))
+    present = true_counts(folk)
+    own = true_counts([row for row in folk if row["person"] == "person 0"])
+    scores = []
+    for counts in (present - own, present):
+        noise = np.random.default_rng(len(scores)).random((48, 400, 6))
+        draws, many = iter(noise), np.repeat(counts[:, None], 400, axis=1)
+        gain = network.run(many, np.arange(48) % 24, lambda _, draws=draws: next(draws)).gain
+        beyond = gain * (many - (present - own / 2)[:, None]) + stats.norm.ppf(noise)
+        scores.append((beyond * gain * own[:, None]).sum(axis=(0, 2)))
+    played = np.mean(scores[1][:, None] > scores[0])
+    assert membership["informed"]["auc"] == pytest.approx(played, abs=0.04)
+    assert membership["informed"]["targets"] == 60
     with pytest.raises(crowdveil.InputError, match="not the traces"):
         crowdveil.audit(trained[0], table(townsfolk(200)))
+
+
+def test_a_network_that_forecasts_a_large_change_goes_on_reading():
+    """These weights forecast nobody, and with no doubt, as a runaway network does."""
+    outlook = Outlook(*(np.full((30, 1), value) for value in (20.0, 4.0, 1.0)))
+    layer = np.zeros((FEATURES + 1, 4))
+    layer[-1] = -5, -8, -9, 0
+    network = ReleaseNetwork([layer], 0.0, np.zeros((1, 1), int))
+    counts, uniforms = np.full((30, 1), 25.0), np.random.default_rng(0).random
+    assert network.run(counts, outlook, uniforms).released.mean() > 12
+    assert replace(network, watchful=False).run(counts, outlook, uniforms).released.max() < 1
+
+
+def test_a_stored_network_still_does_what_it_did():
+    made = crowdveil.open_release(Path(__file__).parent / "samples" / "2-adversarial")._publication
+    arrays = reshaped(made.model)
+    first = np.zeros((1, 6)), np.zeros(1, int), np.random.default_rng(0).random
+    assert TrainedRelease.from_arrays(arrays).run(*first).variance == pytest.approx(
+        arrays["variance"][:1]
+    )
 
 
 def test_a_persons_club_is_the_sum_that_defines_it():
@@ -236,6 +269,13 @@ def test_samples_alone_come_near_the_best_finite_mechanism():
     assert learned.distortion == pytest.approx(0.15, rel=0.03)
     assert learned.aggregate_bits_per_step < 1.12 * best.aggregate_bits_per_step
     assert start.aggregate_bits_per_step > 1.2 * best.aggregate_bits_per_step
+
+
+def test_samples_alone_protect_a_person_better_than_greedy():
+    options = {"distortion": 1.0, "steps": 10, "seed": 0, "objective": "worst-user"}
+    learned = crowdveil.solve(MODELS["F"], solver="adversarial", updates=500, **options)
+    greedy = crowdveil.solve(MODELS["F"], solver="greedy", **options)
+    assert learned.worst_user_bits_per_step < 0.9 * greedy.worst_user_bits_per_step
 
 
 @pytest.mark.parametrize("solver", ["a2c", "adversarial"])

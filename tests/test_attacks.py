@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 from builders import fix, table, town, townsfolk
 from replay import Recorder
-from scipy import spatial, stats
+from scipy import sparse, spatial, stats
 from sklearn import metrics
 
 import crowdveil
 from crowdveil.api import releasing
-from crowdveil.attacks import recovery
+from crowdveil.attacks import likelihood_ratio, recovery
 from crowdveil.attacks.accuracy import score_accuracy
+from crowdveil.attacks.baselines import Dmlm
 from crowdveil.attacks.campaign import Campaign
 from crowdveil.attacks.findings import Figure, Outcome
 from crowdveil.attacks.footprints import Footprints
@@ -22,7 +23,6 @@ from crowdveil.attacks.likelihood_ratio import ceilings, gaussian_rates, laplace
 from crowdveil.attacks.localisation import belief_errors, jensen_shannon, share_posterior
 from crowdveil.attacks.membership import rates_of
 from crowdveil.attacks.noise_check import check_noise
-from crowdveil.attacks.replica import OfCounts, Sighting
 from crowdveil.attacks.tracks import Crowd, Tracks
 from crowdveil.domain.area import unpack
 from crowdveil.domain.counted import Counted
@@ -120,13 +120,22 @@ def test_gaussian_rates_match_a_simulation(rng):
     assert gaussian_rates(added @ added / 4) == pytest.approx(rates_of(absent, present), abs=0.006)
 
 
-def test_the_attacker_who_must_learn_the_likelihood_comes_close_to_it(rng):
-    crowd = crowd_of(townsfolk(20), town())
-    seen = Sighting(crowd.counts, crowd.counts)
-    replica = OfCounts(crowd.counts, lambda counts, rng: rng.normal(counts, 4), seen)
-    found = Campaign(crowd, None, 0).membership(replica, None).informed
-    best = gaussian_rates(crowd.sample.sizes[:5] / 16)[0].mean()
-    assert (found.method, found.auc) == ("classifier", pytest.approx(best, abs=0.05))
+def test_laplace_rates_of_a_crowd_are_near_each_persons_own(rng, monkeypatch):
+    monkeypatch.setattr(likelihood_ratio, "_CONVOLVED", 20)
+    added, scales = rng.poisson(rng.exponential(0.5, (100, 1)), (100, 30)), rng.uniform(3, 9, 30)
+    each = np.transpose([laplace_rates(row[row > 0], scales[row > 0]) for row in added])
+    found = likelihood_ratio.laplace_rates_of_all(sparse.csr_array(added), scales)
+    assert found[0] == pytest.approx(each[0], abs=0.01)
+    assert found[0].max() == pytest.approx(each[0].max())
+
+
+def test_the_worst_off_person_is_found_in_any_crowd():
+    rows = [fix(f"visitor {n}", n % 48, 0) for n in range(3000)]
+    crowd = crowd_of(rows + [fix("regular", hour, 1) for hour in range(48)], town())
+    noise = Dmlm.with_rmse(5, crowd.counts, 0)
+    found, _ = Campaign(crowd, None, 0)._informed(noise)
+    own = laplace_rates(np.ones(48), np.full(48, noise.scale))
+    assert (found.targets, found.auc_worst_off) == (3001, pytest.approx(own[0]))
 
 
 def test_rates_match_scikit_learn_and_do_not_flatter(rng):

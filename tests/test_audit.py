@@ -120,6 +120,14 @@ def test_noise_below_the_manifest_is_seen_in_the_folder(commuters, monkeypatch):
     assert "Do not publish" in repr(found)
 
 
+@pytest.mark.parametrize("delta", [0, 1e-6])
+def test_an_epsilon_that_the_stated_noise_does_not_give_is_broken(folk, delta):
+    made = crowdveil.release(folk, town(), epsilon=2, delta=delta)._publication
+    claim = made.manifest.privacy.model_copy(update={"epsilon": 1.5})
+    edited = replace(made, manifest=made.manifest.model_copy(update={"privacy": claim}))
+    assert crowdveil.audit(crowdveil.Release(edited), folk).verdict == "broken"
+
+
 def test_a_small_release_without_noise_is_broken_or_said_to_be_unchecked(monkeypatch):
     honest = noise_source.draw
     monkeypatch.setattr(noise_source, "draw", lambda *given: 0 * honest(*given))

@@ -96,7 +96,7 @@ def audit(
     if not isinstance(release, Release | str | os.PathLike):
         raise InputError("Give the release, or its folder, first, and then the traces.")
     if output is not None:
-        check_new_folder(Path(output))
+        check_new_folder(Path(output), spends=False)
     made = release._publication if isinstance(release, Release) else read_folder(Path(release))
     manifest, estimates, rng = made.manifest, made.estimates, np.random.default_rng(seed)
     check_size(made.grid, made.period, MOST_CELL_STEPS, "Audit a release of a shorter period.")

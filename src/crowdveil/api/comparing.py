@@ -77,7 +77,7 @@ def compare(
     check_seed(seed)
     check_size(grid, period, _MOST_CELL_STEPS, "Compare on a shorter period or a coarser --grid.")
     if output is not None:
-        check_new_folder(Path(output))
+        check_new_folder(Path(output), spends=False)
     warn_if_days_are_utc(area, protected)
     rng = np.random.default_rng(seed)
 

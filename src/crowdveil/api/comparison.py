@@ -46,6 +46,7 @@ def _describe(point: dict[str, Any]) -> str:
         f"RMSE {point['rmse']:.3g}",
         "no ε" if epsilon is None else f"ε = {figure_above(epsilon)} in all",
         None if bits is None else f"{about}{figure_above(bits)} bits a step",
-        None if auc is None else f"membership AUC {auc:.2f}",
+        None if auc is None else f"membership AUC {auc:.2f} by a classifier",
+        f"AUC {point['informed_auc']:.2f} knowing everyone else",
     ]
     return ", ".join(filter(None, parts))

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.attacks.likelihood_ratio import laplace_rates
+from crowdveil.attacks.likelihood_ratio import laplace_rates_of_all
 from crowdveil.attacks.replica import FALSE_POSITIVE_RATE, OfCounts, Sighting
 from crowdveil.attacks.tracks import Tracks
 from crowdveil.domain.arrays import Floats
@@ -51,6 +51,4 @@ class Dmlm(OfCounts):
         return cls(truth, run, sighting, seed, cellwise=True, scale=-1 / math.log(ratio))
 
     def likelihood_ratio(self, people: Tracks, rng: np.random.Generator) -> Floats:
-        sizes, size_of = np.unique(people.sizes, return_inverse=True)
-        rates = [laplace_rates(np.ones(size), np.full(size, self.scale)) for size in sizes]
-        return np.array(rates)[size_of].T
+        return laplace_rates_of_all(people.visits, np.full(self.truth.size, self.scale))

@@ -16,7 +16,6 @@ from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.manifest import Guarantee
 
 _ROUNDING = 0.002  # of an AUC or a rate found by convolution
-_INFORMED_TARGETS, _TRAINED_INFORMED_TARGETS = 500, 5
 # Budgets of work, in cell-steps: simulated, estimated again for a control, and held as beliefs.
 _SIMULATED, _ESTIMATED, _BELIEVED = 400_000_000, 10_000_000, 150_000_000
 _LEAST_LINKED_STEPS = 3
@@ -129,19 +128,11 @@ class Campaign:
 
     def _informed(self, replica: Replica) -> tuple[findings.Informed, Floats]:
         """Also the AUC and the rate that it is sure to reach against someone."""
-        sample = self.crowd.sample
-        chosen = np.arange(min(sample.people, _INFORMED_TARGETS, 2 * self.effort.targets))
-        rates = replica.likelihood_ratio(sample.take(chosen), self._rng())
-        if rates is None:
-            rates = membership.informed_classifier_rates(
-                replica, self.crowd, _TRAINED_INFORMED_TARGETS, self._pairs // 2, self._rng()
-            )
-            method, decisive, sure = "classifier", Figure.of_mean(rates[0]), np.zeros(2)
-        else:
-            method, sure = "likelihood ratio", rates.max(axis=1)
-            decisive = Figure(value=sure[0], low=sure[0], high=sure[0])
+        rates = replica.likelihood_ratio(self.crowd.sample, self._rng())
+        sure = rates.max(axis=1)
+        decisive = Figure(value=sure[0], low=sure[0], high=sure[0])
         found = summaries.distinguishing(rates, np.ones((2, 2)), decisive)
-        return findings.Informed(**dict(found), method=method), sure
+        return findings.Informed(**dict(found), method="likelihood ratio"), sure
 
     @cached_property
     def _groups(self) -> list[Ints]:

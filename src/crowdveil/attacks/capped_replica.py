@@ -1,5 +1,6 @@
 """A DP release, run again with the caps and the noise that its manifest states."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from crowdveil.attacks.findings import NoiseCheck
 from crowdveil.attacks.footprints import Footprints
-from crowdveil.attacks.likelihood_ratio import gaussian_rates, laplace_rates
+from crowdveil.attacks.likelihood_ratio import gaussian_rates, laplace_rates_of_all
 from crowdveil.attacks.noise_check import check_noise, check_sum
 from crowdveil.attacks.replica import Sighting, SimulatedRelease
 from crowdveil.attacks.tracks import Crowd, Tracks
@@ -16,6 +17,7 @@ from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.manifest import Terms
 from crowdveil.domain.measurement import Measurement
 from crowdveil.estimate.estimators import estimate_counts
+from crowdveil.privacy.accounting import Budget, cost
 from crowdveil.privacy.randomness import Randomness
 from crowdveil.privacy.samplers import draw, gaussian_noise, laplace_noise
 
@@ -91,8 +93,7 @@ class CappedReplica:
         scales = np.concatenate([scale for _, scale in parts])
         if not pure:
             return gaussian_rates(footprints.power(2) @ scales**-2)
-        rows = (footprints[[person]] for person in range(people.people))
-        return np.transpose([laplace_rates(row.data, scales[row.indices]) for row in rows])
+        return laplace_rates_of_all(footprints, scales)
 
     def check(self, rng: np.random.Generator) -> NoiseCheck:
         """An empty cell shows the noise alone. So does every cell, if the cap dropped nothing."""
@@ -102,7 +103,20 @@ class CappedReplica:
             part = self.measurements[name]
             check_sum(name, part.noisy.astype(np.float64), part.noise.variance, sums, crowd.people)
         known = (crowd.counts == 0) | (sums.sum() == crowd.counts.sum())
-        return check_noise((counts.noisy - crowd.counts)[known], counts.noise)
+        found = check_noise((counts.noisy - crowd.counts)[known], counts.noise)
+        if (ratio := self._share_of_needed_noise()) < 0.99:
+            return NoiseCheck(
+                ratio=ratio * (found.ratio or 1), values=found.values, too_little=True
+            )
+        return found
+
+    def _share_of_needed_noise(self) -> float:
+        """Of the stated noise, beside what the stated ε needs. Later parts cost no more each."""
+        assert self.terms.privacy
+        budget = Budget(self.terms.privacy.epsilon, self.terms.privacy.delta)
+        first = (m for name, m in self.measurements.items() if not name.split("/")[-1].isdigit())
+        share = float(budget.amount / sum(cost(each.noise, each.sensitivity) for each in first))
+        return share if budget.is_pure else math.sqrt(share)
 
     @cached_property
     def _footprints(self) -> Footprints:

@@ -52,6 +52,9 @@ class Curves:
             stated = privacy.model_dump(include={"epsilon", "epsilon_whole_period"})
         if leakage := terms.leakage:
             stated |= leakage.model_dump(include=set(Point.model_fields))
+            if terms.learned and self.bits:  # CLUB can pass all that the counts have to tell.
+                most = min(leakage.aggregate_bits_per_step, self.bits.of_suppression(0))
+                stated["aggregate_bits_per_step"] = most
         elif privacy and privacy.rho_whole_period:
             stated |= {
                 "aggregate_bits_per_step": self.bits and self.bits.of_capped(measured),

@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from crowdveil.attacks.replica import FALSE_POSITIVE_RATE
 from crowdveil.domain.arrays import Floats
 
+_CONVOLVED = 250
 _BINS = 1 << 14  # that the log likelihood ratio is resolved into, at least
 
 
@@ -43,6 +44,22 @@ def laplace_rates(contributions: Floats, scales: Floats) -> Floats:
     false, true = np.r_[0, np.cumsum(absent[::-1])], np.r_[0, np.cumsum(absent)]
     rates = [np.trapezoid(true, false), np.interp(FALSE_POSITIVE_RATE, false, true)]
     return np.minimum(rates, 1)
+
+
+def laplace_rates_of_all(footprints: sparse.csr_array, scales: Floats) -> Floats:
+    """For each row. Of many, some are convolved, and the rest lie between those by their size."""
+    terms = footprints.multiply(1 / scales).tocsr()
+    # Each term's Bhattacharyya distance, which orders people much as their AUC does.
+    terms.data = terms.data / 2 - np.log1p(terms.data / 2)
+    sizes = terms.sum(axis=1)
+    order = np.argsort(sizes, kind="stable")
+    spread = np.linspace(0, len(order) - 1, _CONVOLVED).round().astype(np.int64)
+    chosen = order[np.union1d(spread, np.arange(len(order))[-_CONVOLVED // 5 :])]
+    rows = (footprints[[person]] for person in chosen)
+    exact = np.transpose([laplace_rates(row.data, scales[row.indices]) for row in rows])
+    rates = np.array([np.interp(sizes, sizes[chosen], each) for each in exact])
+    rates[:, chosen] = exact
+    return rates
 
 
 def ceilings(epsilon: float, delta: float) -> tuple[float, float]:

@@ -40,24 +40,6 @@ def classifier_rates(
     return np.hstack(rates)
 
 
-def informed_classifier_rates(
-    replica: Replica, crowd: Crowd, targets: int, pairs: int, rng: np.random.Generator
-) -> Floats:
-    """For mechanisms with no known likelihood: trained and tested on everyone else as they were."""
-    everyone = np.arange(crowd.sample.people)
-    # In a sample each stands for several, in whole numbers that add up to the rest of the crowd.
-    edges: Ints = np.linspace(0, crowd.people - 1, len(everyone)).round().astype(np.int64)
-    others: Ints = edges[1:] - edges[:-1]
-    rates = []
-    for target in everyone[:targets]:
-        game = (
-            crowd.sample.take(np.roll(everyone, -target)),
-            lambda _: np.array([others, others]),
-        )
-        rates.append(_play(replica, [game, game], 1, pairs, rng))
-    return np.hstack(rates)
-
-
 def rates_of(absent: Floats, present: Floats) -> tuple[float, float]:
     """AUC and true positive rate from scores. Ties are broken at random, in expectation.
 

@@ -60,9 +60,9 @@ class Replica(Protocol):
     ) -> SimulatedRelease:
         """A release for each row of `groups`, which says how often each person is in it."""
 
-    def likelihood_ratio(self, people: Tracks, rng: np.random.Generator) -> Floats | None:
+    def likelihood_ratio(self, people: Tracks, rng: np.random.Generator) -> Floats:
         """Each person's AUC and true positive rate, shaped (2, people), for the best attacker
-        who knows everyone else. None if the likelihood is not known."""
+        who knows everyone else."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +92,3 @@ class OfCounts:
             return SimulatedRelease(self.run(groups @ people.visits[:, wanted], rng))
         counts = ((group @ people.visits).reshape(people.shape) for group in groups)
         return SimulatedRelease(np.array([self.run(each, rng).ravel()[wanted] for each in counts]))
-
-    def likelihood_ratio(self, people: Tracks, rng: np.random.Generator) -> Floats | None:
-        return None

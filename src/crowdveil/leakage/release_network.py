@@ -18,6 +18,7 @@ from crowdveil.leakage.layers import Array, Layers, forward
 
 FEATURES, OUTPUTS = 11, 4
 _FADING = (0.0, 0.7, 0.96)  # of the three memories of a cell's departures from the typical day
+_LEAST_EAGERNESS = -1.5
 _LATTICE = 256  # Readings are rounded, so that the last bits of a float say nothing of the count.
 
 
@@ -52,13 +53,27 @@ def features(outlook: Outlook, memory: Array, near: Array) -> Array:
 
 
 def read(
-    layers: Layers, log_level: Array, outlook: Outlook, seen: Array, counts: Array, noise: Array
+    layers: Layers,
+    log_level: Array,
+    outlook: Outlook,
+    seen: Array,
+    memory: Array | None,
+    counts: Array,
+    noise: Array,
 ) -> Reading:
-    """A higher level of error lowers every gain. It is the inverse of the Lagrange multiplier."""
+    """A higher level of error lowers every gain. It is the inverse of the Lagrange multiplier.
+
+    On days unlike the prior's, low releases can lower the forecast and the gain until the counts
+    are no longer read. So given its `memory`, it must read wherever it forecasts a large change.
+    """
     xp = seen.__array_namespace__()
     shift, doubt, eagerness, misfit = xp.moveaxis(forward(layers, seen), -1, 0)
     forecast = outlook.typical + outlook.spread * shift
     log_variance = 2 * xp.log(outlook.spread) + xp.clip(doubt, -8, 8)
+    if memory is not None:
+        change = forecast - outlook.typical - memory[-1]
+        log_variance = xp.logaddexp(log_variance, xp.log(change**2 / 4 + 1e-12))
+        eagerness = xp.logaddexp(eagerness, _LEAST_EAGERNESS)
     worth = xp.clip(eagerness + (log_variance - log_level) / 2, -10, 25)
     signal = xp.exp(worth) / (1 + xp.exp(-4 * worth))  # as a multiple of the noise's variance
     variance = xp.exp(log_variance)
@@ -85,6 +100,7 @@ class ReleaseNetwork:
     layers: list[Floats]
     log_level: float
     near: Ints
+    watchful: bool = True  # as in `read`. Some stored networks were trained without it.
 
     def run(self, counts: Array, outlook: Outlook, uniforms: Uniforms) -> Reading:
         """Over (steps, …, cells), from no memory."""
@@ -94,7 +110,8 @@ class ReleaseNetwork:
             now = Outlook(*(np.broadcast_to(part, true.shape) for part in expected))
             noise = special.ndtri(np.maximum(uniforms(true.shape), 2.0**-53)).astype(precision)
             seen = features(now, memory, self.near)
-            readings.append(read(self.layers, self.log_level, now, seen, true, noise))
+            watched = memory if self.watchful else None
+            readings.append(read(self.layers, self.log_level, now, seen, watched, true, noise))
             memory = remembered(memory, readings[-1].released - now.typical)
         return Reading(*map(np.array, zip(*readings, strict=True)))
 
@@ -113,14 +130,15 @@ class TrainedRelease:
     def arrays(self) -> dict[str, Array]:
         layers = {f"layer.{number}": layer for number, layer in enumerate(self.network.layers)}
         rest = {"log_level": np.array([self.network.log_level]), "near": self.network.near}
+        rest["watchful"] = np.array([self.network.watchful], float)
         return {**layers, **rest, **self.by_regime._asdict(), "correlations": self.correlations}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
         layers = [arrays[name] for name in sorted(arrays) if name.startswith("layer.")]
-        near = arrays["near"].astype(np.int64)
+        near, watchful = arrays["near"].astype(np.int64), any(arrays.get("watchful", ()))
         return cls(
-            ReleaseNetwork(layers, float(arrays["log_level"][0]), near),
+            ReleaseNetwork(layers, float(arrays["log_level"][0]), near, watchful),
             Outlook(*(arrays[name] for name in Outlook._fields)),
             arrays["correlations"],
         )

@@ -151,7 +151,7 @@ class CityGame:
         def step(memory: Array, now: _Batch) -> tuple[Array, Any]:
             seen = features(now.outlook, memory, self.near)
             reading = read(
-                networks["mechanism"], log_level, now.outlook, seen, now.counts, now.noise
+                networks["mechanism"], log_level, now.outlook, seen, memory, now.counts, now.noise
             )
             mean, log_variance = forecast(networks["adversary"], now.outlook, seen)
             missed, error = (now.counts - mean) ** 2 + floor, (now.counts - reading.released) ** 2
