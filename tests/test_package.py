@@ -8,8 +8,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import typer
 
 import crowdveil
+import crowdveil.cli
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -95,6 +97,16 @@ def test_the_readme_publishes_the_cab_week_with_both_mechanisms(run, cabs, tmp_p
     manifests = [crowdveil.open_release(folder).manifest for folder in ("cab-week", "cab-week-3")]
     assert [manifest["mechanism"] for manifest in manifests] == ["dp", "pamdrm-agg"]
     assert manifests[1]["leakage"]["aggregate_bits_per_step"] <= 45
+
+
+def test_every_command_in_the_docs_has_options_that_exist():
+    """Also those that take too long to run here."""
+    known = typer.main.get_command(crowdveil.cli.app).commands
+    lines = [line for page in PAGES for line in commands(page)]
+    for name, *words in lines:
+        command = known[name].commands[words.pop(0)] if name == "budget" else known[name]
+        assert command.make_context(name, words).args == []
+    assert {"audit", "compare", "obfuscate"} <= {name for name, *_ in lines}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
