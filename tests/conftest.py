@@ -59,7 +59,8 @@ class Ran:
 def run(monkeypatch, capsys):
     """Runs the command line in this process. A traceback would fail the test as an exception."""
     log = logging.getLogger("crowdveil")
-    for setting in ("handlers", "propagate", "level"):
+    level = log.level
+    for setting in ("handlers", "propagate"):
         monkeypatch.setattr(log, setting, getattr(log, setting))
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 
@@ -69,4 +70,5 @@ def run(monkeypatch, capsys):
             crowdveil.cli.main()
         return Ran(stopped.value.code, *capsys.readouterr())
 
-    return run
+    yield run
+    log.setLevel(level)  # Assigning the level would leave the loggers' caches as they are.
