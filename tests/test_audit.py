@@ -18,8 +18,9 @@ from crowdveil.api.publishing import publish
 from crowdveil.attacks import campaign, tracks
 from crowdveil.attacks.counts_check import check_counts
 from crowdveil.attacks.replica import SimulatedRelease
+from crowdveil.attacks.stated_cost import share_of_needed_noise
 from crowdveil.domain.area import unpack
-from crowdveil.domain.measurement import Measurement, Noise
+from crowdveil.domain.measurement import Measurement, Noise, Sensitivity
 from crowdveil.leakage.finite import calibration
 from crowdveil.mechanisms import small_group
 from crowdveil.privacy import noise_source
@@ -126,6 +127,35 @@ def test_an_epsilon_that_the_stated_noise_does_not_give_is_broken(folk, delta):
     claim = made.manifest.privacy.model_copy(update={"epsilon": 1.5})
     edited = replace(made, manifest=made.manifest.model_copy(update={"privacy": claim}))
     assert crowdveil.audit(crowdveil.Release(edited), folk).verdict == "broken"
+
+
+def share_of_noise(made, measurements=None, **claims):
+    privacy = made.manifest.privacy.model_copy(update=claims)
+    terms = made.manifest.model_copy(update={"privacy": privacy})
+    return share_of_needed_noise(terms, measurements or made.measurements, made.period)
+
+
+@pytest.mark.parametrize("count", ["people", "events"])
+@pytest.mark.parametrize("unit", ["person", "person-day"])
+@pytest.mark.parametrize("delta", [0, 1e-6])
+def test_the_stated_costs_are_added_up_again(count, unit, delta):
+    rows = table(townsfolk(100, range(0, 216, 2)))
+    terms = {"epsilon": 2, "delta": delta, "unit": unit, "count": count}
+    first = crowdveil.release(rows, town(end="2024-05-17"), **terms)
+    second = crowdveil.release(rows, {"end": "2024-05-21"}, append=first)
+    third = crowdveil.release(rows, {"end": "2024-05-22"}, append=second)._publication
+    for made in (first._publication, second._publication, third):
+        stated = made.manifest.privacy
+        assert share_of_noise(made) == pytest.approx(1)
+        assert share_of_noise(made, epsilon=0.9 * stated.epsilon) < 0.95
+        assert share_of_noise(made, epsilon_whole_period=0.6 * stated.epsilon_whole_period) < 0.99
+        assert share_of_noise(made, delta=1e-6 - delta) == 0
+    assert share_of_noise(third, **dict(first._publication.manifest.privacy)) < 1
+    understated = {
+        name: replace(each, sensitivity=Sensitivity(1, 1))
+        for name, each in third.measurements.items()
+    }
+    assert share_of_noise(third, understated, epsilon=0.8 * stated.epsilon) < 0.99
 
 
 def test_a_small_release_without_noise_is_broken_or_said_to_be_unchecked(monkeypatch):

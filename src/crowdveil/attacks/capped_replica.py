@@ -1,6 +1,5 @@
 """A DP release, run again with the caps and the noise that its manifest states."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,17 +11,16 @@ from crowdveil.attacks.footprints import Footprints
 from crowdveil.attacks.likelihood_ratio import gaussian_rates, laplace_rates_of_all
 from crowdveil.attacks.noise_check import check_noise, check_sum
 from crowdveil.attacks.replica import Sighting, SimulatedRelease
+from crowdveil.attacks.stated_cost import POOLED, share_of_needed_noise
 from crowdveil.attacks.tracks import Crowd, Tracks
 from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.manifest import Terms
 from crowdveil.domain.measurement import Measurement
 from crowdveil.estimate.estimators import estimate_counts
-from crowdveil.privacy.accounting import Budget, cost
 from crowdveil.privacy.randomness import Randomness
 from crowdveil.privacy.samplers import draw, gaussian_noise, laplace_noise
 
 _SIGNATURE_DRAWS = 40
-_POOLED = ("sizes", "lengths", "piles")  # histograms that each of a person's units adds to
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +83,7 @@ class CappedReplica:
             most = (limit.l1 or 0) if pure else limit.l2_squared**0.5
             kind, _, number = name.partition("/")  # An appended part's are such as `sizes/2`.
             units = np.ones((people.people, 1), np.int64)
-            if kind in _POOLED:
+            if kind in POOLED:
                 units = spans[:, self._footprints.pools(int(number or 1) - 1)]
             part = added[name] if name in added else sparse.csr_array(units * most)
             parts.append((part, np.full(part.shape[1], measurement.noise.scale)))
@@ -104,19 +102,11 @@ class CappedReplica:
             check_sum(name, part.noisy.astype(np.float64), part.noise.variance, sums, crowd.people)
         known = (crowd.counts == 0) | (sums.sum() == crowd.counts.sum())
         found = check_noise((counts.noisy - crowd.counts)[known], counts.noise)
-        if (ratio := self._share_of_needed_noise()) < 0.99:
+        if (ratio := share_of_needed_noise(self.terms, self.measurements, crowd.period)) < 0.99:
             return NoiseCheck(
                 ratio=ratio * (found.ratio or 1), values=found.values, too_little=True
             )
         return found
-
-    def _share_of_needed_noise(self) -> float:
-        """Of the stated noise, beside what the stated ε needs. Later parts cost no more each."""
-        assert self.terms.privacy
-        budget = Budget(self.terms.privacy.epsilon, self.terms.privacy.delta)
-        first = (m for name, m in self.measurements.items() if not name.split("/")[-1].isdigit())
-        share = float(budget.amount / sum(cost(each.noise, each.sensitivity) for each in first))
-        return share if budget.is_pure else math.sqrt(share)
 
     @cached_property
     def _footprints(self) -> Footprints:

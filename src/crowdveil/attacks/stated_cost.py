@@ -1,0 +1,71 @@
+"""Adds up what a DP release's stated noise costs, apart from the code that stated its ε."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+from crowdveil.domain.counted import Counted
+from crowdveil.domain.manifest import Terms
+from crowdveil.domain.measurement import Measurement, Sensitivity
+from crowdveil.domain.period import Period
+from crowdveil.domain.pooling import Pooling
+from crowdveil.domain.publication import periods_of_parts
+from crowdveil.domain.unit import Unit
+from crowdveil.privacy.accounting import Budget, cost, epsilon_of_rho
+
+_BY_STEP = ("counts", "totals")
+POOLED = ("sizes", "lengths", "piles")  # histograms that each of a person's units adds to
+
+
+def share_of_needed_noise(
+    terms: Terms, measurements: dict[str, Measurement], period: Period
+) -> float:
+    """Below 1 if the noise is too little for the ε of a unit, or for that of the whole period."""
+    privacy = terms.privacy
+    assert privacy
+    pure = privacy.delta == 0
+    kind = "discrete_laplace" if pure else "discrete_gaussian"
+    if any(each.noise.distribution != kind for each in measurements.values()):
+        return 0.0  # Gaussian noise gives no pure ε, and Laplace noise is never counted in ρ.
+    of_unit, of_person = [], Fraction(0)
+    for number, part in enumerate(periods_of_parts(terms, period)):
+        pooling = Pooling.of(part, privacy.unit)
+        pooled = sum(spans ** (1 if pure else 2) for spans in pooling.spans_per_pool)
+        times = dict.fromkeys(_BY_STEP, pooling.spans) | dict.fromkeys((*POOLED, "habits"), pooled)
+        costs = dict(_costs(terms, measurements, number, privacy.unit.most_steps(part)))
+        of_unit.append(sum(costs.values(), Fraction(0)))
+        of_person += sum(each * times.get(name, 1) for name, each in costs.items())
+    claims = {
+        (privacy.epsilon, of_person if privacy.unit is Unit.PERSON else max(of_unit)),
+        (privacy.epsilon_whole_period, of_person),
+    }
+    return min(_share(Budget(epsilon, privacy.delta), spent) for epsilon, spent in claims)
+
+
+def _share(claim: Budget, spent: Fraction) -> float:
+    if claim.is_pure:
+        return min(float(claim.amount / spent), 1)
+    if epsilon_of_rho(float(spent), claim.delta) <= claim.epsilon:
+        return 1.0
+    return math.sqrt(claim.amount / spent)
+
+
+def _costs(
+    terms: Terms, measurements: dict[str, Measurement], part: int, most_steps: int
+) -> Iterator[tuple[str, Fraction]]:
+    """For one unit in one part. Sensitivities that follow from the caps are not taken on trust."""
+    caps, events = terms.caps, terms.counted is Counted.EVENTS
+    cap = caps.max_steps if events else min(caps.max_steps, most_steps)
+    squared = cap**2 if events else cap
+    shared = {
+        "counts": Sensitivity(caps.most_squared or squared, cap),
+        "totals": Sensitivity(squared, cap),
+    }
+    if (habits := caps.habits) and (part == 0 or terms.parts[part].has_habits):
+        shared["habits"] = Sensitivity(habits.weight**2 * habits.most_squared, habits.weight * cap)
+    for name, measurement in measurements.items():
+        kind, _, number = name.rpartition("/")  # An appended part's own are such as `sizes/2`.
+        if name in shared:
+            yield name, cost(measurement.noise, shared[name])
+        elif (int(number) - 1 if number.isdigit() else 0) == part:
+            yield kind if part else name, cost(measurement.noise, measurement.sensitivity)
