@@ -147,3 +147,10 @@ def test_the_largest_cap_gives_a_release():
     )
     assert "lengths" in made.manifest["noise"]
     assert made.manifest["caps"]["habits"]["scale_factor"] >= 1
+
+
+def test_habits_whose_noise_cannot_be_drawn_are_left_out():
+    rows, area = table(townsfolk(50, range(96))), town(end="2024-05-17")
+    terms = {"epsilon": 1e-3, "max_steps": 50_000, "unit": "person-day"}
+    made = crowdveil.release(rows, area, count="events", **terms)
+    assert set(made.manifest["noise"]) == {"sizes", "totals", "counts"}

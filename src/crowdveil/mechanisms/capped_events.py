@@ -35,7 +35,7 @@ class CappedEvents(CappedCounts):
         if (self.max_steps or 0) > MOST_EVENTS:
             raise InputError(f"--max-steps can be at most {MOST_EVENTS:,} events for one unit.")
         if self.max_steps:  # Refuses noise too large to draw, before anything is charged.
-            self.budget.noise(min(self.largest_shares.values()), self.sensitivity(self.max_steps))
+            self.budget.noise(self.largest_shares["totals"], self.sensitivity(self.max_steps))
 
     @cached_property
     def most_steps(self) -> int:

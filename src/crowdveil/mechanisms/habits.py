@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.domain.errors import InputError
 from crowdveil.domain.manifest import HabitCap
 from crowdveil.domain.measurement import Sensitivity
 from crowdveil.domain.pooling import BAND_SECONDS, Pooling
@@ -29,10 +30,11 @@ class Habits:
     ) -> HabitCap | None:
         """`longest` is the squared length that no habit can pass under the cap."""
         share = self.largest_shares["habits"] * _need(mean_count, counts_noise)
-        if share == 0:
+        limited = "lengths" in self.largest_shares and longest > cap
+        choice, weight = Choice(longest, 1.0, 0.0), _WEIGHT if limited else 1
+        if share == 0 or not self._drawable(share, Sensitivity(weight**2 * longest, weight * cap)):
             return None
-        choice, weight = Choice(longest, 1.0, 0.0), 1
-        if "lengths" in self.largest_shares and longest > cap:
+        if limited:
             limits = cap_choice.habit_limits(longest, cap)
             # A unit adds its number of kept steps, at most the cap, to one entry.
             lengths = self.spending.measure(
@@ -43,7 +45,6 @@ class Habits:
             )
             variances = self._variances(limits, share)
             choice = cap_choice.choose_habit_limit(lengths, limits, variances, mean_count)
-            weight = _WEIGHT
         # `habits` holds each unit's term to this length. Its entries sum to weight × steps or less.
         sensitivity = Sensitivity(weight**2 * choice.cap, weight * cap)
         self.spending.measure("habits", kept.habits(choice.cap, weight), sensitivity, share)
@@ -54,6 +55,14 @@ class Habits:
             scale_factor=choice.scale_factor,
             scale_error=choice.scale_error,
         )
+
+    def _drawable(self, share: Fraction, sensitivity: Sensitivity) -> bool:
+        """The budget is charged by now, so noise that is too large must not stop the release."""
+        try:
+            self.budget.noise(share, sensitivity)
+        except InputError:
+            return False
+        return True
 
     def _variances(self, limits: Ints, share: Fraction) -> Floats:
         steps_in_band = len(self.pooling.band_of_step) / self.pooling.bands
