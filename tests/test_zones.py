@@ -165,6 +165,12 @@ def test_a_projected_zone_across_the_antimeridian(tmp_path):
     assert inside == [2, 2]
 
 
+def test_a_projected_zone_round_a_pole_is_refused(tmp_path):
+    disc = shapely.geometry.mapping(shapely.Point(0, 0).buffer(1e6))
+    with pytest.raises(crowdveil.InputError, match="surrounds a pole"):
+        town(bbox=None, grid=write_zones(tmp_path / "z.geojson", [({}, disc)]), zone_crs=3031)
+
+
 def test_files_that_seem_to_state_a_coordinate_system_but_do_not(tmp_path):
     high = [({"id": 1}, shapely.geometry.mapping(shapely.force_3d(IN_METRES[0])))]
     assert town(grid=write_zones(tmp_path / "z.geojson", high), zone_crs=2154).cells == 1

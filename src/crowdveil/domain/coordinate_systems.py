@@ -46,7 +46,13 @@ def shapes_in_degrees(shapes: Shapes, crs: str) -> Shapes:
         points, ring = shapely.get_coordinates(
             shapely.get_rings(shapely.get_parts(fine)), return_index=True
         )
-        if ((np.abs(np.diff(points[:, 0])) > 180) & (np.diff(ring) == 0)).any():
+        jumps = (np.abs(np.diff(points[:, 0])) > 180) & (np.diff(ring) == 0)
+        if (np.bincount(ring[1:][jumps]) % 2).any():
+            raise InputError(
+                "A zone surrounds a pole, so its corners have no outline in degrees. Give the "
+                "zones in longitude and latitude."
+            )
+        if jumps.any():
             whole = shapely.make_valid(_eastward(fine, lambda lon: lon % 360))
             near, far = (whole & shapely.box(edge, -90, edge + 180, 90) for edge in (0, 180))
             moved[wide] = near | _eastward(far, lambda lon: lon - 360)
