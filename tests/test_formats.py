@@ -64,6 +64,7 @@ JSON = {
     "indented.json": "\ufeff" + json.dumps(RECORDS, indent=2).replace("\n", "\r\n"),
     "lines.jsonl": lines(RECORDS).replace("\n", "\n\n"),
     "cut at the start.jsonl": "5.005}\n" + lines(RECORDS),
+    "one value.jsonl": '{"data":[\n' + "\n,".join(map(json.dumps, RECORDS)) + "\n]}",
     "lines.json": lines(RECORDS),
     "lines.jsonl.gz": gzip.compress(lines(RECORDS).encode()),
     "poster.txt": json.dumps(RECORDS).replace("}, ", "},\n"),
@@ -168,6 +169,7 @@ SHEETS = {
                                        *([None, *row] for row in [HEADER, *CELLS, [], ["End"]])]},
     "numbers above, a date below": {"a": [["Year", 2024, "Week", 20], HEADER, *CELLS,
                                           ["Printed", "25/12/2024"]]},
+    "a summary as wide": {"a": [HEADER, *CELLS], "b": [["person", 12, 13, 14], ["a", 1, 2, 3]]},
     "two sheets and notes": {"n": [["Read me"]], "a": [HEADER, *CELLS[:9]],
                              "b": [HEADER[::-1], *(row[::-1] for row in CELLS[9:])]},
 }  # fmt: skip

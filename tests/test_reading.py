@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyproj
 import pytest
 from builders import fix, table, town
 from saved import EXPECTED, ROWS, counts, saver, text, timed
@@ -36,6 +37,7 @@ SAME = {
     "a title that names the columns": "Vehicle time latitude longitude\n" + text(),
     "quotes after spaces": text(line='"{person}", "{time}", "{lat}", "{lon}"'),
     "the header again": text(rows=ROWS[:9]) + text(rows=ROWS[9:]),
+    "an id and its type": text("id,id_type,time,lat,lon", "{person},idfa,{unix},{lat},{lon}"),
     "trailing commas": text(line="{person},{unix},{lat},{lon},"),
     "other names": text("LON,Latitude,User ID,BaseDateTime", "{lon},{lat},{person},{time}"),
     "row numbers called ID": text("ID,taxi_id,time,lat,lng", "{unix},{person},{unix},{lat},{lon}"),
@@ -237,7 +239,7 @@ REFUSED = {
     "any of 'id', 'id_user'": text("id,id_user,time,lat,lon"),
     "a second header": text() + text("person,time,lon,lat"),
     "in another order": text() + text("n,person,time,lat,lon", "1,{person},{unix},{lat},{lon}"),
-    "end in .parquet": b"PAR1\0",
+    "end in .parquet": b"PAR1\x15\0",
     "lost digits": text() + "3.56938E+14,1715558400,45,5\n",
     "day-first or month": "user,t,y,x\na,05/06/2024,45,5\nb,13/05/2019,0,0\n",
     "Give all four": text("", "{lat} {lon} 1 {unix}"),
@@ -296,6 +298,20 @@ def test_what_may_have_been_lost_gets_a_warning(save, tmp_path, caplog):
     assert "ids in the area: 1." in caplog.text
     counts(save(SAME["two-digit year first"]))
     assert "with the year first" in caplog.text
+
+
+@pytest.mark.parametrize("delimiter", [",", " ", ";"])
+@pytest.mark.parametrize("place", ["{lat},{lon}", "{x:.0f},{y:.0f}"])
+@pytest.mark.parametrize("above", [0, 9])
+def test_no_row_takes_the_place_of_the_header(delimiter, place, above, save):
+    to_metres = pyproj.Transformer.from_crs(4326, 2154, always_xy=True).transform
+    rows = [row | dict(zip("xy", to_metres(row["lon"], row["lat"]), strict=True)) for row in ROWS]
+    projected = "x" in place
+    header = "holder,time," + ("x,y" if projected else "lat,lon")
+    lines = text(header, "{person},{unix}," + place, rows).replace(" ", "").splitlines()
+    lines.insert(1 + above, "user,t,northing,easting" if projected else "user,t,x,y")
+    file = save("\n".join(lines).replace(",", delimiter))
+    assert counts(file, columns="person=1", crs=2154 if projected else None) == EXPECTED
 
 
 def test_a_tilde_that_names_no_user_is_part_of_the_path():

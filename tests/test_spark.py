@@ -132,7 +132,7 @@ def test_a_url_in_zones(spark, mixed, tmp_path):
 
 
 def test_a_file_is_read_once_however_it_is_named(spark, save):
-    file = save(text(), "in/a b.csv")
+    file = save(text(), "in/a b%20c.csv")
     save("", "empty/a.csv")
     named = [file, f"file://{file.parent}", f"file://{file.parents[1]}"]
     for traces in (named, named[1:]):

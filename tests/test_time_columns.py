@@ -14,7 +14,7 @@ from crowdveil import InputError
 TOKYO = town(tz="Asia/Tokyo", start="2024-05-13T09:00", end="2024-05-15T09:00")
 LOCAL = [
     {**row, "t": (t := row["time"].astimezone(ZoneInfo("Asia/Tokyo"))), "u": t.astimezone(UTC)}
-    | {"hhmm": 100 * t.hour + t.minute, "h12": t.hour % 12}
+    | {"hhmm": 100 * t.hour + t.minute, "h12": t.hour % 12, "half": "AP"[t.hour // 12]}
     for row in ROWS
 ]
 
@@ -37,8 +37,14 @@ def saved(tmp_path):
         ("time", "{t:%F %H:%M %p}"),
         ("time", "{t:%F} {h12}:{t:%M %p}"),
         ("time", "{t:%F %I:%M:%S.000%p}"),
-        ("timestamp,AM/PM", "{t:%F %I:%M,%p}"),
-        ("timestamp,am_pm", "{unix},midday"),
+        ("timestamp,am_pm", "{t:%FT%T,%p}"),
+        ("timestamp,am_pm", "{t:%F %T},midday"),
+        ("timestamp,am_pm", "{unix},{t:%p}"),
+        ("timestamp_utc,am_pm", "{u:%F %T},{t:%p}"),
+        ("date,time,ampm", "{t:%Y.%m.%d,%I:%M},{half}"),
+        ("timestamp,date,day,hour,minute", "{t:%F %T,%F,%d,%H,%M}"),
+        ("date,date_utc,time_utc", "{t:%F},{u:%F,%R}"),
+        ("date,time", "{t:%F %T},{t:%I:%M %p}"),
         ("date,time,meridiem", "{t:%F,%I:%M,%p}"),
         ("date,time", "{t:%F} 12:00:00 AM,{t:%R}"),
         ("date,time", "{t:%F}T00:00:00.000Z,{t:%T}"),
@@ -46,7 +52,8 @@ def saved(tmp_path):
         ("date,day,time", "{t:%F,%a,%R}"),
         ("Date (UTC),Time (UTC)", "{u:%F,%R}"),
         ("utc_date,time", "{u:%F,%R}"),
-        ("utc_date,timestamp", "{u:%F},{t:%F %R}"),
+        ("utc_date,timestamp", "{u:%F},{u:%F %R}"),
+        ("utc_date,day,time", "{u:%F},{t:%d,%F %R}"),
         ("local_date,timestamp_utc", "{t:%F},{u:%F %R}"),
     ],
 )
@@ -60,7 +67,13 @@ def test_the_same_counts(names, values, saved):
         ("outcome", "{t:%F %R}", {"columns": "time=outcome"}),
         ("checkoutClock", "{t:%F %R}", {"columns": "time=checkoutClock"}),
         ("When (GMT)", "{u:%F %R}", {"columns": "time=When (GMT)"}),
+        ("gpsutctime", "{u:%F %R}", {"columns": "time=gpsutctime"}),
+        ("mgmt_time", "{t:%F %R}", {"columns": "time=mgmt_time"}),
+        ("Time GMT/BST", "{t:%F %R}", {"columns": "time=2"}),
         ("time,utc_offset", "{u:%F %R},+00:00", {"columns": "time=time+utc_offset"}),
+        ("time,utc_offset", "{u:%FT%R},+00", {"columns": "time=time+utc_offset"}),
+        ("timestamp,AM/PM", "{t:%FT%I:%M,%p}", {"columns": "time=timestamp+AM/PM"}),
+        ("timestamp,AM/PM", "{t:%F %I:%M,%p}", {"time_format": "%Y-%m-%d %I:%M %p"}),
         ("a,b,c", "{t:%F,%I:%M,%p}", {"columns": "person=1,time=2+3+4,lat=5,lon=6"}),
         ("date,time", "{t:%F},{hhmm}", {"time_format": "%Y-%m-%d %H%M"}),
         ("date,time", "{t:%F,%H.%M}", {"time_format": "%Y-%m-%d %H.%M"}),
@@ -77,14 +90,49 @@ def test_a_zone_that_is_named_but_not_read_gets_a_warning(saved, caplog):
     assert all(f"zone in {name!r} is not" in caplog.text for name in ("T (UTC+9)", "utc_offset"))
 
 
+def test_a_date_that_speaks_for_the_clock_gets_a_warning(saved, caplog):
+    counts(saved("Date (UTC),Time (UTC)", "{u:%F,%R}"), TOKYO)
+    assert "read as UTC" not in caplog.text
+    counts(saved("utc_date,timestamp", "{u:%F},{t:%F %R}"), TOKYO)
+    assert "read as UTC, as 'utc_date' says" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("names", "values", "options", "message"),
+    [
+        ("timestamp,AM/PM", "{t:%F %I:%M,%p}", {}, "time=TIME.AMPM"),
+        ("date,time,ampm", "{t:%F,%I:%M,%p}", {"time_format": "%Y-%m-%d %I:%M"}, "%p in any"),
+        ("date,time,ampm", "{t:%F,%I:%M},nachm.", {}, "nachm"),
+        ("time,tz", "{u:%F %R},Europe/Paris", {"columns": "time=time+tz"}, "Europe/Paris"),
+    ],
+)
+def test_an_ending_is_never_ignored(names, values, options, message, saved):
+    with pytest.raises(InputError, match=message):
+        counts(saved(names, values), TOKYO, **options)
+
+
+def test_a_twelve_hour_date_does_not_overrule_its_clock(saved):
+    agreeing = [
+        row for row in ROWS if 1 <= row["time"].astimezone(ZoneInfo("Asia/Tokyo")).hour <= 12
+    ]
+    assert counts(saved("date,time", "{t:%F %I:%M},{t:%R}"), TOKYO) == counts(
+        pd.DataFrame(agreeing)
+    )
+
+
+def test_times_in_32_bits_get_a_warning(caplog):
+    frame = pd.DataFrame(row | {"time": row["time"].timestamp()} for row in ROWS)
+    counts(frame.astype({"time": "float32"}))
+    assert "32-bit" in caplog.text
+
+
 def test_typed_parts(tmp_path):
     frame = pd.DataFrame(ROWS)
     local = frame["time"].dt.tz_convert("Asia/Tokyo").dt.tz_localize(None)
     for parts in (
         {"date": local.dt.normalize(), "time": local - local.dt.normalize()},
-        {"utc_date": frame["time"].dt.date, "time": local},
-        {"time": local - pd.to_timedelta(12 * (local.dt.hour > 12), "h")}
-        | {"ampm": local.dt.strftime("%p")},
+        {"date": frame["time"].dt.date, "time": local},
+        {"time": local, "ampm": local.dt.strftime("%p")},
     ):
         frame.assign(**parts).to_parquet(file := tmp_path / "a.parquet")
         assert counts(file, TOKYO) == counts(frame.assign(**parts), TOKYO) == EXPECTED
@@ -102,7 +150,8 @@ def test_a_few_times_that_are_read_by_accident_publish_nothing(saved, tmp_path):
 
 
 def test_rows_without_a_time_are_no_sign_of_a_misreading(tmp_path):
-    assert counts(saver(tmp_path)(text() + "a,NULL,45,5\n" * 2 * len(ROWS))) == EXPECTED
+    for row in ("a,NULL,45,5\n", "a,0000-00-00 00:00:00,45,5\n", "a,1899-12-30,0,0\n"):
+        assert counts(saver(tmp_path)(text() + row * 2 * len(ROWS))) == EXPECTED
 
 
 def test_day_numbers_are_refused_where_no_period_would_show_them_up(saved):

@@ -45,6 +45,8 @@ class ColumnMap:
     crs: str | None = None  # None for longitude and latitude
     form: Literal["text", "typed", "track"] = "text"  # A track's times are UTC by its format.
     arrival: "ColumnMap | None" = None  # the second fix of a row that is a trip
+    ending_is_check: bool = False  # The time's last column is not read, but must agree with it.
+    coarse_time: bool = False  # It is stored in 32 bits.
 
     @property
     def ends(self) -> "list[ColumnMap]":
@@ -87,8 +89,9 @@ class ColumnMap:
                 return column
             return self.names[column] if self.names else str(column + 1)
 
+        read = slice(-1 if self.ending_is_check else None)
         fixes = " and ".join(
-            f"time={'+'.join(map(show, end.time))},lat={show(end.lat)},lon={show(end.lon)}"
+            f"time={'+'.join(map(show, end.time[read]))},lat={show(end.lat)},lon={show(end.lon)}"
             for end in self.ends
         )
         person = "" if self.person == ONE_PERSON else f"person={show(self.person)},"
@@ -121,14 +124,16 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
             for time, lat, lon in ends
         )
         return distinct(replace(start, arrival=arrival))
+    checked = False
     if "time" not in chosen:
-        time = with_other_parts(find("time"), names, options.time_format, source)
+        time, checked = with_other_parts(find("time"), names, options.time_format, source)
     elif 0 < chosen["time"].count("+") < TIME_PARTS and chosen["time"] not in names:
         time = tuple(_named(part.strip(), names, source) for part in chosen["time"].split("+"))
     else:
         time = (find("time"),)
     place = find("lat"), find("lon")
-    return distinct(ColumnMap(person, time, *place, tuple(names), label, options.crs))
+    found = ColumnMap(person, time, *place, tuple(names), label, options.crs)
+    return distinct(replace(found, ending_is_check=checked))
 
 
 def fixed_columns(names: Sequence[str], person: str, options: ReadOptions, path: Path) -> ColumnMap:

@@ -117,7 +117,7 @@ class Fixes:
             if isinstance(error, duckdb.OutOfMemoryException):
                 raise
             if self.orders or ORDER_UNSETTLED not in str(error):
-                cause = str(error).splitlines()[0]
+                cause = str(error).splitlines()[0].removeprefix("Invalid Input Error: ")
                 raise InputError(f"The traces cannot be read: {cause}") from error
         self._settle_dates()
         self._define_view()

@@ -119,8 +119,8 @@ def _values(path: Path, encoding: str) -> Iterator[Any]:
         if (value := _line(first)) is not None:
             yield from chain([value], map(_line, filled))
             return
-        second = next(filled, "")
-        if kind(path) in JSON_LINES and first[0] != "[" and isinstance(_line(second), dict):
+        second, opens_list = next(filled, ""), "[" in (first[0], first.rstrip()[-1])
+        if kind(path) in JSON_LINES and not opens_list and isinstance(_line(second), dict):
             yield from map(_line, chain([first, second], filled))
             return
         whole = _within_limit(first + second + text.read(_MOST_CHARACTERS), path)

@@ -86,9 +86,6 @@ def _group(
         name: Value(_column(name), kind, utc=(name, "INT96", "None") in shape.fields)
         for name, kind in (types | dict.fromkeys(added, "VARCHAR")).items()
     }
-    for name, unit in shape.durations:
-        micros = f"({_column(name)} * {_MICROSECONDS[unit]})::BIGINT"
-        values[name] = Value(f"to_microseconds({micros})", "INTERVAL")
     geometry = shape.geometry if shape.geometry and shape.geometry.name in types else None
     if geometry:
         values |= {name: Value(f'"the point".{name[-1]}', "DOUBLE") for name in GEOMETRY}
@@ -99,6 +96,9 @@ def _group(
             if kind.startswith("STRUCT"):
                 values |= _members(name, values.pop(name), database.sqltype(kind))
         columns = match_columns(list(values), options, str(files[0]))
+    for name, unit in shape.durations if len(columns.time) > 1 else ():  # a time of day
+        micros = f"({_column(name)} * {_MICROSECONDS[unit]})::BIGINT"
+        values[name] = Value(f"to_microseconds({micros})", "INTERVAL")
     used = {columns.names[column] for column in columns.used}
     if geometry and used & set(GEOMETRY):
         point = point_sql(database, _column(geometry.name), types[geometry.name], f"point_{number}")

@@ -130,8 +130,11 @@ def _with_columns(
 
 
 def _carries_on(row: list[Any], before: ColumnMap) -> bool:
-    return len(row) == len(before.names) and all(
-        isinstance(row[column], float) for column in (before.lat, before.lon)
+    """A summary may be as wide, and hold numbers too, but no date or time among them."""
+    return (
+        len(row) == len(before.names)
+        and all(isinstance(row[column], float) for column in (before.lat, before.lon))
+        and sum(map(str.isdigit, _text(row[before.time[0]]))) >= 6
     )
 
 

@@ -49,18 +49,19 @@ def typed_sources(
     def source(end: ColumnMap) -> Source:
         date, clock, ending = (None if part is None else values[part] for part in end.time_roles)
         assert clock
-        if date and clock.type.startswith("TIMESTAMP"):  # It has a date, and a zone, of its own.
-            date, end = None, replace(end, time=end.time[1:])
+        if clock.type.startswith("TIMESTAMP"):  # It has a date of its own.
+            date = None
         utc = clock.utc or end.time_is_utc or bool(date and date.utc)
+        coarse = clock.type == "FLOAT" and date is None
         return Source(
             relation,
             person=values[end.person] if isinstance(end.person, int) else owner,
-            time=TimeParts(date, replace(clock, utc=utc), ending),
+            time=TimeParts(date, replace(clock, utc=utc), ending, end.ending_is_check),
             lat=values[end.lat],
             lon=values[end.lon],
             label=None if end.label is None else values[end.label],
             layouts=[f"{kind}, {columns}"],
-            columns=[replace(columns, form="typed")],
+            columns=[replace(columns, form="typed", coarse_time=coarse)],
         )
 
     return list(map(source, columns.ends))

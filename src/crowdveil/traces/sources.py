@@ -34,7 +34,7 @@ from crowdveil.traces.parquet import parquet_sources
 from crowdveil.traces.sheets import sheet_parts
 from crowdveil.traces.source import Source
 from crowdveil.traces.text_rows import TEXT_FIELDS, TextPart, TextRows
-from crowdveil.traces.time_columns import unread_offsets
+from crowdveil.traces.time_columns import doubts_about_zone
 from crowdveil.traces.time_parts import TimeParts
 from crowdveil.traces.values import Value
 
@@ -119,11 +119,12 @@ def review(maps: Sequence[ColumnMap], files: Sequence[Path], foreign: Sequence[N
         raise InputError(
             "Only some of the files name their time column as UTC. Give them all the same header."
         )
-    for name in sorted({name for each in maps for name in unread_offsets(each.names, each.time)}):
+    for doubt in sorted({one for each in maps for one in doubts_about_zone(each.names, each.time)}):
+        _log.warning("%s", doubt)
+    if any(columns.coarse_time for columns in maps):
         _log.warning(
-            "The zone in %r is not read. If the times have no offset, give their zone as --tz, or "
-            "join a column of offsets with --columns time=TIME+OFFSET.",
-            name,
+            "The times are 32-bit floats, which round Unix times to about two minutes, so some "
+            "fixes fall in the wrong step. Export them again as integers."
         )
     names = {columns.person_name for columns in maps}
     if len(names) > 1:
@@ -150,10 +151,11 @@ def review(maps: Sequence[ColumnMap], files: Sequence[Path], foreign: Sequence[N
 def _text(
     database: duckdb.DuckDBPyConnection, every_part: Sequence[TextPart], options: ReadOptions
 ) -> Iterator[Source]:
-    groups: dict[tuple[bool, str | None], list[TextPart]] = {}
+    groups: dict[tuple[bool, bool, str | None], list[TextPart]] = {}
     for part in every_part:
-        groups.setdefault((part.columns.time_is_utc, part.columns.crs), []).append(part)
-    for number, ((utc, _), parts) in enumerate(groups.items()):
+        own = part.columns
+        groups.setdefault((own.time_is_utc, own.ending_is_check, own.crs), []).append(part)
+    for number, ((utc, checked, _), parts) in enumerate(groups.items()):
         rows = TextRows(parts, options.encoding)
         database.register(f"text_{number}", rows)
         person, date, clock, ending, lat, lon, label = (
@@ -162,7 +164,7 @@ def _text(
         maps = list({part.columns: None for part in parts})
         dated, ended = (any(each.time_roles[role] is not None for each in maps) for role in (0, 2))
         clock = replace(clock, utc=utc, iso_when="iso")
-        time = TimeParts(date if dated else None, clock, ending if ended else None)
+        time = TimeParts(date if dated else None, clock, ending if ended else None, checked)
         described = sorted(set(map(str, parts)))
         yield Source(f"text_{number}", person, time, lat, lon, label, described, maps, rows)
 
@@ -170,7 +172,7 @@ def _text(
 def _text_parts(file: Path, options: ReadOptions) -> Sequence[TextPart]:
     with reading(file, options.encoding):
         with open_bytes(file) as stream:
-            if stream.read(4) == b"PAR1":
+            if stream.read(5) == b"PAR1\x15":
                 raise InputError(f"{file} is Parquet. Its name must end in .parquet.")
         if kind(file) in SHEETS:
             return sheet_parts(file, options)

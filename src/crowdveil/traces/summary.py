@@ -15,6 +15,9 @@ from crowdveil.traces.fixes import BAD_TIME, FAULTS, Fixes, fault_sql, tally
 _log = logging.getLogger(__name__)
 
 _MOST_DAY_NUMBER = 100_000
+# Databases write 0000-00-00 or 0001-01-01 for no time, and devices any time for no fix.
+_GARBLED = r"""code < 0 AND regexp_matches(raw_time, '\d') AND NOT starts_with(raw_time, '000')
+    AND (lat != 0 OR lon != 0)"""
 _SWAPPED = "Latitude and longitude look swapped: exchange them with --columns lat=…,lon=…"
 
 
@@ -54,11 +57,8 @@ def digest(fixes: Fixes) -> Digest:
                 approx_quantile(lon, [0.01, 0.99]) FILTER (code = 0),
                 approx_quantile(lat, [0.01, 0.99]) FILTER (code = 0),
                 count(*) FILTER (abs(lat) > 90 AND abs(lat) <= 180 AND abs(lon) <= 90),
-                count(*) FILTER (code < 0 AND regexp_matches(raw_time, '\\d')),
-                coalesce(
-                    max(raw_time) FILTER (code < 0 AND regexp_matches(raw_time, '\\d')),
-                    max(raw_time) FILTER (code < 0)
-                )
+                count(*) FILTER ({_GARBLED}),
+                coalesce(max(raw_time) FILTER ({_GARBLED}), max(raw_time) FILTER (code < 0))
             FROM (SELECT *, {fault_sql(FAULTS, "0")} AS code FROM ({fixes.sql()}))
             GROUP BY code""",
         )

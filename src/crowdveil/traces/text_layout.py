@@ -35,7 +35,6 @@ _KNOWN_LAYOUTS = {
         "person": "1", "time": "2", "lat": "3", "lon": "4",
     },
 }  # fmt: skip
-_TIME = r"\d[-/.]\d\d?[-/.]\d|\d:\d\d"
 _T_DRIVE = r"([^,]+),[0-9-]{10} [0-9:]{8},-?([0-9]+(?:\.[0-9]+)?),-?([0-9]+(?:\.[0-9]+)?)"
 
 
@@ -88,13 +87,20 @@ def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayo
     """The header is the first line that names the most fields; titles above it are skipped."""
     best: tuple[int, str, list[str]] | None = None
     rank = 1, True  # A title is split by spaces, and may name as many fields as the header.
+    needed = {field for field in FIELDS if not _needs_no_name(options.columns.get(field, ""))}
+    complete = False
     for number, line in enumerate(lines):
         splits = [(delimiter, split_row(line, delimiter)) for delimiter in _DELIMITERS]
-        if any(_looks_like_data(delimiter, values) for delimiter, values in splits):
+        if any(_looks_like_data(*split, below_header=complete) for split in splits):
             break  # What a row of data holds must never pass for a header.
         for delimiter, names in splits:
-            if (own := (len(fields_named(names, options.columns)), delimiter != " ")) > rank:
+            named = fields_named(names, options.columns)
+            own = len(named), delimiter != " "
+            if own > rank and (own[1] or not complete):
                 best, rank = (number, delimiter, names), own
+                complete = named >= needed and len(named) >= 3
+        if complete and rank[1]:
+            break
     if best is None:
         return None
     number, delimiter, names = best
@@ -102,15 +108,20 @@ def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayo
     return TextLayout(delimiter, number + 1, len(names), columns)
 
 
-def _looks_like_data(delimiter: str, values: list[str]) -> bool:
+def _needs_no_name(column: str) -> bool:
+    return is_position(column) or column in FROM_PATH
+
+
+def _looks_like_data(delimiter: str, values: list[str], below_header: bool) -> bool:
     # A title may well hold whole numbers between spaces, but hardly any with decimals.
-    number = r"[-+]?[0-9]+[.,][0-9]+([eE][-+]?[0-9]+)?" if delimiter in " ," else _NUMBER
+    decimal = r"[-+]?[0-9]+[.,][0-9]+([eE][-+]?[0-9]+)?"
+    number = decimal if delimiter in " ," and not below_header else _NUMBER
     return is_row_of_data(sum(bool(re.fullmatch(number, each.strip())) for each in values), values)
 
 
 def is_row_of_data(numbers: int, values: list[str]) -> bool:
-    """A title may hold two numbers, such as a year and a week. A fix holds a time as well."""
-    return numbers + any(re.search(_TIME, value) for value in values) >= 3
+    """A title may hold two numbers, such as a year and a week. A fix has digits in its time too."""
+    return numbers >= 2 and sum(bool(re.search(r"\d", value)) for value in values) >= 3
 
 
 def _without_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayout:

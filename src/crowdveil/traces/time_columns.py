@@ -6,28 +6,39 @@ from collections.abc import Iterator, Sequence
 from crowdveil.domain.errors import InputError
 from crowdveil.traces.usual_names import matching, plain
 
-_UTC = r"(?<![a-z])(utc|gmt)|(utc|gmt)(?![a-z])"
+_UTC = r"(?<![a-z])utc|utc(?![a-z])|utc(time|date)|(^|[^a-z]|time|date|stamp)gmt(?![a-z])"
 _MERIDIEM = "ampm|meridiem|meridian"
 _ZONES = "(utc|gmt|tz|timezone)offset|timezone|tz"
-_OFFSET = r"(utc|gmt)\s*[-+\u2212][0:]*[1-9]"
+_OFFSET = r"(utc|gmt)(\s*[-+\u2212]|[\W_]*(minus|plus)[\W_]*)[0:]*[1-9]|gmt[\W_]*(0?[1-9]|bst)"
 
 
 def with_other_parts(
     time: int, names: Sequence[str], time_format: str | None, source: str
-) -> tuple[int, ...]:
-    """The date, the time of day and AM or PM, as far as they have columns of their own."""
+) -> tuple[tuple[int, ...], bool]:
+    """The date, the time of day and AM or PM, as far as they have columns of their own.
+
+    Also whether AM or PM is only checked: beside a whole time it may just be derived from it.
+    """
     zone = "".join(re.findall("(?:utc|local)$", plain(names[time])))
-    dates = matching(f"(gps|utc|local)?date|date{zone}", names) or matching("day", names)
+    usual = (f"{zone}date|date{zone}",) if zone else ()
+    found = (matching(pattern, names) for pattern in (*usual, "(gps|utc|local)?date", "day"))
+    dates: list[int] = next(filter(None, found), [])
+    if dates and matching("day", names) and named_as_utc([names[dates[0]]]) and zone != "utc":
+        dates = []  # With a day beside it, a date in UTC may only label a whole local time.
     clocks = matching("hour|clock|timeofday", names) if time in dates else [time]
     parts = (*dates, *clocks) if len(dates) == len(clocks) == 1 else (time,)
-    if len(parts) == 2 and (rest := matching("min(ute)?s?", names)):
+    # Beside a timestamp, or a day of the week, the minutes are derived from the time.
+    derived = set(matching(".*(timestamp|datetime).*|day", names)) - set(dates)
+    if len(parts) == 2 and not derived and (rest := matching("min(ute)?s?", names)):
         raise InputError(
             f"{source} keeps part of the time in {names[rest[0]]!r}, which cannot be read. "
             "Join the parts into one column, or leave it out with --columns time=DATE+TIME."
         )
-    if time_format is None or "%p" in time_format:
-        parts += tuple(matching(_MERIDIEM, names)[:1])
-    return parts
+    halves = matching(_MERIDIEM, names)[:1]
+    whole = len(parts) == 1 or bool(derived & set(clocks))
+    if not halves or (whole and named_as_utc([names[time]])):
+        return parts, False
+    return (*parts, *halves), whole if time_format is None else "%p" not in time_format
 
 
 def roles(time: Sequence[int], names: Sequence[str]) -> tuple[int | None, int, int | None]:
@@ -40,21 +51,28 @@ def roles(time: Sequence[int], names: Sequence[str]) -> tuple[int | None, int, i
 
 
 def named_as_utc(parts: Sequence[str]) -> bool:
-    """A date's name speaks only for a time of day, since a timestamp has a date of its own."""
+    """The clock's name is asked first, and then the date's."""
     for name in reversed(parts):
-        words = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()
-        if "local" in words or re.search(_OFFSET, words):
+        words = re.sub("(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z])", " ", name).casefold()
+        if re.search(f"local(?!i[sz])|{_OFFSET}", words):
             return False
         if re.search(_UTC, words):
             return True
-        if re.search("timestamp|datetime", plain(name)):
-            return False
     return False
 
 
-def unread_offsets(names: Sequence[str], time: Sequence[int]) -> Iterator[str]:
-    """Columns that hint at a zone. Whether the times are in it, or are to be moved, is unknown."""
+def doubts_about_zone(names: Sequence[str], time: Sequence[int]) -> Iterator[str]:
+    """Where a header hints at a zone, and does not say whether the times are in it."""
     of_their_own = matching(_ZONES, names)
     for column, name in enumerate(names):
         if re.search(_OFFSET, name.casefold()) if column in time else column in of_their_own:
-            yield name
+            yield (
+                f"The zone in {name!r} is not read. If the times have no offset, give their zone "
+                "as --tz, or join a column of offsets with --columns time=TIME+OFFSET."
+            )
+    parts = [names[part] for part in roles(time, names)[:2] if names and part is not None]
+    if named_as_utc(parts) and not named_as_utc(parts[1:] or parts):
+        yield (
+            f"Times without an offset are read as UTC, as {parts[0]!r} says. If {parts[1]!r} holds "
+            "local dates and times, name it alone with --columns time=NAME."
+        )

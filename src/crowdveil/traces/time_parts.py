@@ -7,7 +7,7 @@ from crowdveil.traces.values import Value
 _MIDNIGHT = r"(?i)[ T,]+(0?0:00(:00(\.0+)?)?|12:00(:00)? AM) ?(Z|UTC|[-+]\d\d(:?\d\d)?)?$"
 _BARE_CLOCK = r"(^|[ T])\d\d?(:\d\d){1,2}(\.\d+)?$"
 _TIME_OF_DAY = r"(?i)^\d\d?(:|h| ?[AP]\.?M)|^\d{1,6}([.,]\d+)?$"
-_ENDING = r"(?i)[AP]\.? ?M\.?|[-+]\d\d:?\d\d|Z"
+_AM, _PM = (rf"(?i)(^|[\d ]){letter}(\.? ?M\.?)?$" for letter in "AP")
 
 
 @dataclass(frozen=True)
@@ -15,23 +15,34 @@ class TimeParts:
     date: Value | None
     clock: Value  # If it holds a whole time, that stands alone.
     ending: Value | None = None  # AM or PM, or an offset
+    ending_is_check: bool = False  # It is not read, but see `contradicted`.
 
     @property
     def joined(self) -> Value:
-        time = self.clock
-        if time.type.startswith("TIMESTAMP"):
-            if self.ending is None:
-                return time
-            time = replace(time, iso_when="true")
-        elif self.date is not None:
-            time = _as_text(time, _dated(self.date.text, time.text))
-        if self.ending is None:
+        """An ending that means nothing is joined too, so that the time is unreadable."""
+        time = self._dated
+        if self.ending is None or self.ending_is_check:
             return time
-        text, ending = time.text, self.ending.text
-        fits = (
-            f"regexp_matches({text}, '{_BARE_CLOCK}') AND regexp_full_match({ending}, '{_ENDING}')"
-        )
-        return _as_text(time, f"if({fits}, {text} || ' ' || {ending}, {text})")
+        if time.type.startswith("TIMESTAMP"):
+            time = replace(time, iso_when="true")
+        text, ending = time.text, rf"regexp_replace({self.ending.text}, '(?i)^[AP]$', '\0M')"
+        ended = rf"regexp_replace({text}, '(\d)T(\d)', '\1 \2') || ' ' || {ending}"
+        wanted = f"regexp_matches({text}, '{_BARE_CLOCK}') AND {ending} != ''"
+        return _as_text(time, f"if({wanted}, {ended}, {text})")
+
+    @property
+    def contradicted(self) -> str | None:
+        """Whether an AM or PM that is not read would make another time of this row's."""
+        if self.ending is None or not self.ending_is_check or self.clock.utc:
+            return None
+        hour = _number(self._dated.text, r"[ T](\d\d?)([:.h]\d\d){1,2}(\.\d+)?$")
+        return f"{hour} != {_by_half(hour, self.ending.text)}"
+
+    @property
+    def _dated(self) -> Value:
+        if self.date is None or self.clock.type.startswith("TIMESTAMP"):
+            return self.clock
+        return _as_text(self.clock, _dated(self.date.text, self.clock.text))
 
     def as_written(self, time_format: str) -> str:
         """With spaces between the parts, and the zeros that 0930 loses as a number."""
@@ -40,23 +51,34 @@ class TimeParts:
         short = rf"regexp_full_match({clock}, '\d+') AND length({clock}) < {digits}"
         day = _day(self.date.text) if self.date else "NULL"
         padded = f"if({short}, lpad({clock}, {digits}, '0'), {clock})"
-        return f"concat_ws(' ', {day}, {padded}, {self.ending.text if self.ending else 'NULL'})"
+        ending = self.ending.text if self.ending and not self.ending_is_check else "NULL"
+        return f"concat_ws(' ', {day}, {padded}, {ending})"
 
 
 def _dated(date: str, clock: str) -> str:
     """A date that has a time of its own stands alone, if the clock shows the same hour."""
     day, hour = _day(date), rf"regexp_extract({clock}, '^(\d\d?)(\.0+)?$', 1)"  # pandas writes 10.0
-    own_hour, given_hour = (
-        f"TRY_CAST(regexp_extract({text}, '{pattern}', 1) AS INTEGER) % 12"
-        for text, pattern in ((day, r"[ T](\d\d?):"), (clock, r"^(\d\d?)(:|(\.0+)?$)"))
-    )
+    own = _by_half(_number(day, r"[ T](\d\d?):"), day)
+    given = _by_half(_number(clock, r"^(\d\d?)(:|(\.0+)?$)"), clock)
     return f"""CASE
         WHEN {date} IS NULL THEN {clock}
-        WHEN {own_hour} = {given_hour} THEN {date}
+        WHEN {given} IN ({own}, ({own} + 11) % 12 + 1) THEN {date}
         WHEN {hour} != '' THEN {day} || ' ' || {hour} || ':00'
         WHEN regexp_matches({clock}, '{_TIME_OF_DAY}')
             THEN {day} || ' ' || {clock}
         ELSE {clock} END"""
+
+
+def _number(text: str, pattern: str) -> str:
+    return f"TRY_CAST(regexp_extract({text}, '{pattern}', 1) AS INTEGER)"
+
+
+def _by_half(hour: str, text: str) -> str:
+    """From 0 to 23, if the text ends in AM or PM."""
+    return f"""({hour} + CASE
+        WHEN {hour} < 12 AND regexp_matches({text}, '{_PM}') THEN 12
+        WHEN {hour} = 12 AND regexp_matches({text}, '{_AM}') THEN -12
+        ELSE 0 END)"""
 
 
 def _day(date: str) -> str:

@@ -21,6 +21,11 @@ EARLIEST, LATEST = -2_208_988_800 * 10**6, 7_258_118_400 * 10**6
 # A time such as 03/04/2024 stops the query with this, until the order of its parts is settled.
 ORDER_UNSETTLED = "the order of day and month is not settled"
 
+_CONTRADICTED = (
+    "a column of AM and PM disagrees with the times. Read it with --columns time=TIME+AMPM, and "
+    "%p in any --time-format, or leave it out with --columns time=TIME."
+)
+
 _ISO = (
     r"\d{4}[-/]\d\d?[-/]\d\d?"
     r"([ T]\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[-+](0\d|1[0-4])(:?[0-5]\d)?)?)?"
@@ -48,6 +53,7 @@ _SPELLED_OUT = [
     for date in (
         "%Y-%m-%d",
         "%Y/%m/%d",
+        "%Y.%m.%d",
         "%d %b %Y",
         "%d-%b-%Y",
         "%b %d, %Y",
@@ -80,6 +86,13 @@ def time_sql(
 
     `utc` says that the connection's zone is UTC.
     """
+    read = _read(parts, time_format, orders, utc)
+    if contradicted := parts.contradicted:
+        return f"CASE WHEN {contradicted} THEN error({quoted(_CONTRADICTED)}) ELSE {read} END"
+    return read
+
+
+def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder], utc: bool) -> str:
     value = parts.joined
     utc = utc or value.utc
     if value.type.startswith(("TIMESTAMP", "DATE")):

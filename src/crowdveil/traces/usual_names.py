@@ -62,7 +62,7 @@ def fields_named(names: Sequence[str], chosen: Mapping[str, str]) -> set[str]:
 
 def other_ids(names: Sequence[str]) -> list[int]:
     """Columns that identify something, which may or may not be a person."""
-    marked = r".([\W_](id|ID)|Id|ID)$|^(id|Id|ID)[\W_]+\w"
+    marked = r".([\W_](id|ID)|Id|ID)$|^(id|Id|ID)[\W_]+(?!(?i:type|kind|source|trip))\w"
     ids = [index for index, name in enumerate(names) if re.search(marked, name)]
     return ids + matching(rf"({_CARRIED})(id|key|no|nr|number|hash)?|id({_PEOPLE})", names)
 

@@ -8,7 +8,6 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
@@ -129,7 +128,7 @@ def _place(url: str) -> Path:
 
 
 def _identity(url: str) -> str:
-    return str(Path(unquote(str(_place(url)))).resolve()) if url.startswith("file:") else url
+    return str(_place(url).resolve()) if url.startswith("file:") else url
 
 
 def _fetched_shares(options: ReadOptions, batches: Iterator[pa.RecordBatch]) -> Iterator[Share]:
