@@ -17,7 +17,7 @@ from crowdveil.leakage.finite.calibration import Target
 from crowdveil.leakage.finite.measuring import measure
 from crowdveil.leakage.finite.parsing import parse_model
 from crowdveil.leakage.finite.running import run as run_policy
-from crowdveil.leakage.finite.solvers import SOLVERS, Problem, score
+from crowdveil.leakage.finite.solvers import SOLVERS, Problem, best_policy, score
 
 PAIR = flipping(0.1, people=2)
 
@@ -255,3 +255,12 @@ def test_stored_policies_still_do_what_they_did(kind):
     ):
         error = math.hypot(figure.error, stated[f"{name}_se"])
         assert figure.mean == pytest.approx(stated[name], abs=5 * error + 1e-5)
+
+
+def test_auto_prices_unused_distortion_at_what_it_buys(monkeypatch):
+    """Where people seldom move, greedy's price is far above what the distortion really buys."""
+    model = parse_model(flipping(0.01, 0.01, 0.02))
+    problem = Problem(model, "worst-user", Target(0.6, 30), seed=0, share=0.2)
+    short = replace(problem, target=Target(0.45, 30)).tilted
+    monkeypatch.setitem(SOLVERS, "gradient", lambda _: short)
+    assert best_policy(problem)[0] != "gradient"

@@ -58,6 +58,17 @@ class Problem:
         flat = np.zeros_like(self.model.distortion)
         return calibrated(lambda p: Tilted(self.model, p, flat), self.target, self.guess, self.seed)
 
+    @cached_property
+    def tilted(self) -> Tilted:
+        model = self.model
+        usual = model.chain.laws(self.target.steps).mean(axis=0)
+        return calibrated(
+            lambda prices: Tilted(model, prices, find_tilt(model, usual, prices[0])),
+            self.target,
+            0.7 * self.guess,
+            self.seed,
+        )
+
     def over_the_steps(self, by_step: np.ndarray) -> float:
         return float(by_step.max() if self.target.each_step else by_step.mean())
 
@@ -71,17 +82,6 @@ class Solved:
 
 
 Solver: TypeAlias = Callable[[Problem], AnyPolicy]
-
-
-def _tilted(problem: Problem) -> Policy:
-    model, target = problem.model, problem.target
-    usual = model.chain.laws(target.steps).mean(axis=0)
-    return calibrated(
-        lambda prices: Tilted(model, prices, find_tilt(model, usual, prices[0])),
-        target,
-        0.7 * problem.guess,
-        problem.seed,
-    )
 
 
 def _myopic(problem: Problem) -> Policy:
@@ -117,7 +117,7 @@ def _eopdpr(problem: Problem) -> AnyPolicy:
 
 
 SOLVERS: dict[str, Solver] = {
-    "tilted": _tilted,
+    "tilted": lambda problem: problem.tilted,
     "greedy": lambda problem: problem.greedy,
     "myopic": _myopic,
     "gradient": _gradient,
@@ -174,8 +174,10 @@ def best_policy(problem: Problem) -> tuple[str, AnyPolicy]:
 
 def _cost(problem: Problem, policy: AnyPolicy) -> float:
     """Rivals meet on the same random numbers, and the winner is then measured on fresh ones."""
-    # The searches leave each a little off its target, which is made up for at greedy's price.
-    slope = np.median(problem.greedy.prices) / np.log(2)
-    slope /= problem.model.people if problem.for_users else 1
     scores = score(policy, problem.rng(3), 0.15 * problem.share)
-    return float(scores.of(problem.objective).mean + slope * scores.distortion.mean)
+    bits = scores.of(problem.objective).mean
+    # The searches leave each a little off its target, which is made up for at tilted's price.
+    # Greedy's ignores the later steps, and is ten times too high where people seldom move.
+    slope = np.median(problem.tilted.prices) / np.log(2)
+    slope *= bits / max(scores.aggregate.mean, bits, 1e-12) if problem.for_users else 1
+    return float(bits + slope * (scores.distortion.mean - problem.target.distortion))
