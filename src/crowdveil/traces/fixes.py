@@ -77,6 +77,14 @@ class Fixes:
         return sum(text.misshapen for text in self._texts)
 
     @cached_property
+    def known_rows(self) -> int:
+        """0 if there is text, which cannot be counted without reading it."""
+        if self._texts:
+            return 0
+        counts = (f"SELECT count(*) FROM {source.relation}" for source in self._sources)
+        return sum(self.run("Reading the traces", sql)[0][0] for sql in counts)
+
+    @cached_property
     def hashed(self) -> bool:
         """Whether `person` holds a hash of the id, which takes far less memory to group by.
 

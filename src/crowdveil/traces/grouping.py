@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import duckdb
+
 from crowdveil.domain.counted import Counted
 from crowdveil.domain.grid import Grid
 from crowdveil.domain.period import Period
@@ -47,10 +49,14 @@ class Grouping:
         nth = ", unnest(range(fixes)) AS nth" if self.counted is Counted.EVENTS else ""
         return f"SELECT person, step, cell{nth} FROM last_fixes WHERE step >= 0"
 
-    def run(self, fixes: Fixes, as_part: bool) -> dict[int, int]:
-        start, end = self.period.start * 10**6, self.period.end * 10**6
-        fixes.period = start, end
-        placed = f"""SELECT *, ({fault_sql(self.faults, step_sql(self.period))})::INTEGER AS step
+    @property
+    def task(self) -> str:
+        return f"Counting {self.counted}"
+
+    def placed(self, fixes: Fixes) -> str:
+        fixes.period = self.period.start * 10**6, self.period.end * 10**6
+        return f"""SELECT person, micros, cell{", lat, lon" * (self.counted is Counted.EVENTS)},
+                ({fault_sql(self.faults, step_sql(self.period))})::INTEGER AS step
             FROM (
                 SELECT *, {cell_sql(fixes.database, self.grid, wanted=self._in_period)} AS cell
                 FROM (
@@ -58,16 +64,21 @@ class Grouping:
                     FROM ({fixes.sql()})
                 )
             )"""
+
+    def grouped(self, placed: str, as_part: bool) -> str:
         sums = {"fixes": "count(*)"}
         if self.counted is Counted.EVENTS:
             sums["repeats"] = "count(*) - count(DISTINCT (micros, lat, lon))"
-        fixes.run(f"Counting {self.counted}", self._grouped(placed, sums, as_part))
+        return self._grouped(placed, sums, as_part)
+
+    def tally(self, database: duckdb.DuckDBPyConnection) -> dict[int, int]:
         by_code = "SELECT least(step, 0), sum(fixes) FROM last_fixes GROUP BY 1"
-        return dict(fixes.database.execute(by_code).fetchall())
+        return dict(database.execute(by_code).fetchall())
 
     def merging(self, parts: str) -> str:
         sums = ["fixes", "repeats"] if self.counted is Counted.EVENTS else ["fixes"]
-        return self._grouped(f"FROM {parts}", {name: f"sum({name})" for name in sums}, False)
+        merged = self._grouped(f"FROM {parts}", {name: f"sum({name})" for name in sums}, False)
+        return f"CREATE OR REPLACE TABLE last_fixes AS {merged}"
 
     def _grouped(self, rows: str, sums: dict[str, str], with_time: bool) -> str:
         columns = [f"({sql})::UINTEGER AS {name}" for name, sql in sums.items()]
@@ -80,8 +91,7 @@ class Grouping:
             columns += [f"({last} // {size} + ({start}))::BIGINT AS micros"] if with_time else []
         else:
             columns.append("cell::INTEGER AS cell")
-        return f"""CREATE OR REPLACE TABLE last_fixes AS
-            SELECT person, step, {", ".join(columns)} FROM ({rows}) GROUP BY ALL"""
+        return f"SELECT person, step, {', '.join(columns)} FROM ({rows}) GROUP BY ALL"
 
     @property
     def _in_period(self) -> str:

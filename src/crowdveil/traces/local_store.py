@@ -1,7 +1,10 @@
 """Keeps the table that a scan makes on this machine."""
 
+import glob
+import shutil
 import tempfile
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import duckdb
@@ -9,10 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from crowdveil.domain.arrays import Ints
+from crowdveil.domain.progress import tracked
 from crowdveil.traces.values import quoted
 
 # DuckDB cannot move what it keeps for each person, such as the steps under a cap, to disk.
 SHARD_ROWS = 2_000_000
+_PARQUET = "FORMAT parquet, COMPRESSION lz4, DICTIONARY_SIZE_LIMIT 0"  # the quickest to write
 
 
 class LocalStore:
@@ -22,24 +27,50 @@ class LocalStore:
         self.database, self._table = database, table
         self._shards: list[str] = []
 
+    def drop(self) -> None:
+        """An earlier scan may have left a table of this name, or a view of its shards."""
+        for (kind,) in self.database.execute(
+            f"""SELECT replace(table_type, 'BASE ', '') FROM information_schema.tables
+            WHERE table_schema = 'main' AND table_name = {quoted(self._table)}"""
+        ).fetchall():
+            self.database.execute(f"DROP {kind} main.{self._table}")
+
     def shard(self) -> None:
-        ((rows, spill),) = self.database.execute(
-            f"SELECT count(*), current_setting('temp_directory') FROM {self._table}"
-        ).fetchall()
-        if self._shards or rows <= SHARD_ROWS:
-            return
-        folder = Path(tempfile.mkdtemp(dir=spill))
-        self.database.execute(
-            f"""COPY (SELECT *, hash(person) % {-(-rows // SHARD_ROWS)} AS shard FROM {self._table})
-            TO {quoted(str(folder))} (FORMAT parquet, PARTITION_BY shard, COMPRESSION lz4)"""
-        )
-        for number, part in enumerate(folder.iterdir()):
-            schema, files = f'"{folder.name}_{number}"', quoted(str(part / "*"))
+        ((rows,),) = self.database.execute(f"SELECT count(*) FROM {self._table}").fetchall()
+        if rows > SHARD_ROWS and not self._shards:
+            for part in self._split(f"FROM {self._table}", rows, self.database.execute):
+                self._add_shard(part, "*")
+
+    def group_in_shards(
+        self, rows: str, count: int, grouped: Callable[[str], str], run: Callable[[str], object]
+    ) -> None:
+        """Makes the table from `count` rows, which `run` splits, so that no grouping spills."""
+        parts = self._split(rows, count, run)
+        for part in tracked("Counting", parts):
+            file = part.with_suffix(".parquet")
             self.database.execute(
-                f"""CREATE SCHEMA {schema}; CREATE VIEW {schema}.{self._table} AS
-                FROM read_parquet({files}, hive_partitioning = false)"""
+                f"COPY ({grouped(_read(part, '*'))}) TO {quoted(str(file))} ({_PARQUET})"
             )
-            self._shards.append(schema)
+            shutil.rmtree(part)
+            self._add_shard(file.parent, file.name)
+        self.database.execute(f"CREATE VIEW {self._table} AS {_read(parts[0].parent, '*')}")
+
+    def _split(self, rows: str, count: int, run: Callable[[str], object]) -> list[Path]:
+        ((spill,),) = self.database.execute("SELECT current_setting('temp_directory')").fetchall()
+        folder = Path(tempfile.mkdtemp(dir=spill))
+        run(
+            f"""COPY (SELECT *, hash(person) % {-(-count // SHARD_ROWS)} AS shard FROM ({rows}))
+            TO {quoted(str(folder))} ({_PARQUET}, PARTITION_BY shard, OVERWRITE)"""
+        )
+        return list(folder.iterdir())
+
+    def _add_shard(self, folder: Path, pattern: str) -> None:
+        schema = f"shard_{uuid.uuid4().hex}"
+        self.database.execute(
+            f"""CREATE SCHEMA {schema};
+            CREATE VIEW {schema}.{self._table} AS {_read(folder, pattern)}"""
+        )
+        self._shards.append(schema)
 
     def register(self, name: str, table: pa.Table) -> None:
         self.database.register(name, table)
@@ -59,3 +90,8 @@ class LocalStore:
             self.database.execute(f"USE memory.{schema}")
             yield
         self.database.execute("USE memory.main")
+
+
+def _read(folder: Path, pattern: str) -> str:
+    files = quoted(str(Path(glob.escape(str(folder)), pattern)))
+    return f"FROM read_parquet({files}, hive_partitioning = false)"

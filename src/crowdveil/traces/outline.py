@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, TypeAlias
 
+import duckdb
+
 from crowdveil.domain.arrays import Ints
 from crowdveil.domain.box import Box
 from crowdveil.domain.errors import InputError
@@ -41,8 +43,9 @@ class _Sightings:
     table = "sightings"
     numbers = ("hour", "first", "last", "place")
     usable = "true"
+    task = "Finding the area"
 
-    def run(self, fixes: Fixes, as_part: bool) -> dict[int, int]:
+    def placed(self, fixes: Fixes) -> str:
         box, start, end = self.box, self.start, self.end
         if start is not None and end is not None:
             fixes.period = start * 10**6, end * 10**6
@@ -55,17 +58,16 @@ class _Sightings:
         offsets = f", {offsets_sql(box)}" if box else ""
         north = f"least(floor((lat + 90) * {TICKS_PER_DEGREE})::BIGINT, {TURN // 2 - 1})"
         east = f"floor((lon + 180) * {TICKS_PER_DEGREE})::BIGINT % {TURN}"
-        fixes.run(
-            "Finding the area",
-            f"""CREATE OR REPLACE TABLE sightings AS
-            SELECT person, second // {HOUR} AS hour, min(second) AS first, max(second) AS last,
-                max((second % {HOUR} * {TURN // 2} + {north}) * {TURN} + {east}) AS place
-            FROM (
-                SELECT person, lat, lon, (micros + {_EPOCH * 10**6}) // 1000000 AS second
-                FROM (SELECT *{offsets} FROM ({fixes.sql()})) WHERE {" AND ".join(bounds)}
-            )
-            GROUP BY 1, 2""",
-        )
+        return f"""SELECT person, (micros + {_EPOCH * 10**6}) // 1000000 AS second,
+                {north} * {TURN} + {east} AS ticks
+            FROM (SELECT *{offsets} FROM ({fixes.sql()})) WHERE {" AND ".join(bounds)}"""
+
+    def grouped(self, placed: str, as_part: bool) -> str:
+        return f"""SELECT person, second // {HOUR} AS hour, min(second) AS first,
+                max(second) AS last, max(second % {HOUR} * {TURN // 2 * TURN} + ticks) AS place
+            FROM ({placed}) GROUP BY 1, 2"""
+
+    def tally(self, database: duckdb.DuckDBPyConnection) -> dict[int, int]:
         return {}
 
     def merging(self, parts: str) -> str:

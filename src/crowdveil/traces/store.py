@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol, TypeAlias
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 
 from crowdveil.domain.arrays import Ints
+from crowdveil.traces import local_store
 from crowdveil.traces.fixes import BAD_TIME, Fixes
 from crowdveil.traces.local_store import LocalStore
 from crowdveil.traces.summary import Digest, digest, refuse_garbled_times
@@ -52,8 +55,18 @@ class Scan(Protocol):
     def usable(self) -> str:
         """Which of a part's rows it hands on."""
 
-    def run(self, fixes: Fixes, as_part: bool) -> dict[int, int]:
-        """Makes the table, and counts the fixes by the code of their fault, or 0."""
+    @property
+    def task(self) -> str:
+        """For the progress bar."""
+
+    def placed(self, fixes: Fixes) -> str:
+        """A query with a row for each fix, and only the columns that `grouped` needs."""
+
+    def grouped(self, placed: str, as_part: bool) -> str:
+        """The query for the table, in which no person's rows meet another's."""
+
+    def tally(self, database: duckdb.DuckDBPyConnection) -> dict[int, int]:
+        """Counts the table's fixes by the code of their fault, or 0."""
 
     def merging(self, parts: str) -> str:
         """The statement that makes the table from the parts' rows for some of the people."""
@@ -84,8 +97,31 @@ AnyFixes: TypeAlias = Fixes | RemoteFixes
 def scanned(fixes: AnyFixes, scan: Scan) -> Scanned:
     if not isinstance(fixes, Fixes):
         return fixes.scan(scan)
-    rows_by_code = scan.run(fixes, as_part=False)
-    return Scanned(LocalStore(fixes.database, scan.table), rows_by_code, fixes.hashed)
+    store, placed = LocalStore(fixes.database, scan.table), scan.placed(fixes)
+    store.drop()
+    if _many_and_distinct(fixes, scan, placed):
+        grouped, run = (
+            partial(scan.grouped, as_part=False),
+            partial(fixes.run, "Reading the traces"),
+        )
+        store.group_in_shards(placed, fixes.known_rows, grouped, run)
+    else:
+        make_table(fixes, scan, placed, as_part=False)
+    return Scanned(store, scan.tally(fixes.database), fixes.hashed)
+
+
+def make_table(fixes: Fixes, scan: Scan, placed: str, as_part: bool) -> None:
+    fixes.run(scan.task, f"CREATE TABLE {scan.table} AS {scan.grouped(placed, as_part)}")
+
+
+def _many_and_distinct(fixes: Fixes, scan: Scan, placed: str) -> bool:
+    """Such rows are quicker to split first. The table comes out the same either way."""
+    sampled = local_store.SHARD_ROWS // 2
+    if fixes.known_rows <= 10 * local_store.SHARD_ROWS:
+        return False
+    sample = scan.grouped(f"FROM ({placed}) LIMIT {sampled}", as_part=False)
+    ((groups,),) = fixes.run(scan.task, f"SELECT count(*) FROM ({sample})")
+    return bool(groups > sampled / 3)
 
 
 def check_times(fixes: AnyFixes, unusable: dict[str, int], usable_rows: int) -> None:

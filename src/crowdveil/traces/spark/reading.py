@@ -20,7 +20,7 @@ from crowdveil.traces.files import NoTraces
 from crowdveil.traces.fixes import Fixes
 from crowdveil.traces.options import ReadOptions
 from crowdveil.traces.spark.feeds import Share
-from crowdveil.traces.store import Scan
+from crowdveil.traces.store import Scan, make_table
 from crowdveil.traces.summary import Digest, digest
 from crowdveil.traces.times import DateOrder
 
@@ -102,11 +102,11 @@ class Reading:
                 if self.scan is None:
                     note.digest = digest(fixes)
                     return
-                note.rows_by_code = self.scan.run(fixes, as_part=True)
+                make_table(fixes, self.scan, self.scan.placed(fixes), as_part=True)
             except _Unsettled:
                 note.clues = fixes.date_clues()
                 return
-            note.misshapen = fixes.misshapen
+            note.rows_by_code, note.misshapen = self.scan.tally(database), fixes.misshapen
             rows = f"""SELECT person::VARCHAR, {", ".join(self.scan.numbers)}, NULL::BLOB
                 FROM {self.scan.table} WHERE {self.scan.usable}"""
             for batch in database.sql(rows).to_arrow_reader(1 << 16):
