@@ -150,12 +150,28 @@ def test_the_stated_costs_are_added_up_again(count, unit, delta):
         assert share_of_noise(made, epsilon=0.9 * stated.epsilon) < 0.95
         assert share_of_noise(made, epsilon_whole_period=0.6 * stated.epsilon_whole_period) < 0.99
         assert share_of_noise(made, delta=1e-6 - delta) == 0
+        if delta:
+            assert share_of_noise(made, rho=stated.rho / 4) == pytest.approx(0.5, 0.01)
+            # The whole period's ρ is stated for the costliest split, so it can have some slack.
+            assert 0.49 < share_of_noise(made, rho_whole_period=stated.rho_whole_period / 4) < 0.7
     assert share_of_noise(third, **dict(first._publication.manifest.privacy)) < 1
     understated = {
         name: replace(each, sensitivity=Sensitivity(1, 1))
         for name, each in third.measurements.items()
     }
     assert share_of_noise(third, understated, epsilon=0.8 * stated.epsilon) < 0.99
+    *earlier, last = third.manifest.parts
+    cheaper = last.model_copy(update={"privacy": last.privacy.model_copy(update={"epsilon": 0.1})})
+    terms = third.manifest.model_copy(update={"parts": [*earlier, cheaper]})
+    assert share_of_noise(replace(third, manifest=terms)) < 0.5
+
+
+@pytest.mark.parametrize("edit", [{"max_steps": 6}, {"most_squared": 6}])
+def test_understated_caps_do_not_excuse_an_understated_epsilon(folk, edit):
+    made = crowdveil.release(folk, town(), epsilon=1, max_steps=24)._publication
+    terms = made.manifest.model_copy(update={"caps": made.manifest.caps.model_copy(update=edit)})
+    halved = {"epsilon": 0.6, "epsilon_whole_period": 0.6}
+    assert share_of_noise(replace(made, manifest=terms), **halved) < 0.7
 
 
 def test_a_small_release_without_noise_is_broken_or_said_to_be_unchecked(monkeypatch):

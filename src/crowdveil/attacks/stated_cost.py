@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from crowdveil.domain.counted import Counted
-from crowdveil.domain.manifest import Terms
+from crowdveil.domain.manifest import Guarantee, Terms
 from crowdveil.domain.measurement import Measurement, Sensitivity
 from crowdveil.domain.period import Period
 from crowdveil.domain.pooling import Pooling
@@ -20,26 +20,36 @@ POOLED = ("sizes", "lengths", "piles")  # histograms that each of a person's uni
 def share_of_needed_noise(
     terms: Terms, measurements: dict[str, Measurement], period: Period
 ) -> float:
-    """Below 1 if the noise is too little for the ε of a unit, or for that of the whole period."""
+    """Below 1 if the noise is too little for any stated ε or ρ, of the release or of a part."""
     privacy = terms.privacy
     assert privacy
     pure = privacy.delta == 0
     kind = "discrete_laplace" if pure else "discrete_gaussian"
     if any(each.noise.distribution != kind for each in measurements.values()):
         return 0.0  # Gaussian noise gives no pure ε, and Laplace noise is never counted in ρ.
-    of_unit, of_person = [], Fraction(0)
+    of_unit, of_person = [], []
     for number, part in enumerate(periods_of_parts(terms, period)):
         pooling = Pooling.of(part, privacy.unit)
         pooled = sum(spans ** (1 if pure else 2) for spans in pooling.spans_per_pool)
         times = dict.fromkeys(_BY_STEP, pooling.spans) | dict.fromkeys((*POOLED, "habits"), pooled)
         costs = dict(_costs(terms, measurements, number, privacy.unit.most_steps(part)))
         of_unit.append(sum(costs.values(), Fraction(0)))
-        of_person += sum(each * times.get(name, 1) for name, each in costs.items())
-    claims = {
-        (privacy.epsilon, of_person if privacy.unit is Unit.PERSON else max(of_unit)),
-        (privacy.epsilon_whole_period, of_person),
-    }
-    return min(_share(Budget(epsilon, privacy.delta), spent) for epsilon, spent in claims)
+        of_person.append(sum((c * times.get(name, 1) for name, c in costs.items()), Fraction(0)))
+    whole = sum(of_person, Fraction(0))
+    claims = [(privacy, whole if privacy.unit is Unit.PERSON else max(of_unit), whole)]
+    for record, *spent in zip(terms.parts, of_unit, of_person, strict=False):
+        claims += [(record.privacy, spent[0], spent[1])] if record.privacy else []
+    return min(share for claim in claims for share in _shares(*claim))
+
+
+def _shares(claim: Guarantee, of_unit: Fraction, of_person: Fraction) -> Iterator[float]:
+    for epsilon, rho, spent in {
+        (claim.epsilon, claim.rho, of_unit),
+        (claim.epsilon_whole_period, claim.rho_whole_period, of_person),
+    }:
+        yield _share(Budget(epsilon, claim.delta), spent)
+        if rho is not None:  # Appending and ledgers add up this, not ε.
+            yield math.sqrt(max(rho, 0) / spent)
 
 
 def _share(claim: Budget, spent: Fraction) -> float:
@@ -58,7 +68,7 @@ def _costs(
     cap = caps.max_steps if events else min(caps.max_steps, most_steps)
     squared = cap**2 if events else cap
     shared = {
-        "counts": Sensitivity(caps.most_squared or squared, cap),
+        "counts": Sensitivity((events and caps.most_squared) or squared, cap),
         "totals": Sensitivity(squared, cap),
     }
     if (habits := caps.habits) and (part == 0 or terms.parts[part].has_habits):
@@ -66,6 +76,7 @@ def _costs(
     for name, measurement in measurements.items():
         kind, _, number = name.rpartition("/")  # An appended part's own are such as `sizes/2`.
         if name in shared:
-            yield name, cost(measurement.noise, shared[name])
+            stored = [measurement.sensitivity] if part == 0 else []  # That is the first part's.
+            yield name, max(cost(measurement.noise, each) for each in (shared[name], *stored))
         elif (int(number) - 1 if number.isdigit() else 0) == part:
             yield kind if part else name, cost(measurement.noise, measurement.sensitivity)
