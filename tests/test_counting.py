@@ -141,7 +141,8 @@ def test_pandas_polars_and_arrow_agree():
     expected = crowdveil.aggregate(arrow, town()).to_numpy()
     assert expected.sum() == arrow.num_rows
     polars = pl.from_arrow(arrow)
-    for traces in (frame, mixed, naive, polars, polars.lazy(), [arrow[:99], frame[50:]]):
+    wide = polars.with_columns(pl.col("person").rank("dense").cast(pl.Int128) + 10**30)
+    for traces in (frame, mixed, naive, polars, polars.lazy(), wide, [arrow[:99], frame[50:]]):
         assert (crowdveil.aggregate(traces, town()).to_numpy() == expected).all()
 
 

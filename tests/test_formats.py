@@ -199,8 +199,9 @@ def test_what_a_spreadsheet_has_damaged_is_refused(save):
     half_swapped = [["a", CELLS[0][1].replace(month=12, day=5), 45, 5], ["a", "13/05/2024", 45, 5]]
     with pytest.raises(InputError, match="swaps day and month"):
         counts(save(workbook(a=[HEADER, *half_swapped]), "a.xlsx"))
-    with pytest.raises(InputError, match=r"'b' of .* seems to carry on"):
-        counts(save(workbook(a=[HEADER, *CELLS[:9]], b=CELLS[9:]), "a.xlsx"))
+    for first in (CELLS[9], ["a", None, 45, 5], ["a", CELLS[9][1], None, None]):
+        with pytest.raises(InputError, match=r"'b' of .* seems to carry on"):
+            counts(save(workbook(a=[HEADER, *CELLS[:9]], b=[first, *CELLS[10:]]), "a.xlsx"))
     with pytest.raises(InputError, match="lost digits"):
         counts(save(workbook(a=[HEADER, [1234567890123450, *CELLS[0][1:]]]), "a.xlsx"))
 
@@ -208,6 +209,12 @@ def test_what_a_spreadsheet_has_damaged_is_refused(save):
 def points(crs):
     place = geopandas.points_from_xy(FRAME["lon"], FRAME["lat"], crs=4326)
     return geopandas.GeoDataFrame(FRAME[["person", "time"]], geometry=place).to_crs(crs)
+
+
+def test_nan_is_found_though_parquets_statistics_leave_it_out(tmp_path, caplog):
+    pq.write_table(table([*ROWS, ROWS[0] | {"lat": float("nan")}]), file := tmp_path / "a.parquet")
+    assert counts(file) == EXPECTED
+    assert "out of range or NaN: 1" in caplog.text
 
 
 @pytest.mark.parametrize("crs", [4326, 2154])

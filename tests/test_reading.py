@@ -303,15 +303,18 @@ def test_what_may_have_been_lost_gets_a_warning(save, tmp_path, caplog):
 @pytest.mark.parametrize("delimiter", [",", " ", ";"])
 @pytest.mark.parametrize("place", ["{lat},{lon}", "{x:.0f},{y:.0f}"])
 @pytest.mark.parametrize("above", [0, 9])
-def test_no_row_takes_the_place_of_the_header(delimiter, place, above, save):
+@pytest.mark.parametrize("columns", ["person=1", "person=1,time=2"])
+def test_no_row_takes_the_place_of_the_header(delimiter, place, above, columns, save):
     to_metres = pyproj.Transformer.from_crs(4326, 2154, always_xy=True).transform
     rows = [row | dict(zip("xy", to_metres(row["lon"], row["lat"]), strict=True)) for row in ROWS]
     projected = "x" in place
-    header = "holder,time," + ("x,y" if projected else "lat,lon")
+    header = ("holder,seen," if "time" in columns else "holder,time,") + (
+        "x,y" if projected else "lat,lon"
+    )
     lines = text(header, "{person},{unix}," + place, rows).replace(" ", "").splitlines()
     lines.insert(1 + above, "user,t,northing,easting" if projected else "user,t,x,y")
     file = save("\n".join(lines).replace(",", delimiter))
-    assert counts(file, columns="person=1", crs=2154 if projected else None) == EXPECTED
+    assert counts(file, columns=columns, crs=2154 if projected else None) == EXPECTED
 
 
 def test_a_tilde_that_names_no_user_is_part_of_the_path():

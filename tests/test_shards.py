@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import duckdb
 import numpy as np
 import pytest
 from builders import START, fix, table, town, townsfolk
@@ -25,7 +26,7 @@ ROWS = [*INSIDE, INSIDE[0], fix(None, 1, 1), fix("late", 99, 1), fix("far", 1, 6
 
 @pytest.fixture
 def both_ways(monkeypatch):
-    def run(work, rows=ROWS):
+    def run(work, rows=ROWS, table=table):
         splits, split = [], local_store.LocalStore.group_in_shards
         monkeypatch.setattr(
             local_store.LocalStore, "group_in_shards", lambda *given: splits.append(split(*given))
@@ -80,6 +81,18 @@ def test_a_late_date_whose_order_must_be_settled(both_ways):
     rows = [row | {"time": row["time"].isoformat()} for row in 5 * ROWS]
     rows.append(fix("last", 0, 5) | {"time": "13/05/2024 00:30"})
     assert both_ways(lambda fixes: find_presence(fixes, GRID, PERIOD)[0].counts(), rows)[0, 5] == 1
+
+
+def test_ids_of_128_bits_stay_apart(both_ways):
+    def with_huge_ids(rows):
+        database = duckdb.connect(config={"arrow_lossless_conversion": True})
+        huge = f"{10**30} + dense_rank() OVER (ORDER BY person) AS person"
+        return database.from_arrow(table(rows)).select(f"* REPLACE ({huge})").to_arrow_table()
+
+    def people(fixes):
+        return find_presence(fixes, GRID, PERIOD)[0].people()
+
+    assert both_ways(people, INSIDE, with_huge_ids) == 12
 
 
 def test_each_scan_replaces_the_last_however_that_was_made(both_ways):

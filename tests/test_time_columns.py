@@ -68,6 +68,8 @@ def test_the_same_counts(names, values, saved):
         ("checkoutClock", "{t:%F %R}", {"columns": "time=checkoutClock"}),
         ("When (GMT)", "{u:%F %R}", {"columns": "time=When (GMT)"}),
         ("gpsutctime", "{u:%F %R}", {"columns": "time=gpsutctime"}),
+        ("GMTTIME", "{u:%F %R}", {"columns": "time=GMTTIME"}),
+        ("timestamp_utc,ampm", "{u:%F %I:%M,%p}", {"time_format": "%Y-%m-%d %I:%M %p"}),
         ("mgmt_time", "{t:%F %R}", {"columns": "time=mgmt_time"}),
         ("Time GMT/BST", "{t:%F %R}", {"columns": "time=2"}),
         ("time,utc_offset", "{u:%F %R},+00:00", {"columns": "time=time+utc_offset"}),
@@ -90,6 +92,13 @@ def test_a_zone_that_is_named_but_not_read_gets_a_warning(saved, caplog):
     assert all(f"zone in {name!r} is not" in caplog.text for name in ("T (UTC+9)", "utc_offset"))
 
 
+def test_hints_at_utc_that_are_not_followed_get_a_warning(saved, caplog):
+    counts(saved("timestamp_utc,am_pm", "{u:%F %I:%M,%p}"), TOKYO)
+    assert "'am_pm' is not read" in caplog.text
+    counts(saved("eventgmt", "{u:%F %R}"), TOKYO, columns="time=eventgmt")
+    assert "zone in 'eventgmt' is not read" in caplog.text
+
+
 def test_a_date_that_speaks_for_the_clock_gets_a_warning(saved, caplog):
     counts(saved("Date (UTC),Time (UTC)", "{u:%F,%R}"), TOKYO)
     assert "read as UTC" not in caplog.text
@@ -102,6 +111,8 @@ def test_a_date_that_speaks_for_the_clock_gets_a_warning(saved, caplog):
     [
         ("timestamp,AM/PM", "{t:%F %I:%M,%p}", {}, "time=TIME.AMPM"),
         ("date,time,ampm", "{t:%F,%I:%M,%p}", {"time_format": "%Y-%m-%d %I:%M"}, "%p in any"),
+        ("date,time_utc,ampm", "{u:%F,%I:%M,%p}", {"time_format": "%Y-%m-%d %I:%M"}, "%p in any"),
+        ("date,hour,minute,upload_timestamp", "{t:%F,%H,%M},{unix}", {}, "'minute'"),
         ("date,time,ampm", "{t:%F,%I:%M},nachm.", {}, "nachm"),
         ("time,tz", "{u:%F %R},Europe/Paris", {"columns": "time=time+tz"}, "Europe/Paris"),
     ],

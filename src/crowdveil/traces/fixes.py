@@ -182,9 +182,10 @@ class Fixes:
 
     @property
     def _all_integers(self) -> bool:
-        # Of one type: signed and unsigned ones would meet in a type that Parquet rounds.
-        people = [source.person for source in self._sources]
-        return people[0].is_integer and len({person.type for person in people}) == 1
+        # Parquet rounds those of 128 bits, which is also where signed and unsigned ones meet.
+        first, *others = (source.person for source in self._sources)
+        fits = first.is_integer and "HUGE" not in first.type
+        return fits and all(person.type == first.type for person in others)
 
     def _fraction_done(self) -> float | None:
         if self._texts:

@@ -19,7 +19,8 @@ def table_sources(
     if is_spark_frame(table):
         raise InputError("Only `aggregate` and `release` take a Spark DataFrame. Use toArrow().")
     if hasattr(table, "collect_schema"):  # Polars, lazy or not.
-        table = table.lazy().collect()
+        too_wide = [name for name, kind in table.collect_schema().items() if "Int128" in str(kind)]
+        table = table.lazy().cast(dict.fromkeys(too_wide, str)).collect()  # Arrow has no such type.
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         columns, arrays = _from_pandas(table, options)
     elif hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):

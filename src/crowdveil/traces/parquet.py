@@ -70,7 +70,10 @@ def _group(
 ) -> list[Source]:
     paths = [str(file.absolute()) for file in files]
     patterns = ", ".join(quoted(glob.escape(path)) for path in paths)
-    scan = f"read_parquet([{patterns}], filename = 'file path', hive_partitioning = false)"
+    # A file's least and greatest values leave out NaN, and DuckDB would skip the tests for it.
+    scan = f"""read_parquet(
+        [{patterns}], filename = 'file path', hive_partitioning = false, can_have_nan = true
+    )"""
     try:
         described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
     except duckdb.Error as error:

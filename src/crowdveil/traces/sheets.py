@@ -37,7 +37,7 @@ def sheet_parts(path: Path, options: ReadOptions) -> list["Sheet"]:
             head = list(islice(_rows(book, about.name), HEAD_LINES))
             if sheet := _with_columns(path, about.name, head, options):
                 sheets.append(sheet)
-            elif sheets and head and _carries_on(head[0], sheets[-1].columns):
+            elif sheets and head and _carries_on(head, sheets[-1].columns):
                 raise InputError(
                     f"Sheet {about.name!r} of {path} seems to carry on the one before it. Give it "
                     "a header, or give all four --columns by position."
@@ -129,12 +129,17 @@ def _with_columns(
     return None
 
 
-def _carries_on(row: list[Any], before: ColumnMap) -> bool:
-    """A summary may be as wide, and hold numbers too, but no date or time among them."""
+def _carries_on(head: list[list[Any]], before: ColumnMap) -> bool:
+    """A summary may be as wide, and hold numbers too, but has a header or no times."""
+    place = before.lat, before.lon
     return (
-        len(row) == len(before.names)
-        and all(isinstance(row[column], float) for column in (before.lat, before.lon))
-        and sum(map(str.isdigit, _text(row[before.time[0]]))) >= 6
+        len(head[0]) == len(before.names)
+        and not all(isinstance(head[0][column], str) and head[0][column] for column in place)
+        and any(
+            all(isinstance(row[column], float) for column in place)
+            and sum(map(str.isdigit, _text(row[before.time[0]]))) >= 6
+            for row in head
+        )
     )
 
 

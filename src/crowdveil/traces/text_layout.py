@@ -98,7 +98,7 @@ def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayo
             own = len(named), delimiter != " "
             if own > rank and (own[1] or not complete):
                 best, rank = (number, delimiter, names), own
-                complete = named >= needed and len(named) >= 3
+                complete = named >= needed
         if complete and rank[1]:
             break
     if best is None:

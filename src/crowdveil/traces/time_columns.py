@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from crowdveil.domain.errors import InputError
 from crowdveil.traces.usual_names import matching, plain
 
-_UTC = r"(?<![a-z])utc|utc(?![a-z])|utc(time|date)|(^|[^a-z]|time|date|stamp)gmt(?![a-z])"
+_UTC = (
+    r"(?<![a-z])utc|utc(?![a-z])|utc(time|date)|(^|[^a-z]|time|date|stamp)gmt(time|date|(?![a-z]))"
+)
 _MERIDIEM = "ampm|meridiem|meridian"
 _ZONES = "(utc|gmt|tz|timezone)offset|timezone|tz"
 _OFFSET = r"(utc|gmt)(\s*[-+\u2212]|[\W_]*(minus|plus)[\W_]*)[0:]*[1-9]|gmt[\W_]*(0?[1-9]|bst)"
@@ -27,16 +29,16 @@ def with_other_parts(
         dates = []  # With a day beside it, a date in UTC may only label a whole local time.
     clocks = matching("hour|clock|timeofday", names) if time in dates else [time]
     parts = (*dates, *clocks) if len(dates) == len(clocks) == 1 else (time,)
-    # Beside a timestamp, or a day of the week, the minutes are derived from the time.
-    derived = set(matching(".*(timestamp|datetime).*|day", names)) - set(dates)
-    if len(parts) == 2 and not derived and (rest := matching("min(ute)?s?", names)):
+    whole = len(parts) == 1 or parts[1] in matching(".*(timestamp|datetime).*", names)
+    # Beside a whole time, or a clock and a day of the week, the minutes are derived from the time.
+    derived = whole or set(matching("day", names)) - set(dates)
+    if not derived and (rest := matching("min(ute)?s?", names)):
         raise InputError(
             f"{source} keeps part of the time in {names[rest[0]]!r}, which cannot be read. "
             "Join the parts into one column, or leave it out with --columns time=DATE+TIME."
         )
     halves = matching(_MERIDIEM, names)[:1]
-    whole = len(parts) == 1 or bool(derived & set(clocks))
-    if not halves or (whole and named_as_utc([names[time]])):
+    if not halves or (whole and named_as_utc([names[time]]) and "%I" not in (time_format or "")):
         return parts, False
     return (*parts, *halves), whole if time_format is None else "%p" not in time_format
 
@@ -65,7 +67,8 @@ def doubts_about_zone(names: Sequence[str], time: Sequence[int]) -> Iterator[str
     """Where a header hints at a zone, and does not say whether the times are in it."""
     of_their_own = matching(_ZONES, names)
     for column, name in enumerate(names):
-        if re.search(_OFFSET, name.casefold()) if column in time else column in of_their_own:
+        hints = re.search(f"{_OFFSET}|(?<!m)gmt", name.casefold()) and not named_as_utc([name])
+        if hints if column in time else column in of_their_own:
             yield (
                 f"The zone in {name!r} is not read. If the times have no offset, give their zone "
                 "as --tz, or join a column of offsets with --columns time=TIME+OFFSET."
@@ -75,4 +78,9 @@ def doubts_about_zone(names: Sequence[str], time: Sequence[int]) -> Iterator[str
         yield (
             f"Times without an offset are read as UTC, as {parts[0]!r} says. If {parts[1]!r} holds "
             "local dates and times, name it alone with --columns time=NAME."
+        )
+    if named_as_utc(parts) and (halves := set(matching(_MERIDIEM, names)) - set(time)):
+        yield (
+            f"{names[min(halves)]!r} is not read, since beside times in UTC it may be local. If "
+            "they are on a 12-hour clock, join it with --columns time=TIME+AMPM."
         )

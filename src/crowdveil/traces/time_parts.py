@@ -33,8 +33,10 @@ class TimeParts:
     @property
     def contradicted(self) -> str | None:
         """Whether an AM or PM that is not read would make another time of this row's."""
-        if self.ending is None or not self.ending_is_check or self.clock.utc:
+        if self.ending is None or not self.ending_is_check:
             return None
+        if self.clock.utc and self.clock.type.startswith("TIMESTAMP"):
+            return None  # Its AM or PM may be local.
         hour = _number(self._dated.text, r"[ T](\d\d?)([:.h]\d\d){1,2}(\.\d+)?$")
         return f"{hour} != {_by_half(hour, self.ending.text)}"
 
