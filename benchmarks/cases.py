@@ -123,7 +123,8 @@ class Data:
                 with tarfile.open(
                     self.file(f"cabspotting/cabspottingdata-part{part}.tar.xz")
                 ) as tar:
-                    tar.extractall(self.work, filter="data")
+                    tar.extraction_filter = getattr(tarfile, "data_filter", None)  # from 3.11.4
+                    tar.extractall(self.work)
             duckdb.sql(
                 """SELECT parse_filename(filename, true) AS person, to_timestamp(second) AS time,
                     lat, lon

@@ -44,7 +44,8 @@ def cabs(shared_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cabs")
     for part in (shared_data / "cabspotting").glob("*.tar.xz"):
         with tarfile.open(part) as archive:
-            archive.extractall(folder, filter="data")
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from 3.11.4
+            archive.extractall(folder)
     return folder / "cabspottingdata"
 
 

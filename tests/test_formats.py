@@ -381,6 +381,26 @@ def test_messages_name_the_archive_and_nothing_lands_outside_its_folder(tmp_path
     assert [file.name for file in tmp_path.iterdir()] == ["a.tar"]
 
 
+def test_hard_links_in_a_tar_are_copies_of_its_own_files_only(save, tmp_path):
+    def packed(kind, linked):
+        with tarfile.open(tmp_path / "a.tar", "w") as archive:
+            archive.add(save("time,lat,lon\n1715558400,45,5\n"), "ann.csv")
+            about = tarfile.TarInfo("bob.csv")
+            about.type, about.linkname = kind, linked
+            archive.addfile(about)
+        return tmp_path / "a.tar"
+
+    assert crowdveil.inspect(packed(tarfile.LNKTYPE, "ann.csv"), columns="person=@file").people == 2
+    outside = save("time,lat,lon\n1715558400,45,5\n", "outside.csv")
+    for kind, linked in (
+        (tarfile.LNKTYPE, str(outside)),
+        (tarfile.LNKTYPE, "../" * 40 + str(outside)),
+        (tarfile.FIFOTYPE, ""),
+    ):
+        with pytest.raises(InputError, match="damaged"):
+            crowdveil.inspect(packed(kind, linked), columns="person=@file")
+
+
 def test_a_folder_of_mixed_formats_and_other_files(save, tmp_path, caplog):
     save(text(rows=ROWS[:20]), "all/a.csv")
     save(lines(RECORDS[20:40]), "all/b.jsonl")

@@ -73,9 +73,26 @@ def _untar(path: Path, folder: Path) -> None:
         for member in archive:
             if member.issym():
                 raise InputError(f"{path} holds the link {member.name!r}. Unpack it first.")
-            _make_room(member.size, path, folder)
-            archive.extract(member, folder, set_attrs=False, filter="data")
+            if member.isdir():
+                continue
+            # Not tarfile's own extraction, which is unguarded in Debian 12's Python.
+            target = _inside(folder, member.name)
+            copied = _inside(folder, member.linkname) if member.islnk() else None
+            if copied == target:  # tar was given the same file twice.
+                continue
+            _make_room(copied.stat().st_size if copied else member.size, path, target.parent)
+            if not (content := copied.open("rb") if copied else archive.extractfile(member)):
+                raise tarfile.TarError(f"{member.name!r} is not an ordinary file")
+            with content, target.open("wb") as file:
+                shutil.copyfileobj(content, file)
         stream.read()  # The checksum is at the very end.
+
+
+def _inside(folder: Path, name: str) -> Path:
+    target = (folder / name.lstrip("/")).resolve()
+    if not target.is_relative_to(folder.resolve()):
+        raise tarfile.TarError(f"{name!r} lies outside the archive")
+    return target
 
 
 def _make_room(size: int, path: Path, folder: Path) -> None:
