@@ -1,4 +1,4 @@
-"""Ten times the rows in the same memory. Run these on an idle machine, with 40 GB of free disk."""
+"""Ten times the rows in the same memory. Run these on an idle machine, with 20 GB of free disk."""
 
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
