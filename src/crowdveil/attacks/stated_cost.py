@@ -37,8 +37,9 @@ def share_of_needed_noise(
         of_person.append(sum((c * times.get(name, 1) for name, c in costs.items()), Fraction(0)))
     whole = sum(of_person, Fraction(0))
     claims = [(privacy, whole if privacy.unit is Unit.PERSON else max(of_unit), whole)]
-    for record, *spent in zip(terms.parts, of_unit, of_person, strict=False):
-        claims += [(record.privacy, spent[0], spent[1])] if record.privacy else []
+    for record, unit_cost, person_cost in zip(terms.parts, of_unit, of_person, strict=False):
+        if record.privacy:
+            claims.append((record.privacy, unit_cost, person_cost))
     return min(share for claim in claims for share in _shares(*claim))
 
 
