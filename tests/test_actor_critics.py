@@ -1,10 +1,12 @@
 import json
 import subprocess
 import sys
+import threading
 
 import jax
 import numpy as np
 import pytest
+from rota import Rota
 
 import crowdveil
 from benchmarks.instances import MODELS
@@ -12,6 +14,8 @@ from crowdveil.learn import training
 
 WITHOUT_THE_EXTRA = "import sys; sys.modules.update(jax=None, optax=None, gymnasium=None)\n"
 ON_A = {"distortion": 0.15, "steps": 10, "seed": 1}
+FOR_USERS = {**ON_A, "objective": "worst-user"}
+TWO_PEOPLE = {"groups": [{**MODELS["D"]["groups"][0], "people": 2}]}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -53,18 +57,45 @@ def test_a2c_learns_what_laplace_noise_lacks_and_runs_without_jax(run, model, tm
     )
 
 
-def test_a3c_workers_overtake_each_other_and_lower_a_users_leakage():
-    options = {"distortion": 0.15, "steps": 10, "seed": 1, "objective": "worst-user"}
-    two = {"groups": [{**MODELS["D"]["groups"][0], "people": 2}]}
-    learned = crowdveil.solve(two, solver="a3c", updates=400, workers=3, **options)
-    greedy = crowdveil.solve(two, solver="greedy", **options)
+def test_a3c_lowers_a_users_leakage_with_stale_gradients(monkeypatch):
+    Rota(3).impose(monkeypatch)
+    learned = crowdveil.solve(TWO_PEOPLE, solver="a3c", updates=400, workers=3, **FOR_USERS)
+    greedy = crowdveil.solve(TWO_PEOPLE, solver="greedy", **FOR_USERS)
     history = learned.convergence.to_pydict()
     assert history["update"] == list(range(1, 401))
-    assert set(history["worker"]) == {0, 1, 2}
-    assert max(history["staleness"]) > 0
+    assert history["worker"] == [update % 3 for update in range(400)]
+    assert history["staleness"] == [0, 1] + [2] * 398
     assert np.mean(history["distortion"][-50:]) == pytest.approx(0.15, rel=0.05)
     assert learned.distortion == pytest.approx(0.15, rel=0.03)
     assert learned.worst_user_bits_per_step < 0.95 * greedy.worst_user_bits_per_step
+
+
+def test_a3c_workers_go_on_while_one_is_held_up(monkeypatch):
+    """The threads run freely, but for the first to explore, which waits for 20 updates."""
+    noise, apply = training.ActorCritic.noise, training.Training._apply
+    first, overtaken, caught_up = threading.Lock(), threading.Event(), threading.Event()
+
+    def held_up(learner, rng):
+        if first.acquire(blocking=False):
+            assert overtaken.wait(300)
+        elif overtaken.is_set():  # The others must not finish before it is back.
+            assert caught_up.wait(300)
+        return noise(learner, rng)
+
+    def counted(self, gradients, report, number, staleness):
+        apply(self, gradients, report, number, staleness)
+        if len(self.history) == 20:
+            overtaken.set()
+        if staleness >= 20:
+            caught_up.set()
+
+    monkeypatch.setattr(training.ActorCritic, "noise", held_up)
+    monkeypatch.setattr(training.Training, "_apply", counted)
+    learned = crowdveil.solve(TWO_PEOPLE, solver="a3c", updates=30, workers=2, **FOR_USERS)
+    history = learned.convergence.to_pydict()
+    quick = history["worker"][0]
+    assert history["worker"][:21] == [quick] * 20 + [1 - quick]
+    assert history["staleness"][:21] == [0] * 20 + [20]
 
 
 def test_the_published_form_learns_too():
