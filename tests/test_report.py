@@ -1,10 +1,11 @@
 """The page in headless Chromium. Every request is answered or stopped before it leaves."""
 
+import re
 from urllib.parse import urlparse
 
 import pytest
 from browser import find_chromium
-from builders import grids, table, town, town_zones, townsfolk
+from builders import fix, grids, table, town, town_zones, townsfolk
 from playwright.sync_api import expect, sync_playwright
 
 import crowdveil
@@ -75,6 +76,22 @@ def test_the_map_the_slider_and_the_charts_show_the_published_numbers(show):
     expect(page.locator("#privacy")).to_contain_text("in the whole period (ε = 1.")
     expect(page.locator("#too-little-data, #simulated")).to_have_count(0)
     assert page.requested == []
+
+
+def test_the_interval_of_the_peak_allows_for_its_being_the_highest(tmp_path):
+    """Of a steady crowd, the highest total is often too high for its own interval."""
+    steady = table([fix(str(who), hour, who % 5) for who in range(300) for hour in range(48)])
+    held = 0
+    for number in range(10):
+        release = crowdveil.release(steady, town(), epsilon=4, unit="person-day")
+        release.save(folder := tmp_path / str(number))
+        text = (folder / "report.html").read_text(encoding="utf-8")
+        figures = re.search(r'id="peak".*?<b>(\d+)</b>.*?likely (\d+) to (\d+)', text).groups()
+        highest, low, high = map(int, figures)
+        assert highest == pytest.approx(grids(release, "count")[0].sum(axis=1).max(), abs=0.5)
+        assert high - low < 100
+        held += low <= 300 <= high
+    assert held >= 9
 
 
 def test_tiles_are_asked_for_only_once_the_reader_turns_them_on(show):

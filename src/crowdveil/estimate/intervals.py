@@ -16,6 +16,15 @@ _DECIMALS = 3
 _CHUNK_VALUES = 1_000_000
 
 
+def below_highest(estimates: int) -> float:
+    """The standard errors from the highest of many estimates down to the end of its 90% interval.
+
+    It is the highest partly by luck, so all of them share the 5% chance of an interval that is
+    too high (Bonferroni). The upper end needs no change: luck can hide the true peak only once.
+    """
+    return float(-special.ndtri(0.05 / estimates))
+
+
 def nonnegative(series: Floats) -> Floats:
     """The nearest counts that are never negative and keep each cell's sum over time.
 

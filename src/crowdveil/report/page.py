@@ -13,7 +13,6 @@ from crowdveil.report.view import View
 def render_page(publication: Publication, estimate: Estimate) -> str:
     manifest, period = publication.manifest, publication.period
     view = View.of(publication, estimate)
-    peak = int(view.totals[0].argmax())
     return render(
         "report.html",
         manifest=manifest,
@@ -27,8 +26,7 @@ def render_page(publication: Publication, estimate: Estimate) -> str:
         guessing_limit=wording.guessing_limit,
         leakage_in_words=wording.leakage_in_words,
         average=publication.estimates.count.sum() / period.steps,
-        peak=view.totals[:, peak],
-        peak_time=view.facts["captions"][peak],
+        peak_time=view.facts["captions"][view.peak.frame],
         facts=packed_json(view.facts),
         values=packed(view.values.round(1).astype(np.dtype("<f4")).tobytes()),
     )
