@@ -164,6 +164,30 @@ def test_the_stated_costs_are_added_up_again(count, unit, delta):
     cheaper = last.model_copy(update={"privacy": last.privacy.model_copy(update={"epsilon": 0.1})})
     terms = third.manifest.model_copy(update={"parts": [*earlier, cheaper]})
     assert share_of_noise(replace(third, manifest=terms)) < 0.5
+    other_kind = last.privacy.model_copy(update={"delta": 1e-6 - delta})
+    parts = [*earlier, last.model_copy(update={"privacy": other_kind})]
+    terms = third.manifest.model_copy(update={"parts": parts})
+    assert share_of_noise(replace(third, manifest=terms)) == 0
+
+
+@pytest.mark.parametrize(
+    ("mechanism", "unit"), [("pamdrm-agg", "person-day"), ("pamdrm-user", "person")]
+)
+def test_a_sensors_stated_costs_are_added_up_again(mechanism, unit):
+    rows = table(townsfolk(60, range(-96, 96)))
+    prior = {"prior": rows, "prior_is_public": True, "rmse": 1}
+    first = crowdveil.release(rows, town(), mechanism=mechanism, unit=unit, **prior)
+    made = crowdveil.release(rows, {"end": "2024-05-17"}, append=first)._publication
+    assert not crowdveil.audit(crowdveil.Release(made), rows).scores["noise"]["too_little"]
+    stated, (earlier, last) = made.manifest.privacy, made.manifest.parts
+
+    def lowered(claim, name):
+        return claim.model_copy(update={name: 0.9 * getattr(claim, name)})
+
+    cheaper = last.model_copy(update={"privacy": lowered(last.privacy, "rho_whole_period")})
+    for edit in ({"privacy": lowered(stated, "epsilon")}, {"parts": [earlier, cheaper]}):
+        edited = replace(made, manifest=made.manifest.model_copy(update=edit))
+        assert crowdveil.audit(crowdveil.Release(edited), rows).verdict == "broken"
 
 
 @pytest.mark.parametrize("edit", [{"max_steps": 6}, {"most_squared": 6}])

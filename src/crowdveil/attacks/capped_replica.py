@@ -9,7 +9,7 @@ from scipy import sparse
 from crowdveil.attacks.findings import NoiseCheck
 from crowdveil.attacks.footprints import Footprints
 from crowdveil.attacks.likelihood_ratio import gaussian_rates, laplace_rates_of_all
-from crowdveil.attacks.noise_check import check_noise, check_sum
+from crowdveil.attacks.noise_check import against_claims, check_noise, check_sum
 from crowdveil.attacks.replica import Sighting, SimulatedRelease
 from crowdveil.attacks.stated_cost import POOLED, share_of_needed_noise
 from crowdveil.attacks.tracks import Crowd, Tracks
@@ -102,11 +102,9 @@ class CappedReplica:
             check_sum(name, part.noisy.astype(np.float64), part.noise.variance, sums, crowd.people)
         known = (crowd.counts == 0) | (sums.sum() == crowd.counts.sum())
         found = check_noise((counts.noisy - crowd.counts)[known], counts.noise)
-        if (ratio := share_of_needed_noise(self.terms, self.measurements, crowd.period)) < 0.99:
-            return NoiseCheck(
-                ratio=ratio * (found.ratio or 1), values=found.values, too_little=True
-            )
-        return found
+        return against_claims(
+            found, share_of_needed_noise(self.terms, self.measurements, crowd.period)
+        )
 
     @cached_property
     def _footprints(self) -> Footprints:

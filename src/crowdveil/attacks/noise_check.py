@@ -47,6 +47,13 @@ def check_noise(residuals: Floats, noise: Noise) -> NoiseCheck:
     )
 
 
+def against_claims(found: NoiseCheck, share: float) -> NoiseCheck:
+    """`share` is the stated noise over what the stated ε and ρ need."""
+    if share >= 0.99:
+        return found
+    return NoiseCheck(ratio=share * (found.ratio or 1), values=found.values, too_little=True)
+
+
 def _too_many_small(residuals: Floats, noise: Noise) -> bool:
     """Exact for any number of values: how many lie within a given reach of zero is binomial."""
     size, reaches = residuals.size, np.sort(np.abs(residuals), axis=None)

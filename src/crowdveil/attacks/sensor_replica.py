@@ -8,8 +8,9 @@ from scipy import linalg, sparse
 
 from crowdveil.attacks.findings import NoiseCheck
 from crowdveil.attacks.likelihood_ratio import gaussian_rates
-from crowdveil.attacks.noise_check import check_noise
+from crowdveil.attacks.noise_check import against_claims, check_noise
 from crowdveil.attacks.replica import Sighting, SimulatedRelease
+from crowdveil.attacks.stated_cost import share_of_sensors_noise
 from crowdveil.attacks.tracks import Crowd, Tracks
 from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.domain.measurement import Measurement
@@ -59,15 +60,24 @@ class SensorReplica:
 
     def likelihood_ratio(self, people: Tracks, rng: np.random.Generator) -> Floats:
         """A person adds one column of the sensor to the readings of each of their steps."""
-        effects = np.zeros((2, people.shape[1]))
-        for cells, first, later, _, _ in self._blocks:
-            effects[:, cells] = (first**2).sum(axis=0), (later**2).sum(axis=0)
-        by_visit = effects[np.minimum(people.step, 1), people.cell]
+        by_visit = self._effects[np.minimum(people.step, 1), people.cell]
         return gaussian_rates(np.bincount(people.person, by_visit, people.people).astype(float))
 
     def check(self, rng: np.random.Generator) -> NoiseCheck:
         residuals = self._readings.noisy - self._sensor.read(self.crowd.counts)
-        return check_noise(residuals, self._readings.noise)
+        found, period = check_noise(residuals, self._readings.noise), self.crowd.period
+        rho = self._effects.max(axis=1)[np.minimum(np.arange(period.steps), 1)] / 2
+        gaussian = self._readings.noise.distribution == "discrete_gaussian"
+        share = share_of_sensors_noise(self.measured.terms, rho, period) if gaussian else 0.0
+        return against_claims(found, share)
+
+    @cached_property
+    def _effects(self) -> Floats:
+        """The squared length of each cell's column in units of the noise, first and later."""
+        effects = np.zeros((2, self.crowd.counts.shape[1]))
+        for cells, first, later, _, _ in self._blocks:
+            effects[:, cells] = (first**2).sum(axis=0), (later**2).sum(axis=0)
+        return effects
 
     @cached_property
     def _sensor(self) -> LinearSensor:

@@ -1,9 +1,12 @@
-"""Adds up what a DP release's stated noise costs, apart from the code that stated its ε."""
+"""Adds up what a release's stated noise costs, apart from the code that stated its ε."""
 
 import math
 from collections.abc import Iterator
 from fractions import Fraction
 
+import numpy as np
+
+from crowdveil.domain.arrays import Floats
 from crowdveil.domain.counted import Counted
 from crowdveil.domain.manifest import Guarantee, Terms
 from crowdveil.domain.measurement import Measurement, Sensitivity
@@ -35,12 +38,37 @@ def share_of_needed_noise(
         costs = dict(_costs(terms, measurements, number, privacy.unit.most_steps(part)))
         of_unit.append(sum(costs.values(), Fraction(0)))
         of_person.append(sum((c * times.get(name, 1) for name, c in costs.items()), Fraction(0)))
+    return _least_share(terms, of_unit, of_person)
+
+
+def share_of_sensors_noise(terms: Terms, rho_by_step: Floats, period: Period) -> float:
+    """The same for a sensor with Gaussian noise, from the most that a person's step can cost."""
+    privacy = terms.privacy
+    assert privacy
+    if privacy.delta == 0:
+        return 0.0
+    parts = periods_of_parts(terms, period)
+    ends = np.cumsum([part.steps for part in parts])[:-1]
+    spans = privacy.unit.span_of_step(period)
+    of_unit, of_person = [], []
+    for costs, own in zip(np.split(rho_by_step, ends), np.split(spans, ends), strict=True):
+        of_unit.append(Fraction(np.bincount(own, costs).max()))
+        of_person.append(Fraction(costs.sum()))
+    return _least_share(terms, of_unit, of_person)
+
+
+def _least_share(terms: Terms, of_unit: list[Fraction], of_person: list[Fraction]) -> float:
+    """From what each part costs a unit, and a person."""
+    privacy = terms.privacy
+    assert privacy
     whole = sum(of_person, Fraction(0))
     claims = [(privacy, whole if privacy.unit is Unit.PERSON else max(of_unit), whole)]
     for record, unit_cost, person_cost in zip(terms.parts, of_unit, of_person, strict=False):
         if record.privacy:
             claims.append((record.privacy, unit_cost, person_cost))
-    return min(share for claim in claims for share in _shares(*claim))
+    if any((claim.delta == 0) != (privacy.delta == 0) for claim, _, _ in claims):
+        return 0.0  # The costs are all in ε or all in ρ.
+    return min((share for claim in claims for share in _shares(*claim)), default=1.0)
 
 
 def _shares(claim: Guarantee, of_unit: Fraction, of_person: Fraction) -> Iterator[float]:
@@ -48,6 +76,8 @@ def _shares(claim: Guarantee, of_unit: Fraction, of_person: Fraction) -> Iterato
         (claim.epsilon, claim.rho, of_unit),
         (claim.epsilon_whole_period, claim.rho_whole_period, of_person),
     }:
+        if not spent:  # A sensor may read nothing.
+            continue
         yield _share(Budget(epsilon, claim.delta), spent)
         if rho is not None:  # Appending and ledgers add up this, not ε.
             yield math.sqrt(max(rho, 0) / spent)
