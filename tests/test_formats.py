@@ -170,6 +170,8 @@ SHEETS = {
     "numbers above, a date below": {"a": [["Year", 2024, "Week", 20], HEADER, *CELLS,
                                           ["Printed", "25/12/2024"]]},
     "a summary as wide": {"a": [HEADER, *CELLS], "b": [["person", 12, 13, 14], ["a", 1, 2, 3]]},
+    "a summary with a title": {"a": [HEADER, *CELLS],
+                               "b": [["By day"], ["Route", "Day", "Km", "Litres"], CELLS[0]]},
     "two sheets and notes": {"n": [["Read me"]], "a": [HEADER, *CELLS[:9]],
                              "b": [HEADER[::-1], *(row[::-1] for row in CELLS[9:])]},
 }  # fmt: skip
@@ -199,7 +201,8 @@ def test_what_a_spreadsheet_has_damaged_is_refused(save):
     half_swapped = [["a", CELLS[0][1].replace(month=12, day=5), 45, 5], ["a", "13/05/2024", 45, 5]]
     with pytest.raises(InputError, match="swaps day and month"):
         counts(save(workbook(a=[HEADER, *half_swapped]), "a.xlsx"))
-    for first in (CELLS[9], ["a", None, 45, 5], ["a", CELLS[9][1], None, None]):
+    lost = [["a", CELLS[9][1], missing, missing] for missing in (None, "NULL")]
+    for first in (CELLS[9], ["a", None, 45, 5], *lost):
         with pytest.raises(InputError, match=r"'b' of .* seems to carry on"):
             counts(save(workbook(a=[HEADER, *CELLS[:9]], b=[first, *CELLS[10:]]), "a.xlsx"))
     with pytest.raises(InputError, match="lost digits"):
@@ -379,6 +382,29 @@ def test_messages_name_the_archive_and_nothing_lands_outside_its_folder(tmp_path
         with pytest.raises(InputError, match=cause):
             counts(tmp_path / "a.tar")
     assert [file.name for file in tmp_path.iterdir()] == ["a.tar"]
+
+
+def test_a_damaged_tar_is_never_read_in_part(save, tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w", format=tarfile.GNU_FORMAT) as archive:
+        for name in "abcd":
+            archive.add(save("time,lat,lon\n1715558400,45.005,5.005\n"), f"{name}.csv")
+    whole, third = (tmp_path / "a.tar").read_bytes(), 2048
+    stored = gzip.compress(whole, compresslevel=0)
+    for name, content in [
+        ("a.tar", whole[:third]),
+        ("a.tar", whole[: third + 100]),
+        ("a.tar", whole.replace(b"c.csv", b"x.csv")),
+        ("a.tar", whole + whole),
+        ("a.tar.gz", gzip.compress(whole[:third])),
+        ("a.tgz", stored[: third + 100]),
+        ("a.tgz", stored.replace(b"45.005", b"45.015")),
+    ]:
+        with pytest.raises(InputError, match="damaged"):
+            crowdveil.inspect(save(content, name), columns="person=@file")
+    # Parallel compressors write several members, and browsers decompress without renaming.
+    members = gzip.compress(whole[:third]) + gzip.compress(whole[third:])
+    for name, content in [("a.tgz", members), ("a.tgz", whole), ("a.tar", stored)]:
+        assert crowdveil.inspect(save(content, name), columns="person=@file").people == 4
 
 
 def test_hard_links_in_a_tar_are_copies_of_its_own_files_only(save, tmp_path):

@@ -314,7 +314,45 @@ def test_no_row_takes_the_place_of_the_header(delimiter, place, above, columns, 
     lines = text(header, "{person},{unix}," + place, rows).replace(" ", "").splitlines()
     lines.insert(1 + above, "user,t,northing,easting" if projected else "user,t,x,y")
     file = save("\n".join(lines).replace(",", delimiter))
-    assert counts(file, columns=columns, crs=2154 if projected else None) == EXPECTED
+    options = {"columns": columns, "crs": 2154 if projected else None}
+    if above == 0 and "time" in columns:  # The header has two names, and may be a title.
+        with pytest.raises(InputError, match=r"Line 1 or line 2 .* could be the header"):
+            counts(file, **options)
+    else:
+        assert counts(file, **options) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("names", "when", "columns"),
+    [("datum,uhrzeit", "{time:%F,%R}", "time=2+3"), ("T+0,z", "{unix},z", "time=T+0")],
+)
+@pytest.mark.parametrize("above", [0, 9])
+def test_a_plus_in_the_columns_lets_no_row_take_the_header(names, when, columns, above, save):
+    line = f"{{person}},{when},{{lat}},{{lon}},{{unix}}"
+    lines = text(f"user,{names},lat,lon,trip", line).splitlines()
+    lines.insert(1 + above, "a,t,T+0,y,x,user")
+    assert counts(save("\n".join(lines)), columns=columns) == EXPECTED
+
+
+def test_a_row_with_commas_does_not_take_the_place_of_a_header_with_spaces(save):
+    own = "user,time,lat,lon\n" + "a,1715558400,45.005,5.005\n" * 200
+    header, *rows = text(line="{person},{unix},{lat},{lon}").replace(" ", "").splitlines(True)
+    with pytest.raises(InputError, match="both headers"):
+        counts(save(header.replace(",", " ") + own + "".join(rows).replace(",", " ")))
+
+
+@pytest.mark.parametrize(
+    ("title", "columns"),
+    [
+        ("Account,ACME,Date,2024-05-13,", "lat=4,lon=5"),
+        ("Account,ACME,Date", "lat=4,lon=5"),
+        ("# id, time, lat, lon", "person=2,time=3"),
+        ("Taxi positions today in latitude and longitude\nWeek 20 2024 part 1", "person=2,time=3"),
+    ],
+)
+def test_a_title_is_not_the_header_when_some_columns_are_positions(title, columns, save):
+    content = text("trip_id,user_id,timestamp,lat,lon", "{unix},{person},{unix},{lat},{lon}")
+    assert counts(save(f"{title}\n{content}"), columns=columns) == EXPECTED
 
 
 def test_a_tilde_that_names_no_user_is_part_of_the_path():

@@ -51,6 +51,7 @@ def saved(tmp_path):
         ("date,hour", "{t:%F %T},{t.hour}"),
         ("date,day,time", "{t:%F,%a,%R}"),
         ("Date (UTC),Time (UTC)", "{u:%F,%R}"),
+        ("date,time_utc,ampm", "{u:%F,%I:%M,%p}"),
         ("utc_date,time", "{u:%F,%R}"),
         ("utc_date,timestamp", "{u:%F},{u:%F %R}"),
         ("utc_date,day,time", "{u:%F},{t:%d,%F %R}"),
@@ -95,6 +96,8 @@ def test_a_zone_that_is_named_but_not_read_gets_a_warning(saved, caplog):
 def test_hints_at_utc_that_are_not_followed_get_a_warning(saved, caplog):
     counts(saved("timestamp_utc,am_pm", "{u:%F %I:%M,%p}"), TOKYO)
     assert "'am_pm' is not read" in caplog.text
+    counts(saved("date,time_utc,am_pm", "{u:%F,%I:%M,%p}"), TOKYO)
+    assert "'am_pm' is taken to be in UTC" in caplog.text
     counts(saved("eventgmt", "{u:%F %R}"), TOKYO, columns="time=eventgmt")
     assert "zone in 'eventgmt' is not read" in caplog.text
 
@@ -112,6 +115,7 @@ def test_a_date_that_speaks_for_the_clock_gets_a_warning(saved, caplog):
         ("timestamp,AM/PM", "{t:%F %I:%M,%p}", {}, "time=TIME.AMPM"),
         ("date,time,ampm", "{t:%F,%I:%M,%p}", {"time_format": "%Y-%m-%d %I:%M"}, "%p in any"),
         ("date,time_utc,ampm", "{u:%F,%I:%M,%p}", {"time_format": "%Y-%m-%d %I:%M"}, "%p in any"),
+        ("date,time_utc,ampm", "{u:%F,%R},{t:%p}", {}, "AM and PM disagrees"),
         ("date,hour,minute,upload_timestamp", "{t:%F,%H,%M},{unix}", {}, "'minute'"),
         ("date,time,ampm", "{t:%F,%I:%M},nachm.", {}, "nachm"),
         ("time,tz", "{u:%F %R},Europe/Paris", {"columns": "time=time+tz"}, "Europe/Paris"),
@@ -147,6 +151,15 @@ def test_typed_parts(tmp_path):
     ):
         frame.assign(**parts).to_parquet(file := tmp_path / "a.parquet")
         assert counts(file, TOKYO) == counts(frame.assign(**parts), TOKYO) == EXPECTED
+
+
+@pytest.mark.parametrize("time_format", [None, "%m/%d/%Y %I:%M %p", "%m/%d/%Y %I:%M"])
+def test_a_local_am_or_pm_leaves_typed_times_in_utc_alone(time_format, tmp_path):
+    frame = pd.DataFrame(ROWS).assign(ampm=[f"{row['t']:%p}" for row in LOCAL])
+    frame["timestamp_utc"] = frame.pop("time").dt.tz_localize(None)
+    frame.to_excel(sheet := tmp_path / "a.xlsx", index=False)
+    for traces in (frame, sheet):
+        assert counts(traces, TOKYO, time_format=time_format) == EXPECTED
 
 
 def test_a_few_times_that_are_read_by_accident_publish_nothing(saved, tmp_path):

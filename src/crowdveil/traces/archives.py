@@ -7,7 +7,9 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from crowdveil.domain.errors import InputError
 from crowdveil.domain.progress import working
@@ -69,7 +71,9 @@ def _is_one_text(path: Path, members: list[str], person: str | None) -> bool:
 
 def _untar(path: Path, folder: Path) -> None:
     _make_room(0, path, folder)
-    with open_bytes(path) as stream, tarfile.open(fileobj=stream, mode="r|*") as archive:
+    # As a stream, tarfile would decompress a .tgz without looking at its checksum.
+    mode: Literal["r:*", "r|*"] = "r:*" if path.suffix.lower() in TAR else "r|*"
+    with open_bytes(path) as stream, tarfile.open(fileobj=stream, mode=mode) as archive:
         for member in archive:
             if member.issym():
                 raise InputError(f"{path} holds the link {member.name!r}. Unpack it first.")
@@ -85,7 +89,17 @@ def _untar(path: Path, folder: Path) -> None:
                 raise tarfile.TarError(f"{member.name!r} is not an ordinary file")
             with content, target.open("wb") as file:
                 shutil.copyfileobj(content, file)
-        stream.read()  # The checksum is at the very end.
+        _check_end(archive)
+
+
+def _check_end(archive: tarfile.TarFile) -> None:
+    """tarfile stops without a word at a cut or a bad header. A true end is more zeros, to the last.
+
+    Reading that far also checks a compressed file's checksum.
+    """
+    rest = iter(partial(archive.fileobj.read, 1 << 20), b"")
+    if {not any(block) for block in rest} != {True}:
+        raise tarfile.TarError("it is cut short, has a bad header, or is several archives joined")
 
 
 def _inside(folder: Path, name: str) -> Path:

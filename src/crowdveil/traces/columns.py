@@ -46,6 +46,7 @@ class ColumnMap:
     form: Literal["text", "typed", "track"] = "text"  # A track's times are UTC by its format.
     arrival: "ColumnMap | None" = None  # the second fix of a row that is a trip
     ending_is_check: bool = False  # The time's last column is not read, but must agree with it.
+    time_is_guessed: bool = False  # The user did not say which columns make it up.
     coarse_time: bool = False  # It is stored in 32 bits.
 
     @property
@@ -133,7 +134,7 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
         time = (find("time"),)
     place = find("lat"), find("lon")
     found = ColumnMap(person, time, *place, tuple(names), label, options.crs)
-    return distinct(replace(found, ending_is_check=checked))
+    return distinct(replace(found, ending_is_check=checked, time_is_guessed="time" not in chosen))
 
 
 def fixed_columns(names: Sequence[str], person: str, options: ReadOptions, path: Path) -> ColumnMap:

@@ -122,6 +122,12 @@ class Delimited:
                 raise _stray_quote(path, line)
             values = split_row(line, layout.delimiter)
             self._refuse_another_header(values)
+            if layout.title and layout.title.fits(line) and not layout.fits(line):
+                raise InputError(
+                    f"Line {layout.title.lines_to_skip} and line {layout.lines_to_skip} of {path} "
+                    f"are both headers, and rows such as {line[:80]!r} follow the first. Remove "
+                    "the second."
+                )
             shifted = layout.lines_to_skip and "".join(values[layout.width :]).strip()
             if len(values) > max(used) and not shifted:
                 rows.append(values)

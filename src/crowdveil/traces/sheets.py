@@ -131,16 +131,15 @@ def _with_columns(
 
 def _carries_on(head: list[list[Any]], before: ColumnMap) -> bool:
     """A summary may be as wide, and hold numbers too, but has a header or no times."""
-    place = before.lat, before.lon
-    return (
-        len(head[0]) == len(before.names)
-        and not all(isinstance(head[0][column], str) and head[0][column] for column in place)
-        and any(
-            all(isinstance(row[column], float) for column in place)
-            and sum(map(str.isdigit, _text(row[before.time[0]]))) >= 6
-            for row in head
-        )
-    )
+    for row in head if len(head[0]) == len(before.names) else []:
+        lat, lon = row[before.lat], row[before.lon]
+        timed = sum(map(str.isdigit, _text(row[before.time[0]]))) >= 6
+        if timed and isinstance(lat, float) and isinstance(lon, float):
+            return True
+        # Two different words, since missing values are spelled alike.
+        if not timed and lat != lon and all(isinstance(name, str) and name for name in (lat, lon)):
+            return False
+    return False
 
 
 def _text(cell: object) -> str:

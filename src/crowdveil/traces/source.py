@@ -56,7 +56,9 @@ def typed_sources(
         return Source(
             relation,
             person=values[end.person] if isinstance(end.person, int) else owner,
-            time=TimeParts(date, replace(clock, utc=utc), ending, end.ending_is_check),
+            time=TimeParts(
+                date, replace(clock, utc=utc), ending, end.ending_is_check, end.time_is_guessed
+            ),
             lat=values[end.lat],
             lon=values[end.lon],
             label=None if end.label is None else values[end.label],

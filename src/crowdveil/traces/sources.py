@@ -119,7 +119,8 @@ def review(maps: Sequence[ColumnMap], files: Sequence[Path], foreign: Sequence[N
         raise InputError(
             "Only some of the files name their time column as UTC. Give them all the same header."
         )
-    for doubt in sorted({one for each in maps for one in doubts_about_zone(each.names, each.time)}):
+    doubts = (doubts_about_zone(each.names, each.time, each.time_is_guessed) for each in maps)
+    for doubt in sorted(set().union(*doubts)):
         _log.warning("%s", doubt)
     if any(columns.coarse_time for columns in maps):
         _log.warning(
@@ -164,7 +165,10 @@ def _text(
         maps = list({part.columns: None for part in parts})
         dated, ended = (any(each.time_roles[role] is not None for each in maps) for role in (0, 2))
         clock = replace(clock, utc=utc, iso_when="iso")
-        time = TimeParts(date if dated else None, clock, ending if ended else None, checked)
+        guessed = any(each.time_is_guessed for each in maps)
+        time = TimeParts(
+            date if dated else None, clock, ending if ended else None, checked, guessed
+        )
         described = sorted(set(map(str, parts)))
         yield Source(f"text_{number}", person, time, lat, lon, label, described, maps, rows)
 

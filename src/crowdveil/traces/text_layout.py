@@ -6,6 +6,7 @@ Only a header, the user's --columns, or a well-known layout decides. Rows never 
 import csv
 import io
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,8 +20,9 @@ from crowdveil.traces.columns import (
     match_columns,
 )
 from crowdveil.traces.files import bare_name, open_bytes, reading
+from crowdveil.traces.header_line import HeaderLine
 from crowdveil.traces.options import FIELDS, ReadOptions
-from crowdveil.traces.usual_names import fields_named, is_position
+from crowdveil.traces.usual_names import is_position
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _HEAD_CHARACTERS = 1 << 16
@@ -44,6 +46,10 @@ class TextLayout:
     lines_to_skip: int
     width: int
     columns: ColumnMap
+    title: "TextLayout | None" = None  # a line above the header that could be one too
+
+    def fits(self, line: str) -> bool:
+        return _has_place(split_row(line, self.delimiter), self.columns)
 
     def __str__(self) -> str:
         header = f"header on line {self.lines_to_skip}" if self.lines_to_skip else "no header"
@@ -84,38 +90,52 @@ def head(path: Path, encoding: str) -> list[str]:
 
 
 def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayout | None:
-    """The header is the first line that names the most fields; titles above it are skipped."""
-    best: tuple[int, str, list[str]] | None = None
-    rank = 1, True  # A title is split by spaces, and may name as many fields as the header.
-    needed = {field for field in FIELDS if not _needs_no_name(options.columns.get(field, ""))}
-    complete = False
-    for number, line in enumerate(lines):
-        splits = [(delimiter, split_row(line, delimiter)) for delimiter in _DELIMITERS]
-        if any(_looks_like_data(*split, below_header=complete) for split in splits):
-            break  # What a row of data holds must never pass for a header.
-        for delimiter, names in splits:
-            named = fields_named(names, options.columns)
-            own = len(named), delimiter != " "
-            if own > rank and (own[1] or not complete):
-                best, rank = (number, delimiter, names), own
-                complete = named >= needed
-        if complete and rank[1]:
-            break
-    if best is None:
+    """The header is the first line that names all that is needed; titles above it are skipped."""
+
+    def layout(line: HeaderLine) -> TextLayout:
+        names = [name.strip(' "\xa0') for name in line.names]
+        columns = match_columns(names, options, str(path))
+        return TextLayout(line.delimiter, line.number, len(names), columns)
+
+    def usable(line: HeaderLine) -> TextLayout | None:
+        with suppress(InputError):
+            return layout(line)
         return None
-    number, delimiter, names = best
-    columns = match_columns([name.strip(' "\xa0') for name in names], options, str(path))
-    return TextLayout(delimiter, number + 1, len(names), columns)
+
+    best: HeaderLine | None = None
+    settled = title = None
+    for number, text in enumerate(lines, 1):
+        splits = [(delimiter, split_row(text, delimiter)) for delimiter in _DELIMITERS]
+        if any(_looks_like_data(*split) for split in splits) or (settled and settled.fits(text)):
+            break  # What a row of data holds must never pass for a header.
+        line = max(
+            (HeaderLine(number, *split, options.columns) for split in splits), key=HeaderLine.rank
+        )
+        if len(line.named) < 2:
+            continue
+        if best is None or not best.complete:
+            if best is None or line.rank() > best.rank() or line.is_sure:
+                best = line
+        elif line.is_sure and not best.is_sure:
+            best, title = line, settled
+        elif settled and len(best.named) < 3 and line.complete:
+            # Two names are little to go by. Either line could be the header, or someone's row.
+            rival = usable(line)
+            if rival and rival.columns.used != settled.columns.used:
+                raise InputError(
+                    f"Line {best.number} or line {number} of {path} could be the header. Remove "
+                    "the other, or give all four --columns by position."
+                )
+        settled = usable(best) if best.complete else None
+        if best.is_sure and len(best.named) >= 3:
+            break
+    return replace(layout(best), title=title) if best else None
 
 
-def _needs_no_name(column: str) -> bool:
-    return is_position(column) or column in FROM_PATH
-
-
-def _looks_like_data(delimiter: str, values: list[str], below_header: bool) -> bool:
+def _looks_like_data(delimiter: str, values: list[str]) -> bool:
     # A title may well hold whole numbers between spaces, but hardly any with decimals.
     decimal = r"[-+]?[0-9]+[.,][0-9]+([eE][-+]?[0-9]+)?"
-    number = decimal if delimiter in " ," and not below_header else _NUMBER
+    number = decimal if delimiter in " ," else _NUMBER
     return is_row_of_data(sum(bool(re.fullmatch(number, each.strip())) for each in values), values)
 
 

@@ -63,7 +63,7 @@ def named_as_utc(parts: Sequence[str]) -> bool:
     return False
 
 
-def doubts_about_zone(names: Sequence[str], time: Sequence[int]) -> Iterator[str]:
+def doubts_about_zone(names: Sequence[str], time: Sequence[int], guessed: bool) -> Iterator[str]:
     """Where a header hints at a zone, and does not say whether the times are in it."""
     of_their_own = matching(_ZONES, names)
     for column, name in enumerate(names):
@@ -83,4 +83,9 @@ def doubts_about_zone(names: Sequence[str], time: Sequence[int]) -> Iterator[str
         yield (
             f"{names[min(halves)]!r} is not read, since beside times in UTC it may be local. If "
             "they are on a 12-hour clock, join it with --columns time=TIME+AMPM."
+        )
+    if named_as_utc(parts) and guessed and time[-1] in matching(_MERIDIEM, names):
+        yield (
+            f"{names[time[-1]]!r} is taken to be in UTC, like the times. If it is local, leave it "
+            "out by naming the time's other columns in --columns time=."
         )

@@ -16,6 +16,7 @@ class TimeParts:
     clock: Value  # If it holds a whole time, that stands alone.
     ending: Value | None = None  # AM or PM, or an offset
     ending_is_check: bool = False  # It is not read, but see `contradicted`.
+    guessed: bool = False  # Then an AM or PM beside a time in UTC may be a local one.
 
     @property
     def joined(self) -> Value:
@@ -28,17 +29,31 @@ class TimeParts:
         text, ending = time.text, rf"regexp_replace({self.ending.text}, '(?i)^[AP]$', '\0M')"
         ended = rf"regexp_replace({text}, '(\d)T(\d)', '\1 \2') || ' ' || {ending}"
         wanted = f"regexp_matches({text}, '{_BARE_CLOCK}') AND {ending} != ''"
+        if self._may_be_local and time.iso_when:  # A typed time needs no AM or PM.
+            wanted += f" AND NOT {time.iso_when}"
         return _as_text(time, f"if({wanted}, {ended}, {text})")
 
     @property
     def contradicted(self) -> str | None:
-        """Whether an AM or PM that is not read would make another time of this row's."""
-        if self.ending is None or not self.ending_is_check:
+        """Whether an AM or PM that is not read would make another time of this row's.
+
+        Or whether one that is read shows that it is local, as in 16:50 UTC, AM.
+        """
+        if self.ending is None or not (self.ending_is_check or self._may_be_local):
             return None
         if self.clock.utc and self.clock.type.startswith("TIMESTAMP"):
             return None  # Its AM or PM may be local.
         hour = _number(self._dated.text, r"[ T](\d\d?)([:.h]\d\d){1,2}(\.\d+)?$")
-        return f"{hour} != {_by_half(hour, self.ending.text)}"
+        if self.ending_is_check:
+            differs = f"{hour} != {_by_half(hour, self.ending.text)}"
+        else:
+            differs = f"{hour} > 12 AND regexp_matches({self.ending.text}, '{_AM}')"
+        typed = self.clock.iso_when if self._may_be_local else None
+        return f"{differs} AND NOT {typed or 'false'}"
+
+    @property
+    def _may_be_local(self) -> bool:
+        return self.guessed and self.clock.utc
 
     @property
     def _dated(self) -> Value:

@@ -23,7 +23,7 @@ ORDER_UNSETTLED = "the order of day and month is not settled"
 
 _CONTRADICTED = (
     "a column of AM and PM disagrees with the times. Read it with --columns time=TIME+AMPM, and "
-    "%p in any --time-format, or leave it out with --columns time=TIME."
+    "%p in any --time-format, or leave it out with --columns time=TIME or time=DATE+TIME."
 )
 
 _ISO = (

@@ -55,7 +55,7 @@ def fields_named(names: Sequence[str], chosen: Mapping[str, str]) -> set[str]:
         if any(map(_ANY_NAME[field].fullmatch, words))
         or any(
             not is_position(part) and plain(part) in words
-            for part in chosen.get(field, "").split("+")
+            for part in (chosen.get(field, ""), *chosen.get(field, "").split("+"))
         )
     }
 
