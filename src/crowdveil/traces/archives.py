@@ -98,7 +98,8 @@ def _check_end(archive: tarfile.TarFile) -> None:
     Reading that far also checks a compressed file's checksum.
     """
     rest = iter(partial(archive.fileobj.read, 1 << 20), b"")
-    if {not any(block) for block in rest} != {True}:
+    first = next(rest, None)
+    if first is None or any(first) or any(map(any, rest)):
         raise tarfile.TarError("it is cut short, has a bad header, or is several archives joined")
 
 

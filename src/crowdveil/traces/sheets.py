@@ -131,7 +131,9 @@ def _with_columns(
 
 def _carries_on(head: list[list[Any]], before: ColumnMap) -> bool:
     """A summary may be as wide, and hold numbers too, but has a header or no times."""
-    for row in head if len(head[0]) == len(before.names) else []:
+    if len(head[0]) != len(before.names):
+        return False
+    for row in head:
         lat, lon = row[before.lat], row[before.lon]
         timed = sum(map(str.isdigit, _text(row[before.time[0]]))) >= 6
         if timed and isinstance(lat, float) and isinstance(lon, float):

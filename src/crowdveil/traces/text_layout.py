@@ -126,9 +126,9 @@ def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayo
                     f"Line {best.number} or line {number} of {path} could be the header. Remove "
                     "the other, or give all four --columns by position."
                 )
-        settled = usable(best) if best.complete else None
         if best.is_sure and len(best.named) >= 3:
             break
+        settled = usable(best) if best.complete else None
     return replace(layout(best), title=title) if best else None
 
 
