@@ -14,7 +14,7 @@ demo: .venv/installed
 	$(BIN)/crowdveil demo -o build/demo
 
 test: .venv/dev
-	$(BIN)/python tests/browser.py
+	$(BIN)/python tests/support/browser.py
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/dev

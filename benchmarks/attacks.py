@@ -11,9 +11,9 @@ import crowdveil
 from benchmarks.cases import CAB_BOX
 from benchmarks.figure import Figure
 from benchmarks.speed import command
-from crowdveil.domain.area import unpack
-from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms.capped_counts import CappedCounts
+from crowdveil.model.area import unpack
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget, rho_within
 from crowdveil.simulation.city import BBOX
 

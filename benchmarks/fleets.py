@@ -110,7 +110,7 @@ def poster_scale(data):
     """200 × 1,000 cells, 12 steps and 10 million fixes, of which hardly any merge."""
     from playwright.sync_api import sync_playwright
 
-    from tests.browser import find_chromium
+    from tests.support.browser import find_chromium
 
     file = data.work / "fleets.parquet"
     if not file.exists():

@@ -90,13 +90,13 @@ def on_the_cabs(objective, data):
 
 def _against_plain_noise(publication, earlier, case, rmse, rng):
     """One kind of adversary trains on the prior's two weeks, and attacks the released one."""
-    from crowdveil.domain.area import unpack
     from crowdveil.leakage.crowd_model import History, regime_of_step
     from crowdveil.leakage.finite.storage import reshaped
     from crowdveil.leakage.paths import Paths
     from crowdveil.leakage.release_network import Outlook, TrainedRelease
     from crowdveil.learn.fresh_adversaries import bits_about_counts
     from crowdveil.learn.samples import Samples, split
+    from crowdveil.model.area import unpack
 
     arrays, (_, past) = reshaped(publication.model), unpack(earlier.area)
     trained = TrainedRelease.from_arrays(arrays)

@@ -10,7 +10,7 @@ import crowdveil
 from benchmarks.figure import Figure
 from crowdveil.analysis.certificate import Interval
 from crowdveil.api.answers import Accuracy
-from crowdveil.domain.measurement import Measurement, Sensitivity
+from crowdveil.model.measurement import Measurement, Sensitivity
 from crowdveil.privacy.accounting import Budget
 from crowdveil.study import collaborative as paper
 

@@ -25,7 +25,6 @@ from crowdveil.attacks.small_group import (
     silent_distortion,
 )
 from crowdveil.attacks.tracks import Crowd
-from crowdveil.domain.area import Area, unpack
 from crowdveil.leakage.crowd_model import History, fit_crowd_model, regime_of_step
 from crowdveil.leakage.finite import laplace
 from crowdveil.leakage.finite.eopdpr import Eopdpr
@@ -35,6 +34,7 @@ from crowdveil.leakage.finite.solvers import score
 from crowdveil.leakage.user_sensor import UserSensor
 from crowdveil.leakage.water_filling import WaterFilling
 from crowdveil.leakage.whereabouts import Whereabouts
+from crowdveil.model.area import Area, unpack
 
 PEOPLE, PLACES, RUNS, SHARE = 20, 10, 40, 0.2
 HISTORY, START, END = "2010-04-20", "2010-09-01", "2010-09-08"  # the paper's week

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from browser import find_chromium
 from hypothesis import HealthCheck, settings
 
 import crowdveil.cli
@@ -73,3 +74,37 @@ def run(monkeypatch, capsys):
 
     yield run
     log.setLevel(level)  # Assigning the level would leave the loggers' caches as they are.
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=quiet)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    page, problems = browser.new_page(offline=True), []
+    page.requested = []
+
+    def intercept(route):
+        page.requested.append(route.request.url)
+        route.abort()
+
+    page.route(lambda url: url.startswith(("http", "ws")), intercept)
+    page.on("pageerror", problems.append)
+    page.on("dialog", problems.append)
+    page.on("console", lambda line: "Security Policy" in line.text and problems.append(line.text))
+
+    def show(release):
+        release.save(tmp_path / "out")
+        page.goto((tmp_path / "out" / "report.html").as_uri())
+        page.wait_for_selector("body[data-ready]")
+        return page
+
+    yield show
+    page.close()
+    assert problems == []

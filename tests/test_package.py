@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 import zipfile
@@ -9,11 +8,11 @@ from pathlib import Path
 
 import pytest
 import typer
+from manual import ROOT, commands, examples
 
 import crowdveil
 import crowdveil.cli
 
-ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -61,15 +60,6 @@ def test_results_show_in_a_notebook_with_text_escaped(tmp_path):
     (file := tmp_path / "a.csv").write_text("<i>,time,lat,lon\nann,1715558400,45,5\n")
     shown = crowdveil.inspect(file, columns="person=1")._repr_html_()
     assert "person=&lt;i&gt;" in shown
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-
-
-def commands(page):
-    lines = "".join(examples(page, "sh")).replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("crowdveil ")]
 
 
 def test_the_quick_start_runs(run, tmp_path, monkeypatch):

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
     from crowdveil.api.fitting import fit_model
-    from crowdveil.api.fleet_results import Correlation, Entropy
     from crowdveil.api.hotspot_arrays import Hotspot, find_hotspots
     from crowdveil.api.hotspot_results import Hotspots
     from crowdveil.api.hotspot_search import hotspots
@@ -30,8 +29,9 @@ if TYPE_CHECKING:
     from crowdveil.api.releasing import release
     from crowdveil.api.simulating import Simulation, demo, simulate
     from crowdveil.api.solving import Solution, solve
-    from crowdveil.domain.area import Area
-    from crowdveil.domain.errors import BudgetError, CrowdveilError, InputError
+    from crowdveil.fleets.results import Correlation, Entropy
+    from crowdveil.model.area import Area
+    from crowdveil.model.errors import BudgetError, CrowdveilError, InputError
 
 __all__ = [
     "Answer",
@@ -100,12 +100,12 @@ _HOMES = {
     "Simulation": "api.simulating",
     "demo": "api.simulating",
     "simulate": "api.simulating",
-    "Area": "domain.area",
-    "CrowdveilError": "domain.errors",
-    "InputError": "domain.errors",
+    "Area": "model.area",
+    "CrowdveilError": "model.errors",
+    "InputError": "model.errors",
     "audit_epsilon": "api.epsilon_audit",
     "EpsilonAudit": "api.epsilon_audit",
-    "BudgetError": "domain.errors",
+    "BudgetError": "model.errors",
     "Balance": "api.budgeting",
     "budget_init": "api.budgeting",
     "budget_show": "api.budgeting",
@@ -122,8 +122,8 @@ _HOMES = {
     "query_values": "api.querying",
     "correlate": "api.correlating",
     "entropy": "api.correlating",
-    "Correlation": "api.fleet_results",
-    "Entropy": "api.fleet_results",
+    "Correlation": "fleets.results",
+    "Entropy": "fleets.results",
     "audit": "api.auditing",
     "Audit": "api.auditing",
     "fit_model": "api.fitting",

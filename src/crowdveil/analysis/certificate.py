@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
-from crowdveil.domain.measurement import Measurement, Noise
+from crowdveil.model.measurement import Measurement, Noise
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ import logging
 import numpy as np
 
 from crowdveil.api.priors import PriorRequest, load_people
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.period import Period
 from crowdveil.estimate.caveats import TOLERATED_ERROR
 from crowdveil.mechanisms.adversarial import Adversarial
-from crowdveil.traces.options import ReadOptions
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.period import Period
+from crowdveil.read.options import ReadOptions
 
 _log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from numbers import Real
 from typing import Self
 
 from crowdveil.analysis.certificate import Interval
-from crowdveil.api.display import Facts
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.rounding import figure_above
+from crowdveil.model.display import Facts
+from crowdveil.model.errors import InputError
+from crowdveil.model.rounding import figure_above
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

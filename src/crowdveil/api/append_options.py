@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import shapely
 
-from crowdveil.domain.area import Area, make_grid, refuse_too_many_cell_steps, unpack
-from crowdveil.domain.area_request import AreaRequest
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.period import Period
-from crowdveil.domain.publication import Publication, joined_period
-from crowdveil.domain.unit import Unit
+from crowdveil.model.area import Area, make_grid, refuse_too_many_cell_steps, unpack
+from crowdveil.model.area_request import AreaRequest
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.period import Period
+from crowdveil.model.publication import Publication, joined_period
+from crowdveil.model.unit import Unit
 
 _log = logging.getLogger(__name__)
 

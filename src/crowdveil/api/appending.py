@@ -9,11 +9,11 @@ import numpy as np
 
 from crowdveil.api.mechanism_choice import continued
 from crowdveil.api.release_job import GivenArea, Outcome
-from crowdveil.domain.manifest import AreaRecord, Part, Terms
-from crowdveil.domain.period import Period
-from crowdveil.domain.publication import Publication, joined_period
 from crowdveil.mechanisms.continued_counts import ContinuedCounts
 from crowdveil.mechanisms.protocol import Measured, Mechanism
+from crowdveil.model.manifest import AreaRecord, Part, Terms
+from crowdveil.model.period import Period
+from crowdveil.model.publication import Publication, joined_period
 from crowdveil.privacy.accounting import followed_by
 from crowdveil.privacy.drawn import Drawn
 

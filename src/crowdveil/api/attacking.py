@@ -11,16 +11,16 @@ import numpy as np
 from crowdveil.api.priors import past_period
 from crowdveil.attacks.localisation import History
 from crowdveil.attacks.tracks import Crowd, Tracks
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.folder import is_release
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.output import staged
-from crowdveil.domain.period import Period
-from crowdveil.traces.fixes import Fixes, open_fixes
-from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.output import staged
+from crowdveil.model.period import Period
+from crowdveil.read.fixes import Fixes, open_fixes
+from crowdveil.read.options import ReadOptions, Traces
+from crowdveil.read.summary import last_fix_before, report_unusable
+from crowdveil.store.folder import is_release
 from crowdveil.traces.presence import find_presence
-from crowdveil.traces.summary import last_fix_before, report_unusable
 
 _log = logging.getLogger(__name__)
 

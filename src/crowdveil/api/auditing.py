@@ -3,7 +3,7 @@
 import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from crowdveil.api.attacking import (
     read_history,
     write_confidential,
 )
-from crowdveil.api.display import Facts, degrees
 from crowdveil.api.released import Release
 from crowdveil.attacks.accuracy import score_accuracy
 from crowdveil.attacks.campaign import Campaign, Effort
@@ -23,18 +22,19 @@ from crowdveil.attacks.findings import Findings
 from crowdveil.attacks.replicas import replica_of
 from crowdveil.attacks.tracks import Crowd
 from crowdveil.attacks.verdict import judge
-from crowdveil.domain.area import describe_area
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.folder import read_folder
-from crowdveil.domain.output import check_new_folder
-from crowdveil.domain.progress import working
-from crowdveil.domain.publication import Publication
 from crowdveil.mechanisms.protocol import Measured
-from crowdveil.report.audit_page import TITLES, render_audit
-from crowdveil.traces.fixes import Fixes, open_fixes
-from crowdveil.traces.options import Columns, ReadOptions, Traces
+from crowdveil.model.area import describe_area
+from crowdveil.model.display import Facts, degrees
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_new_folder
+from crowdveil.model.progress import working
+from crowdveil.model.publication import Publication
+from crowdveil.pages.audit_page import TITLES, render_audit
+from crowdveil.read.fixes import Fixes, open_fixes
+from crowdveil.read.options import Reading, ReadOptions, Traces
+from crowdveil.read.summary import report_unusable, summarise
+from crowdveil.store.folder import read_folder
 from crowdveil.traces.presence import Presence, find_presence
-from crowdveil.traces.summary import report_unusable, summarise
 
 _log = logging.getLogger(__name__)
 
@@ -74,10 +74,7 @@ def audit(
     history: Traces | None = None,
     output: str | os.PathLike[str] | None = None,
     seed: int = 0,
-    columns: Columns | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    crs: str | int | None = None,
+    **reading: Unpack[Reading],
 ) -> Audit:
     """Attacks a release and the true counts, and scores its error. The result is confidential.
 
@@ -91,7 +88,7 @@ def audit(
 
     The other arguments are as for `release`, and apply to the history too.
     """
-    options = ReadOptions.parse(columns, time_format, encoding, crs)
+    options = ReadOptions.parse(**reading)
     check_seed(seed)
     if not isinstance(release, Release | str | os.PathLike):
         raise InputError("Give the release, or its folder, first, and then the traces.")

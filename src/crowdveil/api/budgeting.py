@@ -8,11 +8,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from crowdveil.api.display import Facts
-from crowdveil.domain.output import check_file
-from crowdveil.domain.period import time_zone
-from crowdveil.domain.rounding import figure_above, figure_below
-from crowdveil.domain.unit import Unit
+from crowdveil.model.display import Facts
+from crowdveil.model.output import check_file
+from crowdveil.model.period import time_zone
+from crowdveil.model.rounding import figure_above, figure_below
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.allowance import Allowance, Cost, spent_by_day
 from crowdveil.privacy.ledger import Ledger

@@ -8,13 +8,13 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crowdveil.analysis.cca import Pairs, fit_pairs
-from crowdveil.analysis.noisy_cca import pairs_from_moments
-from crowdveil.api.display import Facts
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.rounding import figure_above
+from crowdveil.fleets.cca import Pairs, fit_pairs
+from crowdveil.fleets.noisy_cca import pairs_from_moments
 from crowdveil.mechanisms.noisy_moments import lattice_steps, measure_moments
+from crowdveil.model.arrays import Floats
+from crowdveil.model.display import Facts
+from crowdveil.model.errors import InputError
+from crowdveil.model.rounding import figure_above
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import noise_source
 

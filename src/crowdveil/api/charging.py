@@ -21,11 +21,11 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from crowdveil.domain.errors import CrowdveilError, InputError
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.manifest import AreaRecord, Guarantee
-from crowdveil.domain.output import check_new_folder
-from crowdveil.domain.period import Period
+from crowdveil.model.errors import CrowdveilError, InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.manifest import AreaRecord, Guarantee
+from crowdveil.model.output import check_new_folder
+from crowdveil.model.period import Period
 from crowdveil.privacy.drawn import Drawn
 from crowdveil.privacy.ledger import Ledger, Request
 

@@ -10,24 +10,24 @@ from crowdveil.api.charging import Account, zones_digest
 from crowdveil.api.counting import warn_if_days_are_utc
 from crowdveil.api.mechanism_choice import MechanismRequest
 from crowdveil.api.release_job import Outcome, mechanism_for, packed, unpacked
-from crowdveil.domain.area import Area, unpack
-from crowdveil.domain.area_request import AreaRequest
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.manifest import AreaChoice, Guarantee
-from crowdveil.domain.period import Period
-from crowdveil.domain.progress import working
-from crowdveil.domain.unit import Unit
+from crowdveil.engine.scanning import RemoteFixes
 from crowdveil.mechanisms.area_choice import AreaChooser
 from crowdveil.mechanisms.capped_counts import CappedCounts
+from crowdveil.model.area import Area, unpack
+from crowdveil.model.area_request import AreaRequest
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.manifest import AreaChoice, Guarantee
+from crowdveil.model.period import Period
+from crowdveil.model.progress import working
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.drawn import Drawn
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.spending import Spending
-from crowdveil.traces.fixes import Fixes
-from crowdveil.traces.options import ReadOptions
+from crowdveil.read.fixes import Fixes
+from crowdveil.read.options import ReadOptions
 from crowdveil.traces.outline import Outline
 from crowdveil.traces.presence import require_presence
-from crowdveil.traces.store import RemoteFixes
 
 
 class ChosenArea:

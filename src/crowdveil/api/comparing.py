@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
@@ -18,18 +19,18 @@ from crowdveil.attacks.busiest_group import compare_on_busiest
 from crowdveil.attacks.campaign import Campaign, Effort
 from crowdveil.attacks.curves import Curves
 from crowdveil.attacks.tracks import Crowd
-from crowdveil.domain.area import Area, unpack
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.manifest import AreaRecord
-from crowdveil.domain.output import check_new_folder
-from crowdveil.domain.unit import Unit
+from crowdveil.model.area import Area, unpack
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.manifest import AreaRecord
+from crowdveil.model.output import check_new_folder
+from crowdveil.model.unit import Unit
+from crowdveil.pages.comparison_page import render_comparison
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import ExactNoise
 from crowdveil.privacy.randomness import Randomness
-from crowdveil.report.comparison_page import render_comparison
-from crowdveil.traces.fixes import open_fixes
-from crowdveil.traces.options import Columns, ReadOptions, Traces
+from crowdveil.read.fixes import open_fixes
+from crowdveil.read.options import Reading, ReadOptions, Traces
 from crowdveil.traces.presence import require_presence
 
 _log = logging.getLogger(__name__)
@@ -50,10 +51,7 @@ def compare(
     mechanism: str | Sequence[str] | None = None,
     output: str | os.PathLike[str] | None = None,
     seed: int = 0,
-    columns: Columns | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    crs: str | int | None = None,
+    **reading: Unpack[Reading],
 ) -> Comparison:
     """Simulates each mechanism at several settings, and scores and attacks every one.
 
@@ -71,7 +69,7 @@ def compare(
     The other arguments are as for `release`.
     """
     grid, period = unpack(area)
-    options, protected = ReadOptions.parse(columns, time_format, encoding, crs), Unit.parse(unit)
+    options, protected = ReadOptions.parse(**reading), Unit.parse(unit)
     protected.span_of_step(period)
     names, epsilons = _checked(mechanism, epsilon)
     check_seed(seed)

@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from crowdveil.api.display import Facts
-from crowdveil.domain.rounding import figure_above
+from crowdveil.model.display import Facts
+from crowdveil.model.rounding import figure_above
 
 CAUTION = (
     "Choosing settings from these curves is itself a use of the private data, which no ε covers. "

@@ -3,14 +3,15 @@
 import os
 import unicodedata
 from dataclasses import replace
+from typing import Unpack
 
 from crowdveil.api.canonical import check_analysis
 from crowdveil.api.fleet_request import FleetRequest
-from crowdveil.api.fleet_results import Correlation, Entropy
-from crowdveil.domain.area import Area, unpack
-from crowdveil.domain.errors import InputError
+from crowdveil.fleets.results import Correlation, Entropy
+from crowdveil.model.area import Area, unpack
+from crowdveil.model.errors import InputError
+from crowdveil.read.options import Columns, Reading, ReadOptions, Traces
 from crowdveil.traces.fleets import FleetInput
-from crowdveil.traces.options import Columns, ReadOptions, Traces
 
 
 def entropy(
@@ -29,10 +30,7 @@ def entropy(
     ledger: str | os.PathLike[str] | None = None,
     name: str | None = None,
     fresh: bool = False,
-    columns: Columns | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    crs: str | int | None = None,
+    **reading: Unpack[Reading],
 ) -> Entropy:
     """The location entropy of each cell and step, and the places ranked by it.
 
@@ -58,7 +56,7 @@ def entropy(
         max_visits=max_visits,
         sampler=sampler,
     )
-    inputs = [FleetInput(traces, ReadOptions.parse(columns, time_format, encoding, crs))]
+    inputs = [FleetInput(traces, ReadOptions.parse(**reading))]
     maps, account = request.run(inputs, ledger=ledger, name=name, fresh=fresh, output=output)
     result = Entropy(maps)
     account.deliver(result.save, result._is_in)
@@ -85,11 +83,8 @@ def correlate(
     ledger: str | os.PathLike[str] | None = None,
     name: str | None = None,
     fresh: bool = False,
-    columns: Columns | None = None,
     columns_b: Columns | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    crs: str | int | None = None,
+    **reading: Unpack[Reading],
 ) -> Correlation:
     """A heatmap of where two fleets move together, private for each vehicle in either or both.
 
@@ -111,14 +106,14 @@ def correlate(
     if grid.size < 2:
         raise InputError("The area has one cell, and a correlation needs many. Use a finer --grid.")
     check_analysis(components, ridge, period.steps, "steps", dash="--")
-    read = ReadOptions.parse(columns, time_format, encoding, crs)
+    read = ReadOptions.parse(**reading)
     if (traces_b is None) == (split is None):
         raise InputError(
             "Give the fleets as two inputs, or as one with a column to split it by, such as "
             "--split mode=taxi,bus. An input of many files is a folder, or a glob in quotes."
         )
     if traces_b is not None:
-        read_b = ReadOptions.parse(columns_b or columns, time_format, encoding, crs)
+        read_b = ReadOptions.parse(**(reading | {"columns": columns_b})) if columns_b else read
         fleets = ["A", "B"]
         inputs = [FleetInput(traces_a, read, name="A"), FleetInput(traces_b, read_b, name="B")]
     elif columns_b is not None:

@@ -6,24 +6,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Unpack
 
 import pyarrow as pa
 
-from crowdveil.api.display import Facts, degrees
-from crowdveil.domain.area import Area, unpack, zone_was_given
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.output import check_file, staged
-from crowdveil.domain.period import time_zone
-from crowdveil.domain.tables import check_table_name, count_rows, write_table
-from crowdveil.domain.unit import Unit
-from crowdveil.traces.engines import open_on_engine
-from crowdveil.traces.fixes import open_fixes
-from crowdveil.traces.options import Columns, ReadOptions, Traces
+from crowdveil.engine.choice import open_on_engine
+from crowdveil.model.area import Area, unpack, zone_was_given
+from crowdveil.model.arrays import Ints
+from crowdveil.model.counted import Counted
+from crowdveil.model.display import Facts, degrees
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_file, staged
+from crowdveil.model.period import time_zone
+from crowdveil.model.unit import Unit
+from crowdveil.read.fixes import open_fixes
+from crowdveil.read.options import Reading, ReadOptions, Traces
+from crowdveil.read.sources import trace_files
+from crowdveil.read.summary import describe_tally, summarise
+from crowdveil.store.tables import check_table_name, count_rows, write_table
 from crowdveil.traces.presence import find_presence, require_presence
-from crowdveil.traces.sources import trace_files
-from crowdveil.traces.summary import describe_tally, summarise
 
 _log = logging.getLogger(__name__)
 
@@ -96,17 +97,14 @@ def inspect(
     area: Area | None = None,
     *,
     tz: str | None = None,
-    columns: Columns | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    crs: str | int | None = None,
+    **reading: Unpack[Reading],
 ) -> Inspection:
     """Shows how traces are understood, their extent, and the rows that would be dropped.
 
     With an `area`, the rows outside it are counted too. Without one, `tz` is the zone of times
     that have no offset. The other arguments are as for `release`.
     """
-    options = ReadOptions.parse(columns, time_format, encoding, crs)
+    options = ReadOptions.parse(**reading)
     if area is not None and tz is not None:
         raise InputError("Give the time zone once, as part of the area.")
     with open_fixes(traces, options, unpack(area)[1].zone if area else time_zone(tz)) as fixes:
@@ -132,10 +130,7 @@ def aggregate(
     count: str = "people",
     engine: str = "duckdb",
     output: str | os.PathLike[str] | None = None,
-    columns: Columns | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    crs: str | int | None = None,
+    **reading: Unpack[Reading],
 ) -> Counts:
     """Counts the people or events in each cell and step exactly. The result is confidential.
 
@@ -143,7 +138,7 @@ def aggregate(
     """
     grid, period = unpack(area)
     counted = Counted.parse(count)
-    options = ReadOptions.parse(columns, time_format, encoding, crs)
+    options = ReadOptions.parse(**reading)
     if output is not None:
         output = Path(output)
         check_table_name(output)

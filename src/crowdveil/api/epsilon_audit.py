@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from crowdveil.api.display import Facts
 from crowdveil.api.released import Release
 from crowdveil.attacks.canaries import canary_traces, collect_outputs, presence_of
 from crowdveil.attacks.epsilon_bound import LEAST_RUNS, bound_epsilon
-from crowdveil.domain.area import Area, unpack
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms.protocol import Measured, Mechanism
+from crowdveil.model.area import Area, unpack
+from crowdveil.model.arrays import Floats
+from crowdveil.model.display import Facts
+from crowdveil.model.errors import InputError
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.noise_source import noise_source
 
 _MOST_RUNS = 10_000_000

@@ -4,16 +4,16 @@ import json
 import os
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from crowdveil.domain.area import Area, unpack
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.output import check_file, staged
 from crowdveil.leakage.finite.fitting import fit_movement
 from crowdveil.leakage.finite.model import refuse_too_many_states
 from crowdveil.leakage.paths import Paths
-from crowdveil.traces.fixes import open_fixes
-from crowdveil.traces.options import Columns, ReadOptions, Traces
+from crowdveil.model.area import Area, unpack
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_file, staged
+from crowdveil.read.fixes import open_fixes
+from crowdveil.read.options import Reading, ReadOptions, Traces
 from crowdveil.traces.people import steps_by_person
 from crowdveil.traces.presence import require_presence
 
@@ -28,10 +28,7 @@ def fit_model(
     people: int | None = None,
     order: int = 1,
     output: str | os.PathLike[str] | None = None,
-    columns: Columns | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    crs: str | int | None = None,
+    **reading: Unpack[Reading],
 ) -> dict[str, Any]:
     """A model for `solve`. It has no noise, so it is as confidential as the traces.
 
@@ -60,7 +57,7 @@ def fit_model(
         check_file(Path(output))
         if Path(output).suffix.lower() != ".json":
             raise InputError(f"A model is written as JSON, so {output} must end in .json.")
-    options = ReadOptions.parse(columns, time_format, encoding, crs)
+    options = ReadOptions.parse(**reading)
     with open_fixes(traces, options, period.zone) as fixes:
         presence = require_presence(fixes, grid, period)
         person, step, cell = steps_by_person(presence)

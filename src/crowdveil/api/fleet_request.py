@@ -9,17 +9,17 @@ from typing import cast
 
 import numpy as np
 
-from crowdveil.analysis.fleet_mapping import Mapper
 from crowdveil.api.charging import Account, area_options
 from crowdveil.api.counting import warn_if_days_are_utc
-from crowdveil.domain.area import Area, unpack
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.fleet_manifest import FORMAT_VERSION, FleetTerms, Form
-from crowdveil.domain.fleet_maps import FleetMaps
-from crowdveil.domain.progress import working
-from crowdveil.domain.unit import Unit
+from crowdveil.fleets.manifest import FORMAT_VERSION, FleetTerms, Form
+from crowdveil.fleets.mapping import Mapper
+from crowdveil.fleets.maps import FleetMaps
 from crowdveil.mechanisms.location_entropy import LocationEntropy
+from crowdveil.model.area import Area, unpack
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
+from crowdveil.model.progress import working
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.drawn import Drawn
 from crowdveil.privacy.noise_source import noise_source

@@ -17,9 +17,9 @@ from crowdveil.analysis.clusters.options import (
     from_expected,
     refuse_too_large,
 )
-from crowdveil.api.display import Facts
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
+from crowdveil.model.arrays import Floats
+from crowdveil.model.display import Facts
+from crowdveil.model.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from crowdveil.analysis.clusters.detection import Cluster
 from crowdveil.analysis.count_maps.study import Study
-from crowdveil.api.display import Facts
 from crowdveil.api.hotspot_arrays import Hotspot, hotspot_of
-from crowdveil.domain.output import check_new_folder, staged
-from crowdveil.domain.tables import write_table
-from crowdveil.report import hotspot_tables, hotspot_wording
-from crowdveil.report.hotspot_page import render_hotspots
+from crowdveil.model.display import Facts
+from crowdveil.model.output import check_new_folder, staged
+from crowdveil.pages import hotspot_tables, hotspot_wording
+from crowdveil.pages.hotspot_page import render_hotspots
+from crowdveil.store.tables import write_table
 
 
 class Hotspots(Facts):

@@ -15,14 +15,14 @@ from crowdveil.analysis.count_maps.from_table import Sizes, TableOptions, read_m
 from crowdveil.analysis.count_maps.rows import is_path
 from crowdveil.analysis.count_maps.study import Study
 from crowdveil.api.hotspot_results import Hotspots
-from crowdveil.domain.area import Area, make_grid, unpack
-from crowdveil.domain.box import Box
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.folder import read_folder
-from crowdveil.domain.output import check_new_folder
-from crowdveil.domain.period import Moment
-from crowdveil.domain.publication import Publication
-from crowdveil.domain.zones import ZoneOptions
+from crowdveil.model.area import Area, make_grid, unpack
+from crowdveil.model.box import Box
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_new_folder
+from crowdveil.model.period import Moment
+from crowdveil.model.publication import Publication
+from crowdveil.model.zones import ZoneOptions
+from crowdveil.store.folder import read_folder
 
 
 def hotspots(

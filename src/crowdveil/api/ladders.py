@@ -12,10 +12,10 @@ from crowdveil.api.adversarial_choice import train_adversarial
 from crowdveil.api.mechanism_choice import MechanismRequest, choose_mechanism
 from crowdveil.api.priors import PriorRequest
 from crowdveil.attacks.curves import Curves, Point
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.progress import tracked
+from crowdveil.model.errors import InputError
+from crowdveil.model.progress import tracked
 from crowdveil.privacy.noise_source import NoiseSource
-from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.read.options import ReadOptions, Traces
 from crowdveil.traces.presence import Presence
 
 FROM_A_PRIOR = ("pamdrm-agg", "pamdrm-user", "adversarial")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from crowdveil.domain.errors import InputError
 from crowdveil.leakage.finite.policy import Policy
 from crowdveil.leakage.finite.solvers import Problem, Solved, solve_problem
+from crowdveil.model.errors import InputError
 
 ACTOR_CRITICS = ("a2c", "a3c")
 LEARNED = (*ACTOR_CRITICS, "adversarial")

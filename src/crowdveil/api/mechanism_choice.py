@@ -6,13 +6,6 @@ from numbers import Integral, Real
 
 from crowdveil.api.adversarial_choice import train_adversarial
 from crowdveil.api.priors import PriorRequest, load_people, load_prior, needs_people
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.manifest import Terms
-from crowdveil.domain.period import Moment, Period
-from crowdveil.domain.progress import working
-from crowdveil.domain.publication import Publication
-from crowdveil.domain.unit import Unit
 from crowdveil.leakage.crowd_model import History, fit_crowd_model
 from crowdveil.leakage.finite.calibration import MAX_STEPS
 from crowdveil.leakage.finite.model import refuse_too_many_states
@@ -25,8 +18,15 @@ from crowdveil.mechanisms.capped_counts import CappedCounts
 from crowdveil.mechanisms.least_leakage import LeastLeakage
 from crowdveil.mechanisms.protocol import Mechanism
 from crowdveil.mechanisms.small_group import LongerSmallGroup, SmallGroup
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.manifest import Terms
+from crowdveil.model.period import Moment, Period
+from crowdveil.model.progress import working
+from crowdveil.model.publication import Publication
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget, checked_delta
-from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.read.options import ReadOptions, Traces
 
 _NAMES = ("dp", "pamdrm-agg", "pamdrm-user", "adversarial")
 _MAX_MODEL_CELLS = 50_000

@@ -4,11 +4,11 @@ import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from crowdveil.api.display import Facts
 from crowdveil.api.track_planning import (
     as_tracks,
     checked_sizes,
@@ -16,19 +16,20 @@ from crowdveil.api.track_planning import (
     read_prior,
     warn_if_off_target,
 )
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.output import check_file, staged
-from crowdveil.domain.period import time_zone
-from crowdveil.domain.progress import tracked
-from crowdveil.domain.track_files import check_track_name, write_track
 from crowdveil.leakage.track.lattice import metres
 from crowdveil.leakage.track.movement import Tracks
 from crowdveil.leakage.track.pdpr import TrackRun
+from crowdveil.model.display import Facts
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_file, staged
+from crowdveil.model.period import time_zone
+from crowdveil.model.progress import tracked
+from crowdveil.model.track_files import check_track_name, write_track
+from crowdveil.pages.track_page import render_tracks
 from crowdveil.privacy.uniforms import system_uniforms
-from crowdveil.report.track_page import render_tracks
-from crowdveil.traces.options import Columns, ReadOptions, Traces
-from crowdveil.traces.sources import trace_files
-from crowdveil.traces.tracks import TrackRows, read_tracks
+from crowdveil.read.options import Reading, ReadOptions, Traces
+from crowdveil.read.sources import trace_files
+from crowdveil.read.tracks import TrackRows, read_tracks
 
 _log = logging.getLogger(__name__)
 
@@ -79,10 +80,7 @@ def obfuscate(
     output: str | os.PathLike[str] | None = None,
     page: str | os.PathLike[str] | None = None,
     tz: str | None = None,
-    columns: Columns | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    crs: str | int | None = None,
+    **reading: Unpack[Reading],
 ) -> Obfuscation:
     """Moves each fix of one person's trace to a public grid, leaking as little as it can.
 
@@ -99,7 +97,7 @@ def obfuscate(
         tz: The zone of times that have no offset. The reading options are as for `release`.
     """
     sizes, zone = checked_sizes(distortion, grid), time_zone(tz)
-    options = ReadOptions.parse(columns, time_format, encoding, crs)
+    options = ReadOptions.parse(**reading)
     _check_outputs(output, page, [*trace_files(trace), *trace_files(prior)])
     true = read_tracks(trace, options, zone, "Rows", _MOST_FIXES)
     if true.people > 1:

@@ -2,6 +2,7 @@
 
 import math
 from datetime import datetime
+from typing import Unpack
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from crowdveil.api.track_planning import (
     read_prior,
     warn_if_off_target,
 )
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.period import time_zone
 from crowdveil.leakage.track.pdpr import TrackRun
+from crowdveil.model.errors import InputError
+from crowdveil.model.period import time_zone
 from crowdveil.privacy.uniforms import system_uniforms
-from crowdveil.traces.options import Columns, ReadOptions, Traces
+from crowdveil.read.options import Reading, ReadOptions, Traces
 
 
 class Obfuscator:
@@ -33,13 +34,10 @@ class Obfuscator:
         distortion: str | float,
         grid: str | float | None = None,
         tz: str | None = None,
-        columns: Columns | None = None,
-        time_format: str | None = None,
-        encoding: str = "utf-8",
-        crs: str | int | None = None,
+        **reading: Unpack[Reading],
     ) -> None:
         sizes = checked_sizes(distortion, grid)
-        options, self._zone = ReadOptions.parse(columns, time_format, encoding, crs), time_zone(tz)
+        options, self._zone = ReadOptions.parse(**reading), time_zone(tz)
         rows = read_prior(prior, options, self._zone)
         plan = plan_from(as_tracks(rows), *sizes)
         warn_if_off_target("On the prior, the", plan.rehearsed, plan.displacement)

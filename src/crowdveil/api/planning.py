@@ -4,15 +4,15 @@ import math
 from dataclasses import dataclass
 
 from crowdveil.api.counting import warn_if_days_are_utc
-from crowdveil.api.display import Facts
-from crowdveil.domain.area import Area, unpack
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.measurement import Noise
-from crowdveil.domain.rounding import figure_above
-from crowdveil.domain.unit import Unit
 from crowdveil.estimate.crowds import smallest_crowd
 from crowdveil.mechanisms.capped_counts import CappedCounts
 from crowdveil.mechanisms.capped_events import CappedEvents
+from crowdveil.model.area import Area, unpack
+from crowdveil.model.counted import Counted
+from crowdveil.model.display import Facts
+from crowdveil.model.measurement import Noise
+from crowdveil.model.rounding import figure_above
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget
 
 

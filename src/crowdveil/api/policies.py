@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from crowdveil.api.display import Facts
-from crowdveil.domain.array_files import stored_arrays
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.output import check_file, staged
 from crowdveil.leakage.finite.eopdpr import Eopdpr
 from crowdveil.leakage.finite.running import Runner
 from crowdveil.leakage.finite.solvers import AnyPolicy
 from crowdveil.leakage.finite.storage import policy_arrays, policy_from
+from crowdveil.model.arrays import Ints
+from crowdveil.model.display import Facts
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_file, staged
 from crowdveil.privacy.uniforms import system_uniforms
+from crowdveil.store.array_files import stored_arrays
 
 FORMAT_VERSION = 1
 

@@ -7,26 +7,26 @@ from pathlib import Path
 
 import numpy as np
 
-from crowdveil.domain.area import refuse_too_many_cell_steps
-from crowdveil.domain.arrays import Floats, Mask
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.folder import is_release, read_folder
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.manifest import PriorRecord
-from crowdveil.domain.period import DAY, Moment, Period, unix_seconds
-from crowdveil.domain.publication import Publication
-from crowdveil.domain.rounding import figure_above
 from crowdveil.estimate.caveats import MEANINGFUL_EPSILON
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.leakage.crowd_model import LEAST_STEPS, History, regime_of_step
 from crowdveil.leakage.paths import Paths
 from crowdveil.leakage.whereabouts import Whereabouts, stretch_of_step
-from crowdveil.traces.fixes import open_fixes
-from crowdveil.traces.options import ReadOptions, Traces
+from crowdveil.model.area import refuse_too_many_cell_steps
+from crowdveil.model.arrays import Floats, Mask
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.manifest import PriorRecord
+from crowdveil.model.period import DAY, Moment, Period, unix_seconds
+from crowdveil.model.publication import Publication
+from crowdveil.model.rounding import figure_above
+from crowdveil.read.fixes import open_fixes
+from crowdveil.read.options import ReadOptions, Traces
+from crowdveil.read.summary import last_fix_before, report_unusable
+from crowdveil.store.folder import is_release, read_folder
 from crowdveil.traces.people import steps_by_person, visits_by_person
 from crowdveil.traces.presence import find_presence
-from crowdveil.traces.summary import last_fix_before, report_unusable
 
 _USUAL_DAYS, _USUAL_STEPS = 56, 365  # the default reach into the past is the longer of these
 _UNPROTECTED = (

@@ -4,16 +4,16 @@ import logging
 from importlib.metadata import version
 
 from crowdveil.api.released import Release
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.manifest import AreaRecord, Manifest, NoiseRecord
-from crowdveil.domain.period import Period
-from crowdveil.domain.progress import working
-from crowdveil.domain.publication import Estimates, Publication
 from crowdveil.estimate.caveats import caveats
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.estimate.intervals import with_intervals
 from crowdveil.estimate.protocol import too_little_data
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.model.grid import Grid
+from crowdveil.model.manifest import AreaRecord, Manifest, NoiseRecord
+from crowdveil.model.period import Period
+from crowdveil.model.progress import working
+from crowdveil.model.publication import Estimates, Publication
 
 _log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from fractions import Fraction
 from numbers import Real
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,15 +14,15 @@ from numpy.typing import ArrayLike
 from crowdveil.analysis.certificate import Interval, half_width, ratio
 from crowdveil.api.answers import Accuracy, Answer, decimal
 from crowdveil.api.charging import Account, area_options
-from crowdveil.domain.area import Area, unpack
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.unit import Unit
+from crowdveil.engine.choice import check_engine, open_on_engine
 from crowdveil.mechanisms.statistics import UNRECORDED_STEPS, Statistic, sample_people
+from crowdveil.model.area import Area, unpack
+from crowdveil.model.errors import InputError
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.drawn import Drawn
 from crowdveil.privacy.noise_source import noise_source
-from crowdveil.traces.engines import check_engine, open_on_engine
-from crowdveil.traces.options import Columns, ReadOptions, Traces
+from crowdveil.read.options import Reading, ReadOptions, Traces
 from crowdveil.traces.presence import require_presence
 from crowdveil.traces.values_by_person import People
 
@@ -43,11 +43,8 @@ def query(
     ledger: str | os.PathLike[str] | None = None,
     name: str | None = None,
     fresh: bool = False,
-    columns: Columns | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    crs: str | int | None = None,
     engine: str = "duckdb",
+    **reading: Unpack[Reading],
 ) -> Answer:
     """Counts the distinct people in an area and period, with pure ε-DP and an interval.
 
@@ -66,7 +63,7 @@ def query(
     The other arguments are as for `release`.
     """
     grid, period = unpack(_area(area))
-    read = ReadOptions.parse(columns, time_format, encoding, crs)
+    read = ReadOptions.parse(**reading)
     accuracy = Accuracy.checked(relative_error, confidence, at_least)
     count = Statistic("count", None, Budget(Budget.checked(epsilon, delta).epsilon, 0))
     protected, source = Unit.parse(unit), noise_source(sampler)

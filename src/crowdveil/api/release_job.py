@@ -6,23 +6,23 @@ from zoneinfo import ZoneInfo
 
 from crowdveil.api.charging import Account, area_options
 from crowdveil.api.mechanism_choice import MechanismRequest, choose_mechanism
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.manifest import Guarantee, Terms
-from crowdveil.domain.period import Period
-from crowdveil.domain.progress import working
-from crowdveil.domain.publication import Estimates
+from crowdveil.engine.scanning import RemoteFixes
 from crowdveil.mechanisms.capped_counts import CappedCounts
 from crowdveil.mechanisms.capped_events import CappedEvents
 from crowdveil.mechanisms.protocol import Measured, Mechanism, Priced
+from crowdveil.model.arrays import Ints
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.manifest import Guarantee, Terms
+from crowdveil.model.period import Period
+from crowdveil.model.progress import working
+from crowdveil.model.publication import Estimates
 from crowdveil.privacy.drawn import Drawn
 from crowdveil.privacy.noise_source import NoiseSource
-from crowdveil.traces.fixes import Fixes
-from crowdveil.traces.options import ReadOptions
+from crowdveil.read.fixes import Fixes
+from crowdveil.read.options import ReadOptions
 from crowdveil.traces.presence import require_presence
-from crowdveil.traces.store import RemoteFixes
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from crowdveil.api.display import Facts
-from crowdveil.domain.area import describe_area
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.folder import read_folder, write_folder
-from crowdveil.domain.manifest import FORMAT_VERSION
-from crowdveil.domain.progress import working
-from crowdveil.domain.publication import Publication
-from crowdveil.domain.rounding import figure_above
-from crowdveil.domain.selection import Cells, Times, select_cells, select_steps
-from crowdveil.domain.tables import count_rows
-from crowdveil.domain.unit import Unit
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.estimate.intervals import sum_interval
 from crowdveil.estimate.protocol import Estimate
-from crowdveil.report.page import render_page
-from crowdveil.report.wording import leakage_in_words
+from crowdveil.model.area import describe_area
+from crowdveil.model.counted import Counted
+from crowdveil.model.display import Facts
+from crowdveil.model.manifest import FORMAT_VERSION
+from crowdveil.model.progress import working
+from crowdveil.model.publication import Publication
+from crowdveil.model.rounding import figure_above
+from crowdveil.model.selection import Cells, Times, select_cells, select_steps
+from crowdveil.model.unit import Unit
+from crowdveil.pages.page import render_page
+from crowdveil.pages.wording import leakage_in_words
+from crowdveil.store.folder import read_folder, write_folder
+from crowdveil.store.tables import count_rows
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from crowdveil.api.append_options import check_same_terms, new_period
 from crowdveil.api.appending import Appending
@@ -21,17 +21,17 @@ from crowdveil.api.release_job import (
 )
 from crowdveil.api.released import Release, open_release
 from crowdveil.api.true_error import tell_true_error
-from crowdveil.domain.area import Area, unpack
-from crowdveil.domain.area_request import AreaRequest
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.folder import read_folder
-from crowdveil.domain.output import check_new_folder
-from crowdveil.domain.period import Moment
-from crowdveil.domain.unit import Unit
+from crowdveil.engine.choice import check_engine, open_on_engine
+from crowdveil.model.area import Area, unpack
+from crowdveil.model.area_request import AreaRequest
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_new_folder
+from crowdveil.model.period import Moment
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.noise_source import noise_source
-from crowdveil.traces.engines import check_engine, open_on_engine
-from crowdveil.traces.options import Columns, ReadOptions, Traces
+from crowdveil.read.options import Reading, ReadOptions, Traces
+from crowdveil.store.folder import read_folder
 
 
 def release(
@@ -59,11 +59,8 @@ def release(
     ledger: str | os.PathLike[str] | None = None,
     name: str | None = None,
     fresh: bool = False,
-    columns: Columns | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    crs: str | int | None = None,
     engine: str = "duckdb",
+    **reading: Unpack[Reading],
 ) -> Release:
     """Publishes noisy counts in each cell and step. Every call spends the budget.
 
@@ -99,13 +96,9 @@ def release(
         name: Identifies the request to the ledger, in place of `output`. Repeating a finished
             request gives the stored release, and neither reads the traces nor spends anything.
         fresh: Charges the ledger again for a finished request.
-        columns: Such as `{"person": "uid", "time": 2}`, where the names are not usual ones.
-        time_format: A strptime format, where times are neither ISO nor Unix.
-        encoding: Of text files.
-        crs: Of coordinates that are not degrees, such as `"EPSG:32618"`.
         engine: `"spark"` reads, bins and caps on Spark. A Spark DataFrame implies it.
     """
-    read, source = ReadOptions.parse(columns, time_format, encoding, crs), noise_source(sampler)
+    read, source = ReadOptions.parse(**reading), noise_source(sampler)
     check_engine(engine)
     if ledger is None and output is not None:
         check_new_folder(Path(output))  # before a prior is fitted

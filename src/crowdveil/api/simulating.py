@@ -8,16 +8,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from crowdveil.api.display import Facts
 from crowdveil.api.released import Release
 from crowdveil.api.releasing import release
-from crowdveil.domain.area import Area
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.output import check_file, check_new_folder, staged
-from crowdveil.domain.tables import check_table_name, write_table
+from crowdveil.model.area import Area
+from crowdveil.model.display import Facts
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_file, check_new_folder, staged
 from crowdveil.simulation.city import BBOX, STADIUM, to_degrees
 from crowdveil.simulation.movement import CROWD_HOURS
 from crowdveil.simulation.traces import FIRST_DAY, crowd_day, simulate_fixes
+from crowdveil.store.tables import check_table_name, write_table
 
 _MAX_PERSON_DAYS = 100_000_000
 _MAX_DAYS = 3660

@@ -12,15 +12,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from crowdveil.api.display import Facts
 from crowdveil.api.learned_solving import LEARNED, TrainingRequest, solve_by_learning
 from crowdveil.api.policies import Policy
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.output import check_file, staged
 from crowdveil.leakage.finite.calibration import MAX_STEPS, Target
 from crowdveil.leakage.finite.model_file import Model, read_model
 from crowdveil.leakage.finite.solvers import SOLVERS, Problem, Solved, solve_problem
-from crowdveil.report.convergence import convergence_page
+from crowdveil.model.display import Facts
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_file, staged
+from crowdveil.pages.convergence import convergence_page
 
 _log = logging.getLogger(__name__)
 

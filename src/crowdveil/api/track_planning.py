@@ -4,11 +4,11 @@ import logging
 import re
 from zoneinfo import ZoneInfo
 
-from crowdveil.domain.errors import InputError
 from crowdveil.leakage.track.movement import Tracks
 from crowdveil.leakage.track.pdpr import TrackPlan
-from crowdveil.traces.options import ReadOptions, Traces
-from crowdveil.traces.tracks import TrackRows, read_tracks
+from crowdveil.model.errors import InputError
+from crowdveil.read.options import ReadOptions, Traces
+from crowdveil.read.tracks import TrackRows, read_tracks
 
 _log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.publication import Publication
+from crowdveil.model.arrays import Ints
+from crowdveil.model.publication import Publication
 
 _log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from crowdveil.attacks.findings import Accuracy
-from crowdveil.domain.arrays import Floats, Mask
+from crowdveil.model.arrays import Floats, Mask
 
 _BUSY_SHARE = 0.1  # of the cells that anyone visited
 _BUSIEST = 10

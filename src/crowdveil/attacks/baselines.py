@@ -9,7 +9,7 @@ import numpy as np
 from crowdveil.attacks.likelihood_ratio import laplace_rates_of_all
 from crowdveil.attacks.replica import FALSE_POSITIVE_RATE, OfCounts, Sighting
 from crowdveil.attacks.tracks import Tracks
-from crowdveil.domain.arrays import Floats
+from crowdveil.model.arrays import Floats
 
 
 class Suppressed(OfCounts):

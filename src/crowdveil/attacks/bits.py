@@ -14,11 +14,11 @@ from scipy import special, stats
 
 from crowdveil.attacks.localisation import History
 from crowdveil.attacks.tracks import Crowd
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.pooling import Pooling
 from crowdveil.leakage import crowd_model
 from crowdveil.leakage.crowd_model import CrowdModel, regime_of_step
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.model.arrays import Floats
+from crowdveil.model.pooling import Pooling
 
 _WORK = 5_000_000  # counts looked at, times the values that each could have had
 _MOST_CELLS = 50_000

@@ -12,9 +12,9 @@ from crowdveil.attacks.small_group import (
     silent_distortion,
 )
 from crowdveil.attacks.tracks import Crowd, Tracks
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.manifest import Record
 from crowdveil.leakage.paths import Paths
+from crowdveil.model.arrays import Ints
+from crowdveil.model.manifest import Record
 
 _PEOPLE, _CELLS = 3, 2  # EoPDPR's filter has (cells + 1)² states for each person
 _DISTORTIONS = (0.2, 0.45, 0.7)  # as shares of the distortion of saying nothing

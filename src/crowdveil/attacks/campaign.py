@@ -12,8 +12,8 @@ from crowdveil.attacks.likelihood_ratio import ceilings
 from crowdveil.attacks.localisation import ATTACKERS, History, Priors, errors_by_person
 from crowdveil.attacks.replica import Replica
 from crowdveil.attacks.tracks import Crowd, steps_of
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.manifest import Guarantee
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.manifest import Guarantee
 
 _ROUNDING = 0.002  # of an AUC or a rate found by convolution
 # Budgets of work, in cell-steps: simulated, estimated again for a control, and held as beliefs.

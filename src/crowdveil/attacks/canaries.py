@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.box import UNITS_PER_DEGREE
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import Grid, wrap_longitude
-from crowdveil.domain.period import Period
-from crowdveil.domain.progress import tracked
-from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms.protocol import Measured
-from crowdveil.traces.fixes import open_fixes
-from crowdveil.traces.options import ReadOptions
+from crowdveil.model.arrays import Floats
+from crowdveil.model.box import UNITS_PER_DEGREE
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid, wrap_longitude
+from crowdveil.model.period import Period
+from crowdveil.model.progress import tracked
+from crowdveil.model.unit import Unit
+from crowdveil.read.fixes import open_fixes
+from crowdveil.read.options import ReadOptions
 from crowdveil.traces.presence import Presence, find_presence
 
 _MOST_NUMBERS = 50_000_000

@@ -13,10 +13,10 @@ from crowdveil.attacks.noise_check import against_claims, check_noise, check_sum
 from crowdveil.attacks.replica import Sighting, SimulatedRelease
 from crowdveil.attacks.stated_cost import POOLED, share_of_needed_noise
 from crowdveil.attacks.tracks import Crowd, Tracks
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.manifest import Terms
-from crowdveil.domain.measurement import Measurement
 from crowdveil.estimate.estimators import estimate_counts
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.manifest import Terms
+from crowdveil.model.measurement import Measurement
 from crowdveil.privacy.randomness import Randomness
 from crowdveil.privacy.samplers import draw, gaussian_noise, laplace_noise
 

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from crowdveil.attacks.findings import CountsCheck
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.publication import Publication
 from crowdveil.estimate.estimators import estimate_counts
+from crowdveil.model.arrays import Floats
+from crowdveil.model.publication import Publication
 
 _ROUNDING = 0.01  # of a person
 _FAR_CLOSER = 0.25  # as a share of the squared error

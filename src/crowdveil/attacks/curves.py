@@ -12,11 +12,11 @@ from crowdveil.attacks.bits import Bits
 from crowdveil.attacks.campaign import Campaign
 from crowdveil.attacks.replica import Replica
 from crowdveil.attacks.replicas import replica_of
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.manifest import Record
-from crowdveil.domain.unit import Unit
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.model.arrays import Floats
+from crowdveil.model.manifest import Record
+from crowdveil.model.unit import Unit
 
 
 class Point(Record):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 from sklearn.ensemble import RandomForestClassifier
 
-from crowdveil.domain.arrays import Floats
+from crowdveil.model.arrays import Floats
 
 Score: TypeAlias = Callable[[Floats], Floats]  # from (runs, values) to (runs,)
 

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from crowdveil.attacks.distinguishers import fit_distinguishers
-from crowdveil.domain.arrays import Floats
+from crowdveil.model.arrays import Floats
 
 LEAST_RUNS = 40
 _CHOOSING_SHARE = 0.25

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.manifest import AreaRecord, Guarantee, Record
+from crowdveil.model.arrays import Floats
+from crowdveil.model.manifest import AreaRecord, Guarantee, Record
 
 SLIGHT_GAIN, LARGE_GAIN = 0.05, 0.5
 _VAGUE_GAIN = 0.2  # an interval that reaches this far has not shown that the gain is slight

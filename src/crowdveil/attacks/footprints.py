@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from crowdveil.attacks.tracks import Tracks
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.manifest import Caps, Terms
-from crowdveil.domain.period import Period
-from crowdveil.domain.pooling import Pooling
-from crowdveil.domain.publication import periods_of_parts
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.manifest import Caps, Terms
+from crowdveil.model.period import Period
+from crowdveil.model.pooling import Pooling
+from crowdveil.model.publication import periods_of_parts
 
 
 @dataclass(frozen=True, eq=False)

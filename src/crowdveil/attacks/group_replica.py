@@ -10,9 +10,9 @@ from crowdveil.attacks.findings import NoiseCheck
 from crowdveil.attacks.noise_check import wrong_traces
 from crowdveil.attacks.replica import Sighting, SimulatedRelease
 from crowdveil.attacks.tracks import Crowd, Tracks
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.finite.running import Runner
 from crowdveil.leakage.finite.stored_group import StoredGroup
+from crowdveil.model.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

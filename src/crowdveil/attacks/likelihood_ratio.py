@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse, special
 
 from crowdveil.attacks.replica import FALSE_POSITIVE_RATE
-from crowdveil.domain.arrays import Floats
+from crowdveil.model.arrays import Floats
 
 _CONVOLVED = 250
 _BINS = 1 << 14  # that the log likelihood ratio is resolved into, at least

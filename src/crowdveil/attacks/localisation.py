@@ -12,9 +12,9 @@ from scipy import sparse, spatial, special
 
 from crowdveil.attacks.replica import Replica, Sighting
 from crowdveil.attacks.tracks import Crowd, Tracks
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.period import HOUR, Period
 from crowdveil.leakage.crowd_model import regime_of_step
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.period import HOUR, Period
 
 ATTACKERS = ("bayes", "likelihood")
 _OTHER_KIND_OF_DAY, _ANY_TIME = 0.1, 0.005  # what such a visit weighs, beside one at the same time

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from crowdveil.attacks.replica import FALSE_POSITIVE_RATE, Replica
 from crowdveil.attacks.tracks import Crowd, Tracks
-from crowdveil.domain.arrays import Floats, Ints, Mask
+from crowdveil.model.arrays import Floats, Ints, Mask
 
 LEAST_PEOPLE = 5
 _LEAST_TARGETS = 10

@@ -12,8 +12,8 @@ from crowdveil.attacks.likelihood_ratio import gaussian_rates
 from crowdveil.attacks.noise_check import wrong_traces
 from crowdveil.attacks.replica import Sighting, SimulatedRelease
 from crowdveil.attacks.tracks import Crowd, Tracks
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.release_network import Reading
+from crowdveil.model.arrays import Floats, Ints
 
 _CELLS_AT_ONCE = 3000  # over all the runs of a batch, which then stays in the processor's cache
 _RERUNS = 8

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from crowdveil.attacks.findings import NoiseCheck
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.measurement import Noise
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
+from crowdveil.model.measurement import Noise
 
 _QUANTILES = (0.25, 0.5, 0.75, 1)
 _FALSE_ALARM = 1e-6 / (len(_QUANTILES) + 1)  # of each test: the quantiles, and the sum of squares

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import optimize, sparse, spatial
 
 from crowdveil.attacks.tracks import Tracks
-from crowdveil.domain.arrays import Floats, Ints, Mask
-from crowdveil.domain.period import DAY, HOUR, Period
+from crowdveil.model.arrays import Floats, Ints, Mask
+from crowdveil.model.period import DAY, HOUR, Period
 
 _NIGHT_ENDS = 6 * HOUR
 _BLOCK = 500  # larger assignments are split by place, since their cost is cubic

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from crowdveil.attacks.findings import NoiseCheck
 from crowdveil.attacks.tracks import Tracks
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints
 
 Run: TypeAlias = Callable[[Floats, np.random.Generator], Floats]
 FALSE_POSITIVE_RATE = 0.01

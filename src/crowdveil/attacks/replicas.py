@@ -6,11 +6,11 @@ from crowdveil.attacks.network_replica import NetworkReplica
 from crowdveil.attacks.replica import Replica
 from crowdveil.attacks.sensor_replica import SensorReplica
 from crowdveil.attacks.tracks import Crowd
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
 from crowdveil.leakage.finite.stored_group import StoredGroup
 from crowdveil.mechanisms.protocol import Measured
 from crowdveil.mechanisms.rerun import rerunner
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
 
 
 def replica_of(measured: Measured, published: Floats, crowd: Crowd) -> Replica:

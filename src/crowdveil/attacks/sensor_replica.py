@@ -12,14 +12,14 @@ from crowdveil.attacks.noise_check import against_claims, check_noise
 from crowdveil.attacks.replica import Sighting, SimulatedRelease
 from crowdveil.attacks.stated_cost import share_of_sensors_noise
 from crowdveil.attacks.tracks import Crowd, Tracks
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.measurement import Measurement
 from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.estimate.protocol import Estimate
 from crowdveil.leakage.crowd_model import regime_of_step
 from crowdveil.leakage.linear_sensor import LinearSensor
 from crowdveil.leakage.sensors import sensor_from
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.measurement import Measurement
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from crowdveil.attacks.localisation import belief_errors, jensen_shannon, share_posterior
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.manifest import Record
-from crowdveil.domain.progress import tracked
 from crowdveil.leakage.finite.calibration import Target
 from crowdveil.leakage.finite.fitting import fit_movement
 from crowdveil.leakage.finite.model import FiniteModel, Group
 from crowdveil.leakage.finite.running import run
 from crowdveil.leakage.finite.solvers import SOLVERS, Problem, best_policy, score
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.manifest import Record
+from crowdveil.model.progress import tracked
 
 # Each mechanism's solver and objective.
 MECHANISMS = {

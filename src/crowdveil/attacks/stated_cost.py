@@ -6,14 +6,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.manifest import Guarantee, Terms
-from crowdveil.domain.measurement import Measurement, Sensitivity
-from crowdveil.domain.period import Period
-from crowdveil.domain.pooling import Pooling
-from crowdveil.domain.publication import periods_of_parts
-from crowdveil.domain.unit import Unit
+from crowdveil.model.arrays import Floats
+from crowdveil.model.counted import Counted
+from crowdveil.model.manifest import Guarantee, Terms
+from crowdveil.model.measurement import Measurement, Sensitivity
+from crowdveil.model.period import Period
+from crowdveil.model.pooling import Pooling
+from crowdveil.model.publication import periods_of_parts
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget, cost, epsilon_of_rho
 
 _BY_STEP = ("counts", "totals")

@@ -4,7 +4,7 @@ import numpy as np
 
 from crowdveil.attacks import findings
 from crowdveil.attacks.findings import Figure, Outcome
-from crowdveil.domain.arrays import Floats
+from crowdveil.model.arrays import Floats
 
 
 def distinguishing(rates: Floats, raw: Floats, decisive: Figure) -> findings.Distinguishing:

@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.period import Period
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.grid import Grid
+from crowdveil.model.period import Period
 from crowdveil.traces.presence import Presence
 
 _MOST_VISITS = 2_000_000

@@ -2,7 +2,7 @@
 
 from crowdveil.attacks import findings
 from crowdveil.attacks.findings import Attack, Figure, Outcome, Verdict
-from crowdveil.domain.rounding import figure_above
+from crowdveil.model.rounding import figure_above
 
 _HEADLINES = {
     "broken": "Do not publish: the release does not keep its stated guarantee.",

@@ -1,11 +1,11 @@
 """What the readers of a release must be told. It is all decided from noisy values."""
 
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.manifest import Terms
-from crowdveil.domain.period import Period
-from crowdveil.domain.publication import periods_of_parts
-from crowdveil.domain.rounding import figure_above
 from crowdveil.estimate.protocol import Estimate, too_little_data
+from crowdveil.model.counted import Counted
+from crowdveil.model.manifest import Terms
+from crowdveil.model.period import Period
+from crowdveil.model.publication import periods_of_parts
+from crowdveil.model.rounding import figure_above
 
 MEANINGFUL_EPSILON = 10.0
 TOLERATED_ERROR = 1.15  # times the target, on a trained network's held-out days

@@ -12,10 +12,10 @@ from functools import cache
 import numpy as np
 from scipy import optimize, sparse, special
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.measurement import Noise
 from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.neighbours import Neighbours
+from crowdveil.model.arrays import Floats
+from crowdveil.model.measurement import Noise
 
 FALSE_ALARMS = 0.1  # expected in a whole release
 _LENGTHS = (1, 2, 3, 4, 6, 8, 12)

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.period import DAY, Period
 from crowdveil.estimate.evidence import Evidence, sum_by
 from crowdveil.estimate.levels import Levels, estimate_levels
 from crowdveil.estimate.neighbours import Neighbours
 from crowdveil.estimate.wiener import Band, Shrinker
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.period import DAY, Period
 
 _PRIOR_CELLS = 30  # the smooth prior counts for as much as this many clearly seen cells
 _MOST_SLOTS = 96

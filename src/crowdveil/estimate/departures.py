@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.period import DAY, Period
 from crowdveil.estimate.cycle import Cycle, Typical
 from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.neighbours import Neighbours
 from crowdveil.estimate.wiener import Band, Shrinker
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.period import DAY, Period
 
 _USUAL = 0.025  # the variance of a busy cell about its typical day, over its level squared
 _SHAPE_TRAITS = 3

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.manifest import Terms
-from crowdveil.domain.measurement import Measurement
-from crowdveil.domain.period import Period
 from crowdveil.estimate.from_counts import CountsEstimate
 from crowdveil.estimate.from_group import GroupEstimate
 from crowdveil.estimate.from_network import NetworkEstimate
 from crowdveil.estimate.from_sensor import SensorEstimate
 from crowdveil.estimate.protocol import Estimate
+from crowdveil.model.arrays import Floats
+from crowdveil.model.grid import Grid
+from crowdveil.model.manifest import Terms
+from crowdveil.model.measurement import Measurement
+from crowdveil.model.period import Period
 
 
 def estimate_counts(

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.manifest import Terms
-from crowdveil.domain.measurement import Measurement
-from crowdveil.domain.period import Period
-from crowdveil.domain.pooling import Pooling
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.manifest import Terms
+from crowdveil.model.measurement import Measurement
+from crowdveil.model.period import Period
+from crowdveil.model.pooling import Pooling
 
 _LEAST_VARIANCE = 1e-6  # keeps precisions finite when ε is huge
 # Those who lose steps to a cap keep to other places than the rest. A cell is then off by about

@@ -6,11 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from crowdveil.domain.arrays import Floats, Mask
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.manifest import Terms
-from crowdveil.domain.measurement import Measurement
-from crowdveil.domain.period import Period
 from crowdveil.estimate.crowds import find_crowds
 from crowdveil.estimate.cycle import Cycle, estimate_typical
 from crowdveil.estimate.departures import estimate_departures
@@ -19,6 +14,11 @@ from crowdveil.estimate.intervals import nonnegative
 from crowdveil.estimate.neighbours import Neighbours
 from crowdveil.estimate.protocol import too_little_data
 from crowdveil.estimate.sums import Fit, sum_variance
+from crowdveil.model.arrays import Floats, Mask
+from crowdveil.model.grid import Grid
+from crowdveil.model.manifest import Terms
+from crowdveil.model.measurement import Measurement
+from crowdveil.model.period import Period
 
 _SEEING_THINGS = 1e-3  # the chance that noise alone passes for people
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Mask
 from crowdveil.leakage.finite.channels import normalised
 from crowdveil.leakage.finite.running import Runner
 from crowdveil.leakage.finite.stored_group import StoredGroup
+from crowdveil.model.arrays import Floats, Mask
 
 _STAY = 4  # steps, for which someone in a cell that is not followed is taken to remain there
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Mask
 from crowdveil.leakage.finite.storage import reshaped
+from crowdveil.model.arrays import Floats, Mask
 
 # Added to the correlations, as they come from a few days, and the city moves on from the prior.
 _UNSEEN = np.array([0.01, 0.01, 0.002])

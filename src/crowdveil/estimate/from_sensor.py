@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Mask
-from crowdveil.domain.measurement import Measurement
-from crowdveil.domain.period import Period
 from crowdveil.estimate.intervals import nonnegative
 from crowdveil.leakage.crowd_model import regime_of_step
 from crowdveil.leakage.sensors import sensor_from
+from crowdveil.model.arrays import Floats, Mask
+from crowdveil.model.measurement import Measurement
+from crowdveil.model.period import Period
 
 # The share of a direction's day-to-day drift that lasts, as the city moves on from the prior.
 _LASTING = 0.5

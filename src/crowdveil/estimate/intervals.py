@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.publication import Estimates
 from crowdveil.estimate.protocol import Estimate
+from crowdveil.model.arrays import Floats
+from crowdveil.model.publication import Estimates
 
 Z_90 = float(special.ndtri(0.95))
 _LOG_SHAPES = np.linspace(-12, 16, 561)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from crowdveil.domain.arrays import Floats
 from crowdveil.estimate.neighbours import Neighbours
+from crowdveil.model.arrays import Floats
 
 _FITTED_CELLS = 1500
 _CHUNK = 50_000

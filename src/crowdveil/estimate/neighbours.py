@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse, spatial
 
-from crowdveil.domain.grid import Grid
+from crowdveil.model.grid import Grid
 
 _NEAR, _AROUND = 8, 24
 

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Mask
+from crowdveil.model.arrays import Floats, Mask
 
 
 class Estimate(Protocol):

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Mask
 from crowdveil.estimate.crowds import Crowds
 from crowdveil.estimate.cycle import Cycle, Typical
 from crowdveil.estimate.departures import Departures, hartley
 from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.intervals import Z_90
+from crowdveil.model.arrays import Floats, Mask
 
 _ALIKE = 0.1  # how far the errors of nearby cells go together
 _NEARBY = 15  # cells

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from crowdveil.domain.arrays import Floats
 from crowdveil.estimate.levels import Levels
 from crowdveil.estimate.neighbours import Neighbours
+from crowdveil.model.arrays import Floats
 
 _FITTED_CELLS = 600
 _LADDER = np.linspace(-7, 5, 17)  # logs of multiples of the usual variance

@@ -12,10 +12,10 @@ from typing import Self
 import numpy as np
 from scipy import optimize
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.period import DAY, Period
 from crowdveil.leakage.whereabouts import Whereabouts
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.grid import Grid
+from crowdveil.model.period import DAY, Period
 
 _BLOCK_CELLS = 600
 _FOLDS = 5

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
+from crowdveil.model.arrays import Floats
 
 Array: TypeAlias = Any  # of NumPy or of JAX
 Layers: TypeAlias = Sequence[Array]  # each (inputs + 1, outputs), with the biases in its last row

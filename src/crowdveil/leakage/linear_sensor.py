@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.crowd_model import CrowdModel
 from crowdveil.leakage.whereabouts import Whereabouts
+from crowdveil.model.arrays import Floats, Ints
 
 LATTICE_BITS = 16  # of each entry of a sensor, so that rounding changes it by about 1e-5
 _PEOPLE_AT_ONCE = 20_000

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints
+from crowdveil.model.arrays import Ints
 
 
 @dataclass(frozen=True, eq=False)

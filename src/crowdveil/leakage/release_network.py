@@ -12,9 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.finite.channels import Uniforms
 from crowdveil.leakage.layers import Array, Layers, forward
+from crowdveil.model.arrays import Floats, Ints
 
 FEATURES, OUTPUTS = 11, 4
 _FADING = (0.0, 0.7, 0.96)  # of the three memories of a cell's departures from the typical day

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
 from crowdveil.leakage.crowd_model import CrowdModel
 from crowdveil.leakage.linear_sensor import LinearSensor
 from crowdveil.leakage.user_sensor import UserSensor
 from crowdveil.leakage.water_filling import WaterFilling
+from crowdveil.model.arrays import Floats
 
 
 def sensor_from(arrays: Mapping[str, Floats]) -> LinearSensor:

@@ -14,11 +14,11 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.progress import tracked
 from crowdveil.leakage.crowd_model import CrowdModel
 from crowdveil.leakage.linear_sensor import LATTICE_BITS, Block, LinearSensor, water_level
 from crowdveil.leakage.whereabouts import Whereabouts
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.progress import tracked
 
 _ROUNDS, _SETTLING_ROUNDS = 24, 4
 # Of the mean variance, added in every cell: people also go where the prior never saw them.

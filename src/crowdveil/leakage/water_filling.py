@@ -12,9 +12,9 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints, Mask
 from crowdveil.leakage.crowd_model import CrowdModel
 from crowdveil.leakage.linear_sensor import LATTICE_BITS, Block, LinearSensor, water_level
+from crowdveil.model.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from crowdveil.domain.arrays import Ints, Mask
-from crowdveil.domain.period import Period
+from crowdveil.model.arrays import Ints, Mask
+from crowdveil.model.period import Period
 
 _MOST_STRETCHES = 7
 

@@ -1,6 +1,6 @@
 """Learned mechanisms. Importing this package registers its Gymnasium environment."""
 
-from crowdveil.domain.errors import InputError
+from crowdveil.model.errors import InputError
 
 try:
     import gymnasium

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from crowdveil.domain.array_files import stored_arrays
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.output import staged
 from crowdveil.leakage.finite.solvers import Problem
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import staged
+from crowdveil.store.array_files import stored_arrays
 
 State = TypeVar("State")
 

@@ -17,8 +17,6 @@ import optax
 from jax.lax import stop_gradient
 from scipy import optimize, special
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.progress import tracked
 from crowdveil.leakage.layers import Array, Layers, forward, new_layers
 from crowdveil.leakage.release_network import (
     FEATURES,
@@ -32,6 +30,8 @@ from crowdveil.leakage.release_network import (
 )
 from crowdveil.learn.compiling import compiled, refuse_nan
 from crowdveil.learn.samples import Samples
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.progress import tracked
 
 UPDATES = 800
 UNITS = 24

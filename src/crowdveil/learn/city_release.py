@@ -5,9 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.manifest import Leakage, LearnedRecord
-from crowdveil.domain.progress import working
 from crowdveil.leakage.crowd_model import History
 from crowdveil.leakage.paths import Paths
 from crowdveil.leakage.release_network import (
@@ -21,6 +18,9 @@ from crowdveil.leakage.release_network import (
 from crowdveil.learn import city_game
 from crowdveil.learn.fresh_adversaries import bits_about_counts, bits_about_person
 from crowdveil.learn.samples import Samples, fit_outlook, split
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.manifest import Leakage, LearnedRecord
+from crowdveil.model.progress import working
 
 
 @dataclass(frozen=True, eq=False)

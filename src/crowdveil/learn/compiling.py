@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from crowdveil.domain.errors import CrowdveilError
 from crowdveil.leakage.layers import Array
+from crowdveil.model.errors import CrowdveilError
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,8 +8,6 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.errors import InputError
 from crowdveil.leakage.finite.calibration import MAX_STEPS
 from crowdveil.leakage.finite.chains import rank
 from crowdveil.leakage.finite.channels import Dense, draw, kernel_of, normalised
@@ -17,6 +15,8 @@ from crowdveil.leakage.finite.measuring import Insider
 from crowdveil.leakage.finite.model_file import Model, read_model
 from crowdveil.leakage.finite.policy import Situation
 from crowdveil.leakage.finite.solvers import OBJECTIVES
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.errors import InputError
 
 _LOGIT_SPAN = 4.0
 

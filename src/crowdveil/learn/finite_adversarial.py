@@ -15,8 +15,6 @@ import numpy as np
 import optax
 from jax.lax import stop_gradient
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.progress import tracked
 from crowdveil.leakage.finite.chains import rank
 from crowdveil.leakage.finite.channels import draw
 from crowdveil.leakage.finite.learned import (
@@ -33,6 +31,8 @@ from crowdveil.leakage.finite.solvers import Problem
 from crowdveil.leakage.layers import Array, forward, new_layers
 from crowdveil.learn.compiling import compiled, refuse_nan
 from crowdveil.learn.laplace_start import check_learnable, laplace_price, on_target
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.progress import tracked
 
 UPDATES = 2500
 _SAMPLED_STEPS, _LONGEST_RUN = 120_000, 200

@@ -14,10 +14,10 @@ import numpy as np
 import optax
 from scipy import signal, special
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.layers import Array, forward, new_layers
 from crowdveil.learn.compiling import compiled, refuse_nan
 from crowdveil.learn.samples import Samples
+from crowdveil.model.arrays import Floats, Ints
 
 UPDATES = 1200
 _BATCH, _UNITS = 1024, 32

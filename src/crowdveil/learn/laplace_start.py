@@ -5,12 +5,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
 from crowdveil.leakage.finite.calibration import calibrated
 from crowdveil.leakage.finite.channels import kernel_of, normalised
 from crowdveil.leakage.finite.learned import Steered
 from crowdveil.leakage.finite.solvers import Problem
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
 
 SomePolicy = TypeVar("SomePolicy", bound=Steered)
 

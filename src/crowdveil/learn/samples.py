@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse, spatial
 
-from crowdveil.domain.arrays import Floats, Ints, Mask
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import Grid
 from crowdveil.leakage.crowd_model import History, typical_counts
 from crowdveil.leakage.paths import Paths
 from crowdveil.leakage.release_network import Outlook
+from crowdveil.model.arrays import Floats, Ints, Mask
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
 
 LEAST_STEPS = 24
 _NEIGHBOURS, _FOLDS = 8, 10

@@ -13,9 +13,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import CrowdveilError
-from crowdveil.domain.progress import working
 from crowdveil.leakage.finite.learned import Actor
 from crowdveil.leakage.finite.solvers import Problem
 from crowdveil.learn.actor_critic import ActorCritic, Report, Shared
@@ -23,6 +20,9 @@ from crowdveil.learn.checkpoint import Checkpoint
 from crowdveil.learn.compiling import compiled
 from crowdveil.learn.laplace_start import check_learnable, laplace_price, on_target
 from crowdveil.learn.settings import PRESETS
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import CrowdveilError
+from crowdveil.model.progress import working
 
 _log = logging.getLogger(__name__)
 

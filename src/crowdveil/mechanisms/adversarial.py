@@ -6,13 +6,13 @@ The weights and every stated figure were fixed before the traces were read.
 
 from dataclasses import dataclass
 
-from crowdveil.domain.manifest import Caps, Leakage, LearnedRecord, PriorRecord, Terms
-from crowdveil.domain.period import Period
 from crowdveil.leakage.crowd_model import regime_of_step
 from crowdveil.leakage.finite.channels import Uniforms
 from crowdveil.leakage.finite.storage import flattened
 from crowdveil.leakage.release_network import TrainedRelease
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.model.manifest import Caps, Leakage, LearnedRecord, PriorRecord, Terms
+from crowdveil.model.period import Period
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.uniforms import system_uniforms
 from crowdveil.traces.presence import Presence

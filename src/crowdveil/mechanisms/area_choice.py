@@ -14,14 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from crowdveil.domain.area_request import AreaRequest
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.box import UNITS_PER_DEGREE, Box
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import metres_per_degree
-from crowdveil.domain.measurement import Measurement, Sensitivity
-from crowdveil.domain.period import Period
-from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms.extents import (
     Zoom,
     clear_of_noise,
@@ -30,6 +22,14 @@ from crowdveil.mechanisms.extents import (
     round_size,
     with_tails,
 )
+from crowdveil.model.area_request import AreaRequest
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.box import UNITS_PER_DEGREE, Box
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import metres_per_degree
+from crowdveil.model.measurement import Measurement, Sensitivity
+from crowdveil.model.period import Period
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.spending import Spending
 from crowdveil.traces.outline import ACTIVITY_WEIGHT, TICKS_PER_DEGREE, TURN, Outline, Vote

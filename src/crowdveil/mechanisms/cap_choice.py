@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.measurement import Measurement
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.measurement import Measurement
 
 KNOT_WEIGHT = 256  # what one unit adds to the histogram of sizes
 SPARE_SIZES, SPARE_PILES = 3, 1  # bins of events kept beyond the last that shows

@@ -12,18 +12,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.manifest import Caps, Guarantee, HabitCap, Terms
-from crowdveil.domain.measurement import Measurement, Noise, Sensitivity
-from crowdveil.domain.period import Period
-from crowdveil.domain.pooling import Pooling
-from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms import cap_choice
 from crowdveil.mechanisms.cap_choice import KNOT_WEIGHT, Choice
 from crowdveil.mechanisms.habits import Habits
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.model.arrays import Ints
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.manifest import Caps, Guarantee, HabitCap, Terms
+from crowdveil.model.measurement import Measurement, Noise, Sensitivity
+from crowdveil.model.period import Period
+from crowdveil.model.pooling import Pooling
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.spending import Spending

@@ -9,13 +9,13 @@ the events that would pass it are dropped too.
 from dataclasses import dataclass
 from functools import cached_property
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.measurement import Measurement, Sensitivity
 from crowdveil.mechanisms import cap_choice
 from crowdveil.mechanisms.cap_choice import Choice
 from crowdveil.mechanisms.capped_counts import CappedCounts, Kept
+from crowdveil.model.arrays import Ints
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.measurement import Measurement, Sensitivity
 from crowdveil.privacy.spending import Spending
 from crowdveil.traces.capping import Units
 from crowdveil.traces.event_capping import SampledEvents

@@ -13,20 +13,20 @@ from itertools import pairwise
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.manifest import Guarantee, Terms
-from crowdveil.domain.measurement import Measurement, Sensitivity
-from crowdveil.domain.period import Period
-from crowdveil.domain.pooling import Pooling
-from crowdveil.domain.publication import Publication, joined_period
-from crowdveil.domain.unit import Unit
 from crowdveil.mechanisms import cap_choice
 from crowdveil.mechanisms.cap_choice import KNOT_WEIGHT, Choice
 from crowdveil.mechanisms.capped_counts import SIZES_SENSITIVITY, steps_sensitivity
 from crowdveil.mechanisms.capped_events import MOST_EVENTS, events_sensitivity
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.model.arrays import Ints
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.manifest import Guarantee, Terms
+from crowdveil.model.measurement import Measurement, Sensitivity
+from crowdveil.model.period import Period
+from crowdveil.model.pooling import Pooling
+from crowdveil.model.publication import Publication, joined_period
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import cost, guarantee_of
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.traces.capping import Units

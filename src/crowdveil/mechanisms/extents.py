@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.measurement import Measurement, Noise
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.measurement import Measurement, Noise
 
 _SEEING_THINGS = 1e-4  # the chance that noise alone passes for people in one histogram
 _FALSE_TAIL = 0.005

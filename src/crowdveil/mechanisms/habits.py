@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.manifest import HabitCap
-from crowdveil.domain.measurement import Sensitivity
-from crowdveil.domain.pooling import BAND_SECONDS, Pooling
 from crowdveil.mechanisms import cap_choice
 from crowdveil.mechanisms.cap_choice import Choice
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.errors import InputError
+from crowdveil.model.manifest import HabitCap
+from crowdveil.model.measurement import Sensitivity
+from crowdveil.model.pooling import BAND_SECONDS, Pooling
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.spending import Spending
 from crowdveil.traces.capping import CappedUnits

@@ -6,13 +6,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.manifest import Caps, Guarantee, Leakage, PriorRecord, Terms
-from crowdveil.domain.measurement import Noise, Sensitivity
-from crowdveil.domain.period import Period
-from crowdveil.domain.unit import Unit
 from crowdveil.leakage.linear_sensor import LinearSensor
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.model.arrays import Ints
+from crowdveil.model.manifest import Caps, Guarantee, Leakage, PriorRecord, Terms
+from crowdveil.model.measurement import Noise, Sensitivity
+from crowdveil.model.period import Period
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import cost, epsilon_of_rho, float_above
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.samplers import gaussian_noise

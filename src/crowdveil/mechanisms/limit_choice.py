@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.measurement import Noise
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.measurement import Noise
 
 _MOST_ABOVE = 0.8  # of the units
 _CLIPPED_PER_NOISE = 10

@@ -14,13 +14,13 @@ from functools import cached_property
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.fleet_manifest import Bound, FleetTerms, Form
-from crowdveil.domain.manifest import Guarantee, NoiseRecord
-from crowdveil.domain.measurement import Measurement, Sensitivity
-from crowdveil.domain.period import Period
-from crowdveil.domain.unit import Unit
+from crowdveil.fleets.manifest import Bound, FleetTerms, Form
 from crowdveil.mechanisms.limit_choice import choose_limit, histogram, ladder, scale_factor
+from crowdveil.model.arrays import Ints
+from crowdveil.model.manifest import Guarantee, NoiseRecord
+from crowdveil.model.measurement import Measurement, Sensitivity
+from crowdveil.model.period import Period
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.spending import Spending

@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.measurement import Measurement, Sensitivity
+from crowdveil.model.arrays import Floats
+from crowdveil.model.measurement import Measurement, Sensitivity
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.spending import Spending

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.manifest import Guarantee, Terms
-from crowdveil.domain.measurement import Measurement
+from crowdveil.model.arrays import Floats
+from crowdveil.model.manifest import Guarantee, Terms
+from crowdveil.model.measurement import Measurement
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.traces.presence import Presence
 

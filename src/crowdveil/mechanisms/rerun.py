@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.period import Period
 from crowdveil.leakage.crowd_model import regime_of_step
 from crowdveil.leakage.finite.storage import reshaped
 from crowdveil.leakage.layers import Array
 from crowdveil.leakage.release_network import Reading, TrainedRelease
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.model.arrays import Floats
+from crowdveil.model.period import Period
 
 
 def rerunner(

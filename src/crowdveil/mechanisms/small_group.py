@@ -9,9 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.manifest import Caps, FiniteRecord, Leakage, PriorRecord, Terms
 from crowdveil.leakage.finite.calibration import Target
 from crowdveil.leakage.finite.chains import number_of_vectors
 from crowdveil.leakage.finite.fitting import fit_movement
@@ -22,6 +19,9 @@ from crowdveil.leakage.finite.solvers import Problem, solve_problem
 from crowdveil.leakage.finite.stored_group import StoredGroup
 from crowdveil.leakage.paths import Paths
 from crowdveil.mechanisms.protocol import Measured
+from crowdveil.model.arrays import Ints
+from crowdveil.model.errors import InputError
+from crowdveil.model.manifest import Caps, FiniteRecord, Leakage, PriorRecord, Terms
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.uniforms import system_uniforms
 from crowdveil.traces.presence import Presence

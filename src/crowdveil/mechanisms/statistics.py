@@ -10,10 +10,10 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints, Mask
-from crowdveil.domain.manifest import Guarantee
-from crowdveil.domain.measurement import Measurement, Noise, Sensitivity
-from crowdveil.domain.unit import Unit
+from crowdveil.model.arrays import Floats, Ints, Mask
+from crowdveil.model.manifest import Guarantee
+from crowdveil.model.measurement import Measurement, Noise, Sensitivity
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import NoiseSource
 from crowdveil.privacy.spending import Spending

@@ -13,10 +13,10 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.manifest import Guarantee
-from crowdveil.domain.measurement import Noise, Sensitivity
-from crowdveil.domain.unit import Unit
+from crowdveil.model.errors import InputError
+from crowdveil.model.manifest import Guarantee
+from crowdveil.model.measurement import Noise, Sensitivity
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.samplers import gaussian_noise, laplace_noise
 
 _LEAST_EPSILON, _MOST_EPSILON = 1e-4, 1e9

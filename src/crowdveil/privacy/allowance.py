@@ -14,11 +14,11 @@ from itertools import pairwise
 from typing import Self
 from zoneinfo import ZoneInfo
 
-from crowdveil.domain.errors import BudgetError, InputError
-from crowdveil.domain.manifest import Guarantee
-from crowdveil.domain.period import Period
-from crowdveil.domain.rounding import figure_above, figure_below
-from crowdveil.domain.unit import Unit
+from crowdveil.model.errors import BudgetError, InputError
+from crowdveil.model.manifest import Guarantee
+from crowdveil.model.period import Period
+from crowdveil.model.rounding import figure_above, figure_below
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget, as_typed, epsilon_of_rho, float_above
 
 _DAY = timedelta(days=1)

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.manifest import NoiseRecord
-from crowdveil.domain.measurement import Measurement
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
+from crowdveil.model.manifest import NoiseRecord
+from crowdveil.model.measurement import Measurement
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,9 +14,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Self
 
-from crowdveil.domain.errors import CrowdveilError, InputError
-from crowdveil.domain.period import time_zone
-from crowdveil.domain.unit import Unit
+from crowdveil.model.errors import CrowdveilError, InputError
+from crowdveil.model.period import time_zone
+from crowdveil.model.unit import Unit
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.allowance import Allowance, Cost
 

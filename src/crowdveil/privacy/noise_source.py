@@ -4,9 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.measurement import Measurement, Noise, Sensitivity
+from crowdveil.model.arrays import Ints
+from crowdveil.model.errors import InputError
+from crowdveil.model.measurement import Measurement, Noise, Sensitivity
 from crowdveil.privacy.randomness import Randomness
 from crowdveil.privacy.samplers import draw
 

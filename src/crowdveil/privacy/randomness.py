@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints, Mask
+from crowdveil.model.arrays import Ints, Mask
 
 RandomBytes: TypeAlias = Callable[[int], bytes]
 

@@ -10,9 +10,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints, Mask
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.measurement import Noise
+from crowdveil.model.arrays import Ints, Mask
+from crowdveil.model.errors import InputError
+from crowdveil.model.measurement import Noise
 from crowdveil.privacy.randomness import Randomness
 
 _BATCH = 1 << 16  # small enough to stay in the processor's cache

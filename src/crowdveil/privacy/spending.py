@@ -2,8 +2,8 @@
 
 from fractions import Fraction
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.measurement import Measurement, Sensitivity
+from crowdveil.model.arrays import Ints
+from crowdveil.model.measurement import Measurement, Sensitivity
 from crowdveil.privacy.accounting import Budget
 from crowdveil.privacy.noise_source import NoiseSource
 

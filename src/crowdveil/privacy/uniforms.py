@@ -2,7 +2,7 @@
 
 import math
 
-from crowdveil.domain.arrays import Floats
+from crowdveil.model.arrays import Floats
 from crowdveil.privacy.randomness import Randomness
 
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.grid import metres_per_degree
+from crowdveil.model.arrays import Floats
+from crowdveil.model.grid import metres_per_degree
 
 # Open sea near the prime meridian: nobody can take it for a real city, and local time is UTC.
 _CENTRE_LAT, _CENTRE_LON = 45.5, -5.0

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Mask
+from crowdveil.model.arrays import Floats, Mask
 from crowdveil.simulation.city import AIRPORT, STADIUM, City
 
 CROWD_HOURS = (19.0, 22.0)

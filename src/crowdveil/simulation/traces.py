@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from crowdveil.domain.arrays import Floats, Mask
-from crowdveil.domain.progress import tracked
+from crowdveil.model.arrays import Floats, Mask
+from crowdveil.model.progress import tracked
 from crowdveil.simulation.city import City, to_degrees
 from crowdveil.simulation.movement import Day, Residents, drive_buses, drive_taxis
 

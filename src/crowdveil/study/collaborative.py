@@ -14,8 +14,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
 
 Seed: TypeAlias = int | np.random.Generator | None
 

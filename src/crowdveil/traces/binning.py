@@ -5,10 +5,10 @@ import numpy as np
 import pyarrow as pa
 from duckdb.func import PythonUDFType
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.box import FULL_TURN, UNITS_PER_DEGREE, Box
-from crowdveil.domain.grid import Grid, IrregularGrid, SquareGrid
-from crowdveil.domain.period import Period
+from crowdveil.model.arrays import Ints
+from crowdveil.model.grid import Grid, IrregularGrid, SquareGrid
+from crowdveil.model.period import Period
+from crowdveil.read.in_box import inside_sql
 
 
 def step_sql(period: Period) -> str:
@@ -27,25 +27,6 @@ def step_sql(period: Period) -> str:
         return f"CASE WHEN micros < {edges[late[0]]} THEN {search(early)} ELSE {search(late)} END"
 
     return search(np.flatnonzero(np.diff(lengths, prepend=0)))
-
-
-def offsets_sql(box: Box) -> str:
-    """The columns `north` and `east`: whole units of 1e-7° from the box's south-west corner."""
-    north = f"TRY_CAST(lat * {UNITS_PER_DEGREE} AS INTEGER)::BIGINT - ({box.south})"
-    east = f"TRY_CAST(lon * {UNITS_PER_DEGREE} AS INTEGER)::BIGINT - ({box.west})"
-    if box.west > box.east or box.west == -FULL_TURN // 2:  # 180° east is 180° west.
-        east = f"({east} + {FULL_TURN}) % {FULL_TURN}"
-    return f"{north} AS north, {east} AS east"
-
-
-def inside_sql(box: Box) -> str:
-    return f"north >= 0 AND north < {box.height} AND east >= 0 AND east < {box.width}"
-
-
-def swapped_sql(box: Box) -> str:
-    """Whether a fix would be in the box with its latitude and longitude exchanged."""
-    west, south, east, north = box.degrees
-    return f"lon BETWEEN {south} AND {north} AND lat BETWEEN {west} AND {east}"
 
 
 def cell_sql(database: duckdb.DuckDBPyConnection, grid: Grid, wanted: str) -> str:

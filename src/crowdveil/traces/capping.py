@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.pooling import Pooling
+from crowdveil.model.arrays import Ints
+from crowdveil.model.pooling import Pooling
 from crowdveil.traces.presence import Presence
 
 _STEP_BITS = 20  # A period has at most a million steps.

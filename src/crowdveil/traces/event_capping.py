@@ -5,8 +5,8 @@ As in `capping`, whether an event is kept depends only on the events of the same
 
 from dataclasses import replace
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.pooling import Pooling
+from crowdveil.model.arrays import Ints
+from crowdveil.model.pooling import Pooling
 from crowdveil.traces.capping import CappedUnits
 from crowdveil.traces.presence import Presence
 

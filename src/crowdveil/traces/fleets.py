@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.period import Period
-from crowdveil.traces.binning import cell_sql, offsets_sql, step_sql
-from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql, open_fixes, tally
-from crowdveil.traces.options import ReadOptions, Traces
-from crowdveil.traces.store import check_times
-from crowdveil.traces.summary import describe_tally, nothing_inside, report_unusable, summarise
-from crowdveil.traces.values import quoted
+from crowdveil.engine.scanning import check_times
+from crowdveil.model.arrays import Ints
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.period import Period
+from crowdveil.read.fixes import FAULTS, Fixes, fault_sql, open_fixes, tally
+from crowdveil.read.in_box import offsets_sql
+from crowdveil.read.options import ReadOptions, Traces
+from crowdveil.read.summary import describe_tally, nothing_inside, report_unusable, summarise
+from crowdveil.read.values import quoted
+from crowdveil.traces.binning import cell_sql, step_sql
 from crowdveil.traces.visits import Visits
 
 _log = logging.getLogger(__name__)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import duckdb
 
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.period import Period
-from crowdveil.traces.binning import cell_sql, inside_sql, offsets_sql, step_sql, swapped_sql
-from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql
+from crowdveil.model.counted import Counted
+from crowdveil.model.grid import Grid
+from crowdveil.model.period import Period
+from crowdveil.read.fixes import FAULTS, Fixes, fault_sql
+from crowdveil.read.in_box import inside_sql, offsets_sql, swapped_sql
+from crowdveil.traces.binning import cell_sql, step_sql
 
 OUTSIDE_PERIOD, OUTSIDE_AREA = "outside the period", "outside the area"
 SWAPPED = "outside the area, but inside if swapped"

@@ -9,14 +9,14 @@ from typing import Literal, TypeAlias
 
 import duckdb
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.box import Box
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.period import HOUR
-from crowdveil.traces.binning import inside_sql, offsets_sql
-from crowdveil.traces.fixes import FAULTS, Fixes, fault_sql
-from crowdveil.traces.store import AnyFixes, dense_sums, digested, scanned
-from crowdveil.traces.summary import refuse_garbled_times, summary_of
+from crowdveil.engine.scanning import AnyFixes, dense_sums, digested, scanned
+from crowdveil.model.arrays import Ints
+from crowdveil.model.box import Box
+from crowdveil.model.errors import InputError
+from crowdveil.model.period import HOUR
+from crowdveil.read.fixes import FAULTS, Fixes, fault_sql
+from crowdveil.read.in_box import inside_sql, offsets_sql
+from crowdveil.read.summary import refuse_garbled_times, summary_of
 
 Vote: TypeAlias = Literal["low", "middle", "high"]
 

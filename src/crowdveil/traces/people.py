@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from crowdveil.domain.arrays import Ints
+from crowdveil.model.arrays import Ints
 from crowdveil.traces.presence import Presence
 
 _MOST_PERSON_STEPS = 30_000_000

@@ -6,20 +6,16 @@ from dataclasses import dataclass
 import duckdb
 import numpy as np
 
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.counted import Counted
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.period import Period
-from crowdveil.traces.fixes import tally
+from crowdveil.engine.local_store import LocalStore
+from crowdveil.engine.review import RowCounts, review_rows, why_nothing_inside
+from crowdveil.engine.scanning import AnyFixes, Store, dense_sums, scanned
+from crowdveil.model.arrays import Ints
+from crowdveil.model.counted import Counted
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.period import Period
+from crowdveil.read.fixes import tally
 from crowdveil.traces.grouping import OUTSIDE_AREA, OUTSIDE_PERIOD, SWAPPED, Grouping
-from crowdveil.traces.local_store import LocalStore
-from crowdveil.traces.store import AnyFixes, Store, check_times, dense_sums, digested, scanned
-from crowdveil.traces.summary import (
-    describe_tally,
-    nothing_inside,
-    report_unusable,
-    summary_of,
-)
 
 _log = logging.getLogger(__name__)
 
@@ -59,14 +55,6 @@ class Presence:
         return dense_sums(self.store, sql, shape)
 
 
-@dataclass(frozen=True)
-class RowCounts:
-    used: int
-    unusable: dict[str, int]
-    outside: dict[str, int]
-    swapped: int  # of those outside the area: they would be inside with lat and lon exchanged
-
-
 def find_presence(
     fixes: AnyFixes,
     grid: Grid,
@@ -98,23 +86,12 @@ def require_presence(
     Rows of which not one can be read are refused all the same: that is a fault of their layout.
     """
     presence, rows = find_presence(fixes, grid, period, counted)
-    check_times(fixes, rows.unusable, rows.used + sum(rows.outside.values()))
-    if not rows.used and may_be_empty and not (rows.outside or rows.unusable):
-        _log.warning("The traces have no rows, so the result is noise alone.")
-    elif not rows.used:
-        refusal = nothing_inside(summary_of(digested(fixes), fixes.layouts), grid.box, period)
+    review_rows(fixes, grid.box, period, rows)
+    if not rows.used:
+        cause = why_nothing_inside(fixes, grid.box, period)
         if not may_be_empty:
-            raise refusal
-        _log.warning("The result is noise alone. %s", refusal)
-    _log.info("Read as %s.", "; ".join(fixes.layouts))
-    _log.info("Rows used: %s", describe_tally({"inside": rows.used, **rows.outside}))
-    report_unusable("Rows", rows.unusable)
-    if rows.swapped:
-        _log.warning(
-            "Rows left out that would be inside with latitude and longitude exchanged: %s. If "
-            "some files have them the wrong way round, correct their headers.",
-            f"{rows.swapped:,}",
-        )
+            raise InputError(cause)
+        _log.warning("The result is noise alone. %s", cause)
     _warn_of_doubts(presence, period, rows.used, counted is Counted.EVENTS)
     return presence
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
-from crowdveil.traces.values import MISSING_IDS, Value, person_sql
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
+from crowdveil.read.values import MISSING_IDS, Value, person_sql
 
 _log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints
 
 # Sums of c·ln c are kept in integers, so that the order of the rows cannot change a last digit.
 _LOG_UNIT = 2**36

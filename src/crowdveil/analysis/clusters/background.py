@@ -8,7 +8,7 @@ import numpy as np
 from crowdveil.analysis.clusters.baselines import Baseline, Proportional
 from crowdveil.analysis.clusters.evidence import Effect, Evidence
 from crowdveil.analysis.clusters.likelihood import LEAST_MEAN, Law
-from crowdveil.domain.arrays import Floats, Mask
+from crowdveil.model.arrays import Floats, Mask
 
 _MOST_DISPERSION = 20.0
 _CLIP = 4.0  # standard deviations, so that a cluster is not taken for ordinary scatter

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Mask
+from crowdveil.model.arrays import Floats, Mask
 
 
 @dataclass(frozen=True, eq=False)

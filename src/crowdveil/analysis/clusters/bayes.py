@@ -14,7 +14,7 @@ from crowdveil.analysis.clusters.evidence import Evidence, Ladder
 from crowdveil.analysis.clusters.graph import Graph
 from crowdveil.analysis.clusters.search import Find, Search
 from crowdveil.analysis.clusters.size_limit import heaviest_within
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints
 
 _LADDER = Ladder(weakest=0.6, factor=1.2, most_rungs=24)
 _HEATS = np.array([1.0, 0.78, 0.55])

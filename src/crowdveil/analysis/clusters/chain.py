@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from crowdveil.analysis.clusters.compiled import kernel
-from crowdveil.domain.arrays import Floats, Ints, Mask
+from crowdveil.model.arrays import Floats, Ints, Mask
 
 
 @kernel

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from crowdveil.analysis.clusters.compiled import kernel
-from crowdveil.domain.arrays import Floats
+from crowdveil.model.arrays import Floats
 
 _NEGLIGIBLE = 1e-13
 _POISSON_BELOW = 1e-7  # A smaller dispersion changes nothing, and costs lgamma its precision.

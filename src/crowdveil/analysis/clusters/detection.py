@@ -15,8 +15,8 @@ from crowdveil.analysis.clusters.rivals import edgelasso, eventtree
 from crowdveil.analysis.clusters.search import Find, Method, Search
 from crowdveil.analysis.clusters.significance import p_values
 from crowdveil.analysis.clusters.windows import promising_windows
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.progress import working
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.progress import working
 
 # What finds and tests a cluster. `bayes` then outlines it afresh.
 METHODS: dict[str, Method] = {

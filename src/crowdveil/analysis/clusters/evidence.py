@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from crowdveil.analysis.clusters.likelihood import LEAST_MEAN, Law
-from crowdveil.domain.arrays import Floats, Ints, Mask
+from crowdveil.model.arrays import Floats, Ints, Mask
 
 Effect: TypeAlias = Literal["ratio", "extra", "either"]
 

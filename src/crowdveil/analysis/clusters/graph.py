@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Ints
+from crowdveil.model.arrays import Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from crowdveil.analysis.clusters import densities
-from crowdveil.domain.arrays import Floats
+from crowdveil.model.arrays import Floats
 
 LEAST_MEAN = 1e-9  # Stands for zero, and keeps logarithms finite.
 

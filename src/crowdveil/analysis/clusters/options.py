@@ -17,8 +17,8 @@ from crowdveil.analysis.clusters.graph import Graph
 from crowdveil.analysis.clusters.likelihood import LEAST_MEAN, AddedNoise, Law
 from crowdveil.analysis.clusters.other_steps import OtherSteps
 from crowdveil.analysis.clusters.search import Search
-from crowdveil.domain.arrays import Floats, Mask
-from crowdveil.domain.errors import InputError
+from crowdveil.model.arrays import Floats, Mask
+from crowdveil.model.errors import InputError
 
 _log = logging.getLogger(__name__)
 

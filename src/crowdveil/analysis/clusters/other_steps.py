@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from crowdveil.analysis.clusters.baselines import Expectation
-from crowdveil.domain.arrays import Floats, Ints, Mask
-from crowdveil.domain.period import DAY, Period
+from crowdveil.model.arrays import Floats, Ints, Mask
+from crowdveil.model.period import DAY, Period
 
 _BLOCKS = 6
 _SATURDAY = 5

@@ -8,7 +8,7 @@ import numpy as np
 from crowdveil.analysis.clusters.evidence import Evidence, Ladder, kulldorff_ratio
 from crowdveil.analysis.clusters.search import Find, Search
 from crowdveil.analysis.clusters.size_limit import heaviest_within
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints
 
 _LADDER = Ladder(weakest=0.8, factor=1.4, most_rungs=14)
 _MOST_CLIMBS = 10

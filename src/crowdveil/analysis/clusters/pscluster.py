@@ -5,7 +5,7 @@ import numpy as np
 from crowdveil.analysis.clusters.evidence import Evidence
 from crowdveil.analysis.clusters.search import Find, Search
 from crowdveil.analysis.clusters.size_limit import projected
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints
 
 _ROUNDS = 5
 _EM_STEPS = 8

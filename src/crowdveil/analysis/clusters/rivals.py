@@ -10,7 +10,7 @@ from crowdveil.analysis.clusters.compiled import kernel
 from crowdveil.analysis.clusters.evidence import Evidence
 from crowdveil.analysis.clusters.search import Find, Search
 from crowdveil.analysis.clusters.size_limit import heaviest_within, projected
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints
 
 _EDGE_COST = 1.0
 _FUSION = 0.4

@@ -9,7 +9,7 @@ import numpy as np
 
 from crowdveil.analysis.clusters.evidence import Evidence
 from crowdveil.analysis.clusters.graph import Graph
-from crowdveil.domain.arrays import Ints
+from crowdveil.model.arrays import Ints
 
 
 @dataclass(frozen=True)

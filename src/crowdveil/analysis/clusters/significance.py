@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numba
 import numpy as np
 
-from crowdveil.domain.progress import working
+from crowdveil.model.progress import working
 
 _LEVEL = 0.05
 _MOST_CELLS_AT_ONCE = 30_000_000

@@ -5,7 +5,7 @@ import numpy as np
 from crowdveil.analysis.clusters.compiled import kernel
 from crowdveil.analysis.clusters.graph import Graph
 from crowdveil.analysis.clusters.subgraph import heaviest
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints
 
 _HALVINGS = 8
 _BEAM_WORK = 1000  # The beam's width times the limit.

@@ -7,7 +7,7 @@ forest, and the best part of a forest can be found exactly. That part then seeds
 import numpy as np
 
 from crowdveil.analysis.clusters.compiled import kernel
-from crowdveil.domain.arrays import Floats, Ints, Mask
+from crowdveil.model.arrays import Floats, Ints, Mask
 
 _ROUNDS = 4
 _SLACK = 0.5

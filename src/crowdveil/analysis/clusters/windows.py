@@ -8,7 +8,7 @@ import numpy as np
 from crowdveil.analysis.clusters.compiled import kernel
 from crowdveil.analysis.clusters.evidence import Evidence
 from crowdveil.analysis.clusters.search import Search
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints
 
 _STRENGTHS = (0.6, 1.5, 4.0)  # standard deviations in each step
 _KEPT = 4

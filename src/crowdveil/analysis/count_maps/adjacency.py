@@ -9,10 +9,10 @@ from scipy import spatial
 
 from crowdveil.analysis.clusters.graph import Graph, lattice
 from crowdveil.analysis.count_maps.rows import is_path, split_lines
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.box import UNITS_PER_DEGREE
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import Grid, SquareGrid
+from crowdveil.model.arrays import Floats
+from crowdveil.model.box import UNITS_PER_DEGREE
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid, SquareGrid
 
 _GAP = 1e-3  # of a typical cell's width: outlines from files seldom meet exactly
 _TITLE_LINES = 5

@@ -10,10 +10,10 @@ from crowdveil.analysis.clusters.options import refuse_too_large
 from crowdveil.analysis.count_maps import adjacency
 from crowdveil.analysis.count_maps.places import Places
 from crowdveil.analysis.count_maps.timeline import Timeline
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import Grid
-from crowdveil.domain.publication import Publication
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.publication import Publication
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,9 @@ from crowdveil.analysis.count_maps.count_map import CountMap, places_of_grid
 from crowdveil.analysis.count_maps.places import Places, Points
 from crowdveil.analysis.count_maps.rows import Rows, read_rows
 from crowdveil.analysis.count_maps.timeline import Timeline
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.grid import Grid
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
 
 _log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from scipy import spatial
 
 from crowdveil.analysis.clusters.graph import Graph
 from crowdveil.analysis.count_maps.rows import Rows
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.grid import Grid, wrap_longitude
-from crowdveil.domain.zones import ZoneGrid
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.grid import Grid, wrap_longitude
+from crowdveil.model.zones import ZoneGrid
 
 
 @dataclass(frozen=True, eq=False)

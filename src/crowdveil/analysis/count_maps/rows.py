@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
 
 # In order of preference; compared in lower case, by letters alone.
 NAMES = {

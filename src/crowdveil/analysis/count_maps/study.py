@@ -11,7 +11,7 @@ from crowdveil.analysis.clusters.detection import Cluster, Detection, Scan, dete
 from crowdveil.analysis.clusters.options import Options, checked_sizes, from_expected
 from crowdveil.analysis.clusters.other_steps import OtherSteps
 from crowdveil.analysis.count_maps.count_map import CountMap
-from crowdveil.domain.errors import InputError
+from crowdveil.model.errors import InputError
 
 _log = logging.getLogger(__name__)
 

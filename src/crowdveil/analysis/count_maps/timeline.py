@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from crowdveil.analysis.count_maps.rows import Rows
-from crowdveil.domain.arrays import Ints
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.period import DAY, HOUR, MAX_STEPS, Moment, Period
-from crowdveil.domain.selection import select_steps
+from crowdveil.model.arrays import Ints
+from crowdveil.model.errors import InputError
+from crowdveil.model.period import DAY, HOUR, MAX_STEPS, Moment, Period
+from crowdveil.model.selection import select_steps
 
 _DATE = r"([0-9]{4})[-/.]([0-9]{1,2})(?:[-/.]([0-9]{1,2}))?"
 _WHOLE = r"-?[0-9]{1,7}"

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
 from crowdveil.leakage.finite.channels import FLOOR, Weighted, kernel_of, log, normalised
 from crowdveil.leakage.finite.model import FiniteModel
 from crowdveil.leakage.finite.policy import Policy, Situation
+from crowdveil.model.arrays import Floats
 
 _MYOPIC_STEPS = 30  # after which its tables stay as they are
 

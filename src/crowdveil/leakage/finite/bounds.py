@@ -14,11 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.finite.calibration import find_price
 from crowdveil.leakage.finite.channels import FLOOR, kernel_of, log, normalised
 from crowdveil.leakage.finite.measuring import Figure
 from crowdveil.leakage.finite.model import FiniteModel
+from crowdveil.model.arrays import Floats, Ints
 
 _BLOCK_ENTRIES, _LONGEST_BLOCK = 130_000, 8
 _ENTRIES_A_TRIAL = 6e6  # times the iterations

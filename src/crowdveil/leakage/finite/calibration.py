@@ -9,12 +9,12 @@ from typing import TypeVar
 import numpy as np
 from scipy import optimize
 
-from crowdveil.domain.arrays import Floats
 from crowdveil.leakage.finite.blahut import blahut_arimoto
 from crowdveil.leakage.finite.channels import Uniforms, draw, kernel_of
 from crowdveil.leakage.finite.measuring import Figure, episodes_for
 from crowdveil.leakage.finite.model import FiniteModel
 from crowdveil.leakage.finite.policy import Policy, Situation
+from crowdveil.model.arrays import Floats
 
 SomePolicy = TypeVar("SomePolicy", bound=Policy)
 

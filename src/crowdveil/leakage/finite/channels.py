@@ -11,7 +11,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints
 
 Uniforms: TypeAlias = Callable[[tuple[int, ...]], Floats]  # draws from [0, 1) in a shape
 TINY = 1e-300

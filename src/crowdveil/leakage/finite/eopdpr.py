@@ -12,8 +12,6 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.errors import InputError
 from crowdveil.leakage.finite.blahut import blahut_arimoto
 from crowdveil.leakage.finite.calibration import Target, find_price
 from crowdveil.leakage.finite.chains import (
@@ -26,6 +24,8 @@ from crowdveil.leakage.finite.chains import (
 from crowdveil.leakage.finite.channels import Uniforms, draw, kernel_of, log, normalised
 from crowdveil.leakage.finite.measuring import Figure, Scores
 from crowdveil.leakage.finite.model import FiniteModel, Group
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.errors import InputError
 
 _MOST_IN_A_GROUP, _MOST_STATES = 3200, 20_000
 _EFFORT = 4e7  # states, times episodes, times steps

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.finite.channels import normalised
+from crowdveil.model.arrays import Floats, Ints
 
 _IMAGINED = 2.0  # moves added to each row, spread as a model with a shorter memory expects
 

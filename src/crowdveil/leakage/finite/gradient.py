@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.progress import tracked
 from crowdveil.leakage.finite.calibration import Target
 from crowdveil.leakage.finite.channels import Uniforms, draw, log, normalised
 from crowdveil.leakage.finite.measuring import Insider
 from crowdveil.leakage.finite.model import FiniteModel, Viewpoint
 from crowdveil.leakage.finite.network import Network
 from crowdveil.leakage.finite.policy import Situation
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.errors import InputError
+from crowdveil.model.progress import tracked
 
 MAX_VECTORS = 300  # Each history has a table of this size squared.
 _UNITS, _RANK = 48, 6

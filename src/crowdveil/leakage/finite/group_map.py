@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.paths import Paths
+from crowdveil.model.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

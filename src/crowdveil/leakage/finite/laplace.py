@@ -6,7 +6,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.finite.channels import (
     Channel,
     Uniforms,
@@ -16,6 +15,7 @@ from crowdveil.leakage.finite.channels import (
     normalised,
 )
 from crowdveil.leakage.finite.policy import Policy, Situation
+from crowdveil.model.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

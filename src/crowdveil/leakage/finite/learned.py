@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
 from crowdveil.leakage.finite.channels import Dense, kernel_of, normalised
 from crowdveil.leakage.finite.policy import REMEMBERED, Policy, Situation
 from crowdveil.leakage.layers import Array, forward, new_layers
+from crowdveil.model.arrays import Floats
 
 RANK, UNITS = 4, 64
 

@@ -11,10 +11,10 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.finite.channels import Table, Uniforms, draw, normalised
 from crowdveil.leakage.finite.model import Viewpoint
 from crowdveil.leakage.finite.policy import Policy, Situation
+from crowdveil.model.arrays import Floats, Ints
 
 _EFFORT = 4e10  # multiplications for a full measurement: a few seconds
 _LEAST_EPISODES, _MOST_STEPS, _MOST_BRANCHES = 16, 120_000, 50_000

@@ -7,8 +7,6 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.errors import InputError
 from crowdveil.leakage.finite.chains import (
     Chain,
     count_kernels,
@@ -18,6 +16,8 @@ from crowdveil.leakage.finite.chains import (
     rank,
     sum_over_product,
 )
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.errors import InputError
 
 MAX_STATES, MAX_PEOPLE = 2500, 1000
 CITY_SCALE = (

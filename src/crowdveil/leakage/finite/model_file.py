@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from crowdveil.domain.errors import InputError
 from crowdveil.leakage.finite.model import FiniteModel
 from crowdveil.leakage.finite.parsing import parse_model
+from crowdveil.model.errors import InputError
 
 Model: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
 from crowdveil.leakage.finite.blahut import blahut_arimoto
 from crowdveil.leakage.finite.channels import Dense, kernel_of, normalised
 from crowdveil.leakage.finite.policy import Policy, Situation
+from crowdveil.model.arrays import Floats
 
 _ROUNDS = 20
 _LEAST_WEIGHT = 1e-3  # of a release that greedy drops, so that training can bring it back

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
-from crowdveil.domain.errors import InputError
 from crowdveil.leakage.finite.model import FiniteModel, Group, refuse_too_many_states
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
 
 _ROUNDING = 1e-3  # Three times 0.3333 passes for 1.
 

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.finite.channels import Channel, normalised
 from crowdveil.leakage.finite.model import FiniteModel
+from crowdveil.model.arrays import Floats, Ints
 
 REMEMBERED = 4  # releases that a policy may look at, besides the belief
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.finite.chains import rank
 from crowdveil.leakage.finite.channels import Uniforms
 from crowdveil.leakage.finite.eopdpr import Eopdpr
 from crowdveil.leakage.finite.policy import Policy, Situation
+from crowdveil.model.arrays import Floats, Ints
 
 
 class Runner:

@@ -8,8 +8,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from crowdveil.domain.errors import InputError
-from crowdveil.domain.progress import working
 from crowdveil.leakage.finite import gradient
 from crowdveil.leakage.finite.blahut import Myopic, Silent, Tilted, find_tilt
 from crowdveil.leakage.finite.bounds import lower_bound
@@ -19,6 +17,8 @@ from crowdveil.leakage.finite.laplace import Dmlm
 from crowdveil.leakage.finite.measuring import Scores, measure
 from crowdveil.leakage.finite.model import FiniteModel
 from crowdveil.leakage.finite.policy import Policy
+from crowdveil.model.errors import InputError
+from crowdveil.model.progress import working
 
 _log = logging.getLogger(__name__)
 

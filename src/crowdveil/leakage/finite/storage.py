@@ -5,7 +5,6 @@ from dataclasses import fields
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats
 from crowdveil.leakage.finite.blahut import Myopic, Silent, Tilted
 from crowdveil.leakage.finite.eopdpr import Eopdpr
 from crowdveil.leakage.finite.laplace import Dmlm
@@ -13,6 +12,7 @@ from crowdveil.leakage.finite.learned import Actor, Remembering
 from crowdveil.leakage.finite.model import FiniteModel, Group
 from crowdveil.leakage.finite.network import Network
 from crowdveil.leakage.finite.solvers import AnyPolicy
+from crowdveil.model.arrays import Floats
 
 # These names, and those of the classes' fields, are in users' files.
 _KINDS: dict[str, type[AnyPolicy]] = {

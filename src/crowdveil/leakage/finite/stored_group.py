@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
 from crowdveil.leakage.finite.channels import Uniforms
 from crowdveil.leakage.finite.group_map import GroupMap
 from crowdveil.leakage.finite.policy import Policy
 from crowdveil.leakage.finite.running import Runner
 from crowdveil.leakage.finite.storage import flattened, policy_arrays, policy_from, reshaped
+from crowdveil.model.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints
 
 _RADIUS = 6_371_008.8  # metres
 

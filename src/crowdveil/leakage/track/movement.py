@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints, Mask
 from crowdveil.leakage.finite.channels import normalised
 from crowdveil.leakage.track.lattice import Lattice, metres
+from crowdveil.model.arrays import Floats, Ints, Mask
 
 MAX_PLACES = 1000
 _RING = 3  # cells around a visited one that may become places too, to hide among

@@ -11,11 +11,11 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.domain.arrays import Floats, Ints
-from crowdveil.domain.progress import tracked
 from crowdveil.leakage.finite.channels import Uniforms, Weighted, draw, log, normalised
 from crowdveil.leakage.track.lattice import Lattice, metres, moved
 from crowdveil.leakage.track.movement import MAX_PLACES, Movement, Places, Tracks
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.progress import tracked
 
 ROUNDS = 12  # With none, the mechanism is planar Laplace noise on the grid.
 _SPREAD = 0.01  # of the releases' weight lies evenly on all places, so none stands out alone

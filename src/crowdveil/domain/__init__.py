@@ -1,1 +1,0 @@
-"""Public values: the grid, the period, guarantees, measurements, and the release folder."""

@@ -1,0 +1,1 @@
+"""Confidential: runs a query over the rows, on DuckDB or on Spark."""

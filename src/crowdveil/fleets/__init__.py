@@ -1,0 +1,1 @@
+"""Location entropy, and where two fleets move together."""

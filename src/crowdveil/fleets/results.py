@@ -1,0 +1,107 @@
+"""The results of `entropy` and `correlate`, as their users hold them."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from crowdveil.fleets.maps import FleetMaps
+from crowdveil.fleets.page import render_fleet_page
+from crowdveil.model.area import describe_area
+from crowdveil.model.display import Facts
+from crowdveil.model.progress import working
+from crowdveil.model.rounding import figure_above
+from crowdveil.pages.cells import cell_facts
+
+_PLACES_SHOWN = 5
+
+
+class _Maps(Facts):
+    _name: str
+
+    def __init__(self, maps: FleetMaps) -> None:
+        self._maps = maps
+
+    @property
+    def confidential(self) -> bool:
+        """Whether this is the exact version, which must not be published."""
+        return self._maps.manifest.confidential
+
+    @property
+    def places(self) -> pa.Table:
+        """Up to 1,000 places, best first, as in `places.csv`."""
+        return pa.table(self._maps.places())
+
+    @property
+    def entropy(self) -> pa.Table:
+        """Every cell and step, in nats, as in `entropy.parquet`."""
+        return pa.Table.from_batches(self._maps.entropy_rows())
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The contents of `manifest.json`."""
+        return self._maps.manifest.model_dump(mode="json")
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes the result into a new or empty folder, whole or not at all."""
+        with working("Writing the maps"):
+            self._maps.write(render_fleet_page(self._maps), Path(folder))
+
+    def _is_in(self, folder: Path) -> bool:
+        try:
+            stored = pq.read_table(folder / "measurements.parquet", columns=["noisy"])["noisy"]
+        except pa.ArrowException:
+            return False
+        own = np.concatenate([made.noisy.ravel() for made in self._maps.measurements.values()])
+        return np.array_equal(stored, own)
+
+    def _title(self) -> str:
+        source = " of simulated data" if self._maps.manifest.simulated else ""
+        return self._name + source + (" (confidential: exact)" if self.confidential else "")
+
+    def _facts(self) -> dict[str, str]:
+        maps, manifest = self._maps, self._maps.manifest
+        facts = {"Area": describe_area(maps.grid, maps.period)}
+        if privacy := manifest.privacy:
+            facts["Guarantee"] = (
+                f"ε = {figure_above(privacy.epsilon)}, δ = {privacy.delta:g} per {privacy.unit}"
+                + (", in one fleet or in both" if manifest.cca else "")
+            )
+            facts["Whole period"] = f"ε = {figure_above(privacy.epsilon_whole_period)} per person"
+        if manifest.cca:
+            facts["Correlations"] = ", ".join(f"{r:.3f}" for r in manifest.cca.correlations)
+            if (chance := manifest.cca.chance_correlation) is not None:
+                facts["Chance level"] = f"{chance:.3f}"
+        if len(top := maps.ranking[:_PLACES_SHOWN]) and not manifest.too_little_data:
+            cells = cell_facts(maps.grid, top)
+            for rank, (label, (lat, lon)) in enumerate(
+                zip(cells["labels"], cells["centres"], strict=True), 1
+            ):
+                facts[f"Place {rank}"] = f"{label}, at {lat:.4f}, {lon:.4f}"
+        return facts | {f"Note {number}": note for number, note in enumerate(manifest.warnings, 1)}
+
+
+class Entropy(_Maps):
+    """One fleet's location entropy, and its points of interest. Made by `entropy`."""
+
+    _name = "Location entropy"
+
+
+class Correlation(_Maps):
+    """Where two fleets move together. Made by `correlate`."""
+
+    _name = "Correlation heatmap"
+
+    @property
+    def heatmap(self) -> pa.Table:
+        """`cell`, `lat`, `lon` and `score`, as in `heatmap.parquet`."""
+        return pa.table(self._maps.heatmap())
+
+    @property
+    def correlations(self) -> list[float]:
+        """Of each component's two variates, over the cells."""
+        assert self._maps.manifest.cca is not None
+        return list(self._maps.manifest.cca.correlations)

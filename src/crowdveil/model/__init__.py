@@ -1,0 +1,1 @@
+"""Public values: the grid, the period, units, guarantees and measurements."""

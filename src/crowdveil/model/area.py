@@ -1,0 +1,142 @@
+"""Where and when to count: a grid and a period, both public."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from crowdveil.model.box import Box
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid, SquareGrid
+from crowdveil.model.period import Moment, Period, time_zone, unix_seconds
+from crowdveil.model.zones import ZoneOptions, read_zones
+
+MAX_CELL_STEPS = 200_000_000
+
+
+class Area:
+    """The cells and steps to count in. They are published, so do not read them off the traces.
+
+    To have any part chosen privately, give `release` a dict of the other arguments instead.
+
+    Args:
+        bbox: West, south, east and north, in degrees. A file of zones needs none.
+        grid: `"1km"`, `"500m"`, `"0.01deg"`, `"h3:8"`, or the path of a file of zones.
+        start: An ISO date or time, or a `date` or `datetime`.
+        end: The same; it lies outside the period.
+        every: `"15m"`, `"1h"`, `"24h"`, or `"1d"` for a local calendar day.
+        tz: The IANA zone of local days and of times without an offset. UTC if left out.
+        zone_id: The field of a zones file that identifies a zone.
+        zone_crs: The coordinate system of a zones file that states none, such as `"EPSG:32618"`.
+    """
+
+    def __init__(
+        self,
+        *,
+        bbox: str | Sequence[float] | None = None,
+        grid: str | os.PathLike[str] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        every: str = "1h",
+        tz: str | None = None,
+        zone_id: str | None = None,
+        zone_crs: str | int | None = None,
+    ) -> None:
+        if grid is None or start is None or end is None:
+            given: dict[str, object] = {"--grid": grid, "--start": start, "--end": end}
+            if grid is None:
+                given = {"--bbox": bbox, **given}
+            raise InputError(
+                f"Missing {', '.join(name for name, value in given.items() if value is None)}. "
+                "The area and the period are published, so you choose them. For example: "
+                "--bbox=-122.53,37.60,-122.35,37.83 --grid 1km --start 2008-05-19 --end 2008-05-26"
+            )
+        zone = time_zone(tz)
+        self._zone_given = tz is not None
+        box = None if bbox is None else Box.parse(bbox)
+        self._grid = make_grid(os.fspath(grid), box, ZoneOptions(zone_id, zone_crs))
+        self._period = Period.between(
+            unix_seconds(start, zone, "--start"),
+            unix_seconds(end, zone, "--end"),
+            every.strip().lower(),
+            zone,
+        )
+        refuse_too_many_cell_steps(self._grid, self._period)
+
+    @property
+    def cells(self) -> int:
+        """How many cells there are."""
+        return self._grid.size
+
+    @property
+    def steps(self) -> int:
+        """How many steps there are."""
+        return self._period.steps
+
+    def __str__(self) -> str:
+        return describe_area(self._grid, self._period)
+
+    def __repr__(self) -> str:
+        return f"<Area: {self}>"
+
+
+def describe_area(grid: Grid, period: Period) -> str:
+    return (
+        f"{grid.size:,} cells ({grid.label}) × {period.steps:,} steps of {period.every}, "
+        f"{period.local(period.start):%Y-%m-%d %H:%M} to "
+        f"{period.local(period.end):%Y-%m-%d %H:%M} {period.zone.key}"
+    )
+
+
+def unpack(area: Area) -> tuple[Grid, Period]:
+    """The parts of an area, which are not public API."""
+    if not isinstance(area, Area):
+        raise InputError("The area must be a crowdveil.Area(bbox=…, grid=…, start=…, end=…).")
+    return area._grid, area._period
+
+
+def zone_was_given(area: Area) -> bool:
+    return area._zone_given
+
+
+def refuse_too_many_cell_steps(grid: Grid, period: Period) -> None:
+    if grid.size * period.steps > MAX_CELL_STEPS:
+        raise InputError(
+            f"{grid.size:,} cells × {period.steps:,} steps is {grid.size * period.steps:,} "
+            "cell-steps, and the limit is 200 million. Use a coarser --grid, a longer --every, "
+            "a smaller --bbox or a shorter period."
+        )
+
+
+def square_grid(label: str, box: Box) -> SquareGrid | None:
+    """The grid that a label such as `500m` stands for, if it is such a label."""
+    size = re.fullmatch(r"([0-9]*\.?[0-9]+)(km|m|deg)", label)
+    return None if size is None else SquareGrid.of_size(label, box, float(size[1]), size[2])
+
+
+def is_cell_size(text: str) -> bool:
+    return bool(
+        re.fullmatch(r"[0-9]*\.?[0-9]+(km|m|deg)|h3:[0-9]{1,2}", text.lower().replace(" ", ""))
+    )
+
+
+def make_grid(text: str, box: Box | None, zones: ZoneOptions) -> Grid:
+    label = text.lower().replace(" ", "")
+    if not is_cell_size(text):
+        if not text or not Path(text).exists():
+            raise InputError(
+                f"--grid {text!r} is neither a cell size (1km, 500m, 0.01deg, h3:8) nor a file "
+                "of zones."
+            )
+        return read_zones(Path(text), zones, box)
+    if box is None:
+        raise InputError(
+            f"Missing --bbox. --grid {text} needs the area to cover, as "
+            "--bbox=west,south,east,north in degrees."
+        )
+    zones.refuse_without_a_file()
+    if squares := square_grid(label, box):
+        return squares
+    from crowdveil.model.hexagons import HexagonGrid  # H3 is loaded only when used.
+
+    return HexagonGrid.covering(box, int(label.removeprefix("h3:")))

@@ -1,0 +1,203 @@
+"""`manifest.json`: everything public about how a release was made. See docs/release-format.md."""
+
+from fractions import Fraction
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.counted import Counted
+from crowdveil.model.grid import Grid
+from crowdveil.model.measurement import Measurement, Noise, Sensitivity
+from crowdveil.model.period import Period
+from crowdveil.model.unit import Unit
+
+FORMAT_VERSION = 2
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class AreaRecord(Record):
+    bbox: tuple[float, float, float, float]
+    grid: str  # a size, `h3:N`, or `zones`: never the path of a file
+    start: str
+    end: str
+    every: str
+    tz: str
+    cells: int
+    steps: int
+
+    @classmethod
+    def of(cls, grid: Grid, period: Period) -> Self:
+        return cls(
+            bbox=grid.box.degrees,
+            grid=grid.label,
+            start=period.local(period.start).isoformat(),
+            end=period.local(period.end).isoformat(),
+            every=period.every,
+            tz=period.zone.key,
+            cells=grid.size,
+            steps=period.steps,
+        )
+
+
+class Guarantee(Record):
+    """Differential privacy. It holds whatever the traces are and whatever an attacker knows."""
+
+    epsilon: float
+    delta: float
+    unit: Unit
+    epsilon_whole_period: float  # for all the rows of one person
+    rho: float | None  # the same two in zCDP; None under pure DP
+    rho_whole_period: float | None
+
+
+class Leakage(Record):
+    """Mutual information. It rests on the prior, and is not DP."""
+
+    aggregate_bits_per_step: float
+    worst_user_bits_per_step: float
+    target_rmse: float
+    # Upper bounds, the true values under a finite model, or what a trained network estimates.
+    kind: Literal["bound", "filtered", "estimated"] = "bound"
+    # Whom that figure is for: anyone at all, someone who moves as any one of the prior's people
+    # did, or as they did on average.
+    worst_user_of: Literal["anyone", "prior", "average"] = "anyone"
+
+
+class FiniteRecord(Record):
+    """How an `--exact` release was solved. The head count is disclosed as it is."""
+
+    people: int
+    places: list[int]  # cells, numbered from 0 in the order of the table; the rest are one place
+    solver: str
+    measure: Literal["distance", "rmse"]  # of `distortion`
+    distortion: float
+    aggregate_bits_per_step_se: float
+    worst_user_bits_per_step_se: float
+    lower_bound_bits_per_step: float
+
+
+class LearnedRecord(Record):
+    """What a fresh adversary learned from held-out days of the prior: lower bounds, in bits."""
+
+    objective: str
+    held_out_rmse: float
+    aggregate_adversary_bits_per_step: float
+    worst_user_adversary_bits_per_step: float
+
+
+class HabitCap(Record):
+    """How the `habits` measurement was bounded."""
+
+    most_squared: int
+    weight: int
+    band_seconds: int
+    scale_factor: float
+    scale_error: float
+
+
+class Caps(Record):
+    max_steps: int  # or events
+    chosen_privately: bool = False
+    habits: HabitCap | None = None
+    most_squared: int | None = None  # of events: the limit on the sum of one unit's squared counts
+
+
+class AreaChoice(Record):
+    """The parts of the area that were chosen from noisy measurements."""
+
+    chosen: list[Literal["bbox", "grid", "start", "end"]]
+    budget_share: float
+
+
+class Part(Record):
+    """The steps that one run added to an appended release."""
+
+    start: str
+    end: str
+    steps: int
+    privacy: Guarantee | None  # of that run alone
+    scale_factor: float
+    scale_error: float
+    has_habits: bool  # whether it added pools to the `habits` measurement
+    sampler: str
+
+
+class PriorRecord(Record):
+    kind: Literal["traces", "release"]
+    start: str
+    end: str
+    protected: bool
+    privacy: Guarantee | None = None  # of a prior that is a release
+    note: str
+
+
+class NoiseRecord(Record):
+    distribution: Literal["discrete_gaussian", "discrete_laplace"]
+    scale: float
+    exact_parameter: str  # σ² or b, as a fraction
+    l2_sensitivity_squared: int
+    l1_sensitivity: int | None
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, measurement: Measurement) -> Self:
+        return cls(
+            distribution=measurement.noise.distribution,
+            scale=measurement.noise.scale,
+            exact_parameter=str(measurement.noise.parameter),
+            l2_sensitivity_squared=measurement.sensitivity.l2_squared,
+            l1_sensitivity=measurement.sensitivity.l1,
+            shape=measurement.noisy.shape,
+        )
+
+    def measurement(self, name: str, noisy: Ints) -> Measurement:
+        return Measurement(
+            name,
+            noisy.reshape(self.shape),
+            Noise(self.distribution, Fraction(self.exact_parameter)),
+            Sensitivity(self.l2_sensitivity_squared, self.l1_sensitivity),
+        )
+
+
+class Terms(Record):
+    """What a mechanism states about its own run."""
+
+    mechanism: str
+    counted: Counted = Counted.PEOPLE
+    privacy: Guarantee | None  # None where the mechanism is not DP
+    caps: Caps
+    scale_factor: float = 1.0  # makes up for the steps that the cap dropped
+    scale_error: float = 0.0  # its standard error, as a share of it
+    budget_split: dict[str, float]
+    leakage: Leakage | None = None
+    prior: PriorRecord | None = None
+    exact: FiniteRecord | None = None
+    learned: LearnedRecord | None = None
+    area_choice: AreaChoice | None = None
+    parts: list[Part] = []  # empty unless days were appended
+
+    def scale_factors(self, steps: int) -> Floats:
+        """Of each step. They differ only between the parts of an appended release."""
+        if not self.parts:
+            return np.full(steps, self.scale_factor)
+        factors = [part.scale_factor for part in self.parts]
+        return np.repeat(factors, [part.steps for part in self.parts])
+
+
+class _Heading(Record):
+    format_version: int = FORMAT_VERSION
+    crowdveil_version: str
+    simulated: bool
+    area: AreaRecord
+
+
+class Manifest(Terms, _Heading):
+    sampler: str
+    noise: dict[str, NoiseRecord]
+    too_little_data: bool
+    warnings: list[str]

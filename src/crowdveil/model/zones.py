@@ -1,0 +1,166 @@
+"""Cells drawn by the user: districts, postcodes, catchments."""
+
+import logging
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from crowdveil.model.arrays import Floats, Ints, Shapes
+from crowdveil.model.box import UNITS_PER_DEGREE, Box
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import IrregularGrid
+from crowdveil.model.polygon_files import read_polygons
+
+_log = logging.getLogger(__name__)
+
+# In order of preference; compared in lower case without underscores.
+_ID_FIELDS = (
+    "cell", "zoneid", "locationid", "geoid", "modzcta", "zcta", "zip", "zipcode", "postcode",
+    "id", "code", "zone", "name",
+)  # fmt: skip
+_NAME_FIELDS = ("name", "zonename", "zone", "poname", "label")
+
+
+class ZoneGrid(IrregularGrid):
+    """Where zones overlap or touch, a point belongs to the first of them."""
+
+    def __init__(
+        self, ids: list[str], names: list[str] | None, shapes: Shapes, box: Box | None
+    ) -> None:
+        self.label, self.size = "zones", len(ids)
+        self._ids, self._names, self._shapes = ids, names, shapes
+        self.box = box or _box_around(shapes)
+        shapely.prepare(shapes)
+        self._tree = shapely.STRtree(shapes)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        # Shapes that are only unpickled would no longer be prepared, and far slower.
+        return ZoneGrid, (self._ids, self._names, self._shapes, self.box)
+
+    def ids(self) -> pa.Array:
+        return pa.array(self._ids, pa.string())
+
+    def names(self) -> list[str] | None:
+        return self._names
+
+    def centres(self) -> tuple[Floats, Floats]:
+        points = shapely.centroid(self._shapes)
+        astray = ~shapely.intersects(self._shapes, points)
+        points[astray] = shapely.point_on_surface(self._shapes[astray])
+        return shapely.get_y(points), shapely.get_x(points)
+
+    def shapes(self, cells: Ints) -> Shapes:
+        return self._shapes[cells]
+
+    def locate(self, lat: Floats, lon: Floats) -> Ints:
+        point, zone = self._tree.query(shapely.points(lon, lat))
+        inside = shapely.intersects_xy(self._shapes[zone], lon[point], lat[point])
+        cells = np.full(len(lat), self.size)
+        np.minimum.at(cells, point[inside], zone[inside])
+        return np.where(cells < self.size, cells, -1)
+
+
+@dataclass(frozen=True)
+class ZoneOptions:
+    """How to read a file of zones."""
+
+    zone_id: str | None = None
+    zone_crs: str | int | None = None
+
+    def refuse_without_a_file(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None:
+                option = "--" + name.replace("_", "-")
+                raise InputError(f"{option} goes with a file of zones as --grid. Leave it out.")
+
+
+def read_zones(path: Path, options: ZoneOptions, box: Box | None) -> ZoneGrid:
+    """Zones that share an id become one. With a box, zones are cut to it."""
+    table, shapes = read_polygons(path, options.zone_crs)
+    usable = shapely.area(shapes) > 0
+    if not usable.any():
+        raise InputError(f"{path} holds no polygons. --grid needs a file of areas.")
+    if not usable.all():
+        _log.warning("%d features of %s are not areas and are left out.", (~usable).sum(), path)
+    ids = _ids(table, options.zone_id, usable, path)
+    if box is not None:
+        # Only fixes inside the box count, so the published outlines must not claim more.
+        cut = usable & ~shapely.covers(_outline(box), shapes)
+        shapes[cut] = shapely.buffer(shapely.intersection(shapes[cut], _outline(box)), 0)
+        usable &= shapely.area(shapes) > 0
+        if not usable.any():
+            raise InputError(f"No zone of {path} lies in --bbox. Correct it, or leave it out.")
+    parts: dict[str, list[int]] = {}
+    for feature in np.flatnonzero(usable):
+        parts.setdefault(ids[feature], []).append(int(feature))
+    if len(parts) < usable.sum():
+        _log.warning(
+            "Features of %s that share an id are joined: %d make %d zones. --zone-id chooses "
+            "another field.",
+            path,
+            usable.sum(),
+            len(parts),
+        )
+    names = None
+    if name_field := _first_field(table, _NAME_FIELDS):
+        texts = _texts(table[name_field])
+        names = [texts[features[0]] for features in parts.values()]
+    joined = np.array([shapely.union_all(shapes[features]) for features in parts.values()])
+    return ZoneGrid(list(parts), names, joined, box)
+
+
+def _ids(table: pa.Table, field: str | None, usable: np.ndarray, path: Path) -> list[str]:
+    if field is not None and field not in table.column_names:
+        raise InputError(
+            f"{path} has no field {field!r}. Give --zone-id one of: "
+            f"{', '.join(table.column_names)}."
+        )
+    distinct_texts = (
+        name
+        for name in table.column_names
+        if pa.types.is_string(table[name].type)
+        and len(set(_texts(table[name])) - {""}) == len(table)
+    )
+    field = field or _first_field(table, _ID_FIELDS) or next(distinct_texts, None)
+    if field is None:
+        _log.warning("%s has no usual id field, so zones are numbered. See --zone-id.", path)
+        return [str(number) for number in range(table.num_rows)]
+    ids = _texts(table[field])
+    if not all(ids[feature] for feature in np.flatnonzero(usable)):
+        raise InputError(
+            f"Some zones of {path} have no {field!r}. Fill it in, or name another --zone-id."
+        )
+    return ids
+
+
+def _first_field(table: pa.Table, wanted: tuple[str, ...]) -> str | None:
+    fields: dict[str, str] = {name.lower().replace("_", ""): name for name in table.column_names}
+    return next((fields[name] for name in wanted if name in fields), None)
+
+
+def _texts(column: pa.ChunkedArray) -> list[str]:
+    if pa.types.is_nested(column.type):
+        return [str(value or "") for value in column.to_pylist()]
+    return [text or "" for text in column.cast(pa.string()).to_pylist()]
+
+
+def _outline(box: Box) -> shapely.Geometry:
+    west, south, east, north = box.degrees
+    if west < east:
+        return shapely.box(west, south, east, north)
+    return shapely.box(west, south, 180, north) | shapely.box(-180, south, east, north)
+
+
+def _box_around(shapes: Shapes) -> Box:
+    west, south, east, north = shapely.total_bounds(shapes) * UNITS_PER_DEGREE
+    # One unit more on the open sides, so that points on a zone's edge stay inside.
+    return Box(
+        math.floor(west),
+        math.floor(south),
+        min(math.ceil(east) + 1, 180 * UNITS_PER_DEGREE),
+        min(math.ceil(north) + 1, 90 * UNITS_PER_DEGREE),
+    )

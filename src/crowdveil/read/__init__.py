@@ -1,0 +1,1 @@
+"""Confidential: files and tables as typed rows. How a row is read depends on that row alone."""

@@ -1,0 +1,203 @@
+"""Which columns hold the person, the time and the place."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from crowdveil.model.coordinate_systems import checked_crs, crs_name
+from crowdveil.model.errors import InputError
+from crowdveil.read.files import bare_name, own_folder
+from crowdveil.read.options import ReadOptions
+from crowdveil.read.time_columns import named_as_utc, roles, with_other_parts
+from crowdveil.read.usual_names import (
+    TRIP_ENDS,
+    USUAL_NAMES,
+    is_position,
+    matching,
+    other_ids,
+    plain,
+)
+
+FROM_PATH = ("@file", "@folder")
+ONE_PERSON = "@one"
+SIMULATED_COLUMN = "simulated_by"
+TIME_PARTS = 3  # a date, a time of day, and AM or PM or an offset
+
+GEOMETRY = ("geometry.x", "geometry.y")  # the columns that a column of points stands for
+
+
+class MissingColumn(InputError):
+    """A field is not there, as opposed to being there twice."""
+
+
+@dataclass(frozen=True)
+class ColumnMap:
+    """Positions from 0. A person may also come from the path, and a time from several."""
+
+    person: int | str
+    time: tuple[int, ...]
+    lat: int
+    lon: int
+    names: tuple[str, ...] = ()
+    label: int | None = None
+    crs: str | None = None  # None for longitude and latitude
+    form: Literal["text", "typed", "track"] = "text"  # A track's times are UTC by its format.
+    arrival: "ColumnMap | None" = None  # the second fix of a row that is a trip
+    ending_is_check: bool = False  # The time's last column is not read, but must agree with it.
+    time_is_guessed: bool = False  # The user did not say which columns make it up.
+    coarse_time: bool = False  # It is stored in 32 bits.
+
+    @property
+    def ends(self) -> "list[ColumnMap]":
+        return [self, self.arrival] if self.arrival else [self]
+
+    @property
+    def used(self) -> list[int]:
+        person = [self.person] if isinstance(self.person, int) else []
+        label = [] if self.label is None else [self.label]
+        fixes = (column for end in self.ends for column in (*end.time, end.lat, end.lon))
+        return [*person, *fixes, *label]
+
+    @property
+    def simulated(self) -> bool:
+        return SIMULATED_COLUMN in self.names
+
+    @property
+    def time_roles(self) -> tuple[int | None, int, int | None]:
+        return roles(self.time, self.names)
+
+    @property
+    def time_is_utc(self) -> bool:
+        parts = [self.names[i] for i in self.time_roles[:2] if self.names and i is not None]
+        return self.form == "track" or named_as_utc(parts)
+
+    @property
+    def person_name(self) -> str:
+        if isinstance(self.person, int) and self.names:
+            return plain(self.names[self.person])
+        return self.person if isinstance(self.person, str) else f"column {self.person + 1}"
+
+    def person_from(self, path: Path) -> str:
+        if self.person == ONE_PERSON:
+            return ONE_PERSON
+        return bare_name(path) if self.person == "@file" else own_folder(path).name
+
+    def __str__(self) -> str:
+        def show(column: int | str) -> str:
+            if isinstance(column, str):
+                return column
+            return self.names[column] if self.names else str(column + 1)
+
+        read = slice(-1 if self.ending_is_check else None)
+        fixes = " and ".join(
+            f"time={'+'.join(map(show, end.time[read]))},lat={show(end.lat)},lon={show(end.lon)}"
+            for end in self.ends
+        )
+        person = "" if self.person == ONE_PERSON else f"person={show(self.person)},"
+        return person + fixes + (f" in {crs_name(self.crs)}" if self.crs else "")
+
+
+def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> ColumnMap:
+    """Takes the user's choices, and recognises the rest by their usual names."""
+    chosen = options.columns
+
+    def find(field: str) -> int:
+        if field in chosen:
+            return _named(chosen[field], names, source)
+        usual = USUAL_NAMES[field]
+        if options.crs and field in ("lat", "lon"):  # Beside x and y, lat and lon are degrees.
+            usual = usual[::-1]
+        return _recognised(field, usual, names, source)
+
+    person: int | str
+    if chosen.get("person") in FROM_PATH:
+        person = chosen["person"]
+    elif options.one_person and "person" not in chosen:
+        person = next(iter(matching(USUAL_NAMES["person"][0], names)), ONE_PERSON)
+    else:
+        person = find("person")
+    label = None if options.label is None else _named(options.label, names, source, "the split")
+    if not chosen.keys() - {"person"} and (ends := _trip_ends(names)):
+        start, arrival = (
+            ColumnMap(person, (time,), lat, lon, tuple(names), label, options.crs)
+            for time, lat, lon in ends
+        )
+        return distinct(replace(start, arrival=arrival))
+    checked = False
+    if "time" not in chosen:
+        time, checked = with_other_parts(find("time"), names, options.time_format, source)
+    elif 0 < chosen["time"].count("+") < TIME_PARTS and chosen["time"] not in names:
+        time = tuple(_named(part.strip(), names, source) for part in chosen["time"].split("+"))
+    else:
+        time = (find("time"),)
+    place = find("lat"), find("lon")
+    found = ColumnMap(person, time, *place, tuple(names), label, options.crs)
+    return distinct(replace(found, ending_is_check=checked, time_is_guessed="time" not in chosen))
+
+
+def fixed_columns(names: Sequence[str], person: str, options: ReadOptions, path: Path) -> ColumnMap:
+    """For a format that names its own fields, in degrees, and leaves the person to the path."""
+    if options.columns.get("person") in FROM_PATH:
+        person = options.columns["person"]
+    chosen = {} if options.one_person else {"person": person}
+    columns = match_columns(names, replace(options, columns=chosen, crs=None), str(path))
+    return replace(columns, form="track")
+
+
+def with_own_crs(columns: ColumnMap, crs: object, source: Path | str) -> ColumnMap:
+    """What a file says of its points goes before --crs."""
+    if columns.names[columns.lat] not in GEOMETRY:
+        return columns
+    return replace(columns, crs=checked_crs(crs, f"In {source}, the coordinate system"))
+
+
+def distinct(columns: ColumnMap) -> ColumnMap:
+    if len(set(columns.used)) < len(columns.used):
+        raise InputError(f"One column cannot serve twice, as in {columns}. Correct --columns.")
+    return columns
+
+
+def _named(column: str, names: Sequence[str], source: str, option: str = "--columns") -> int:
+    found = [index for index, name in enumerate(names) if name == column]
+    if not found and is_position(column) and 1 <= int(column) <= len(names):
+        return int(column) - 1
+    found = found or matching(re.escape(plain(column)), names)
+    if len(found) != 1:
+        raise (InputError if found else MissingColumn)(
+            f"{source} has {'several columns' if found else 'no column'} {column!r}. Give "
+            f"{option} a name or a position from 1, out of: {_listing(names)}."
+        )
+    return found[0]
+
+
+def _recognised(field: str, usual: Sequence[str], names: Sequence[str], source: str) -> int:
+    found = next(filter(None, (matching(pattern, names) for pattern in usual)), [])
+    if field == "person" and [plain(names[index]) for index in found] == ["id"]:
+        # Beside a `holder_id`, a bare `id` may well be the row's own.
+        found = sorted({*found, *other_ids(names)})
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"In {source}, any of {_listing([names[index] for index in found])} could be the "
+            f"{field} column. Say which, with --columns {field}=NAME."
+        )
+    by_file = ", or person=@file if each file holds one person" if field == "person" else ""
+    raise MissingColumn(
+        f"{source} has no {field} column with a usual name. Its columns are: {_listing(names)}. "
+        f"Say which it is, with --columns {field}=NAME{by_file}."
+    )
+
+
+def _trip_ends(names: Sequence[str]) -> list[list[int]]:
+    """Time, lat and lon at each end, if a row is a trip and has no place of its own."""
+    ends = [[matching(pattern, names) for (pattern,) in end.values()] for end in TRIP_ENDS]
+    if matching("|".join(USUAL_NAMES["lat"]), names) or any(len(f) != 1 for e in ends for f in e):
+        return []
+    return [[found for (found,) in end] for end in ends]
+
+
+def _listing(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:40])

@@ -1,0 +1,150 @@
+"""Reads the sheets of an Excel or OpenDocument workbook."""
+
+import io
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+
+from crowdveil.model.errors import InputError
+from crowdveil.read.columns import ColumnMap, match_columns
+from crowdveil.read.files import NoTraces, open_bytes
+from crowdveil.read.options import ReadOptions
+from crowdveil.read.text_layout import HEAD_LINES, by_position, is_row_of_data
+from crowdveil.read.text_rows import BLOCK_ROWS, Block
+from crowdveil.read.times import YEAR_LAST
+from crowdveil.read.usual_names import fields_named
+
+_log = logging.getLogger(__name__)
+
+_EXACT_BELOW = 1e15  # Excel keeps 15 digits of a number.
+
+
+def sheet_parts(path: Path, options: ReadOptions) -> list["Sheet"]:
+    """Every sheet that holds traces."""
+    sheets, others = [], []
+    with _opened(path) as book:
+        for about in book.sheets_metadata if book else []:
+            if about.typ != SheetTypeEnum.WorkSheet:
+                continue
+            head = list(islice(_rows(book, about.name), HEAD_LINES))
+            if sheet := _with_columns(path, about.name, head, options):
+                sheets.append(sheet)
+            elif sheets and head and _carries_on(head, sheets[-1].columns):
+                raise InputError(
+                    f"Sheet {about.name!r} of {path} seems to carry on the one before it. Give it "
+                    "a header, or give all four --columns by position."
+                )
+            elif any(map(any, head)):
+                others.append(repr(about.name))
+    if others and not sheets:
+        raise NoTraces(
+            f"No sheet of {path} has a header that names the time, lat and lon columns. Give "
+            "them by name or by position from 1, such as --columns person=1,time=2,lat=3,lon=4."
+        )
+    if others:
+        _log.warning(
+            "Sheets of %s not read, as no header names a time and a place: %s",
+            path,
+            ", ".join(others),
+        )
+    return sheets
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    name: str
+    rows_to_skip: int
+    columns: ColumnMap
+
+    def __str__(self) -> str:
+        return f"sheet {self.name!r}, {self.columns}"
+
+    def blocks(self) -> Iterator[Block]:
+        when, width = self.columns.time[0], max(self.columns.used) + 1
+        swappable = written = None
+        with _opened(self.path) as book:
+            rows = islice(_rows(book, self.name), self.rows_to_skip, None)
+            while some := [row + [""] * (width - len(row)) for row in islice(rows, BLOCK_ROWS)]:
+                dated: dict[bool, list[list[str]]] = {True: [], False: []}
+                for row in some:
+                    cell, placed = row[when], row[self.columns.lat] != ""  # A footer is not.
+                    if placed and isinstance(cell, date):
+                        swappable = cell if cell.month != cell.day <= 12 else swappable
+                    elif placed and re.match(YEAR_LAST, str(cell).strip()):
+                        written = cell
+                    dated[isinstance(cell, date)].append(list(map(_text, row[:width])))
+                for iso, texts in dated.items():
+                    yield Block.of_rows(texts, self.columns, iso=iso)
+        if swappable and written:
+            raise InputError(
+                f"In {self.path}, some times are dates ({swappable}) and others are text "
+                f"({written!r}). A spreadsheet does that when it swaps day and month in all that "
+                "it can. Use the file that it was made from."
+            )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """None for a file with nothing in it."""
+    with open_bytes(path) as stream:
+        content = stream.read()
+    try:
+        yield CalamineWorkbook.from_filelike(io.BytesIO(content)) if content else None
+    except CalamineError as error:
+        raise InputError(
+            f"{path} is not a whole workbook, or has a password ({error}). Save it again, or if "
+            "it is text, rename it to .csv."
+        ) from error
+
+
+def _rows(book: Any, name: str) -> Iterator[list[Any]]:
+    """From column A, so that positions are those that the user sees."""
+    sheet = book.get_sheet_by_name(name)
+    if sheet.start is not None:
+        margin = [""] * sheet.start[1]
+        yield from (margin + row[-sheet.width :] for row in sheet.iter_rows())
+
+
+def _with_columns(
+    path: Path, name: str, head: list[list[Any]], options: ReadOptions
+) -> Sheet | None:
+    if columns := by_position(options):
+        return Sheet(path, name, 0, columns)
+    for number, row in enumerate(head):
+        names = [_text(cell).strip() for cell in row]
+        if is_row_of_data(sum(isinstance(cell, float) for cell in row), names):
+            break  # What a row of data holds must never pass for a header.
+        if fields_named(names, options.columns) >= {"time", "lat", "lon"}:
+            source = f"sheet {name!r} of {path}"
+            return Sheet(path, name, number + 1, match_columns(names, options, source))
+    return None
+
+
+def _carries_on(head: list[list[Any]], before: ColumnMap) -> bool:
+    """A summary may be as wide, and hold numbers too, but has a header or no times."""
+    if len(head[0]) != len(before.names):
+        return False
+    for row in head:
+        lat, lon = row[before.lat], row[before.lon]
+        timed = sum(map(str.isdigit, _text(row[before.time[0]]))) >= 6
+        if timed and isinstance(lat, float) and isinstance(lon, float):
+            return True
+        # Two different words, since missing values are spelled alike.
+        if not timed and lat != lon and all(isinstance(name, str) and name for name in (lat, lon)):
+            return False
+    return False
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, int | float) and abs(cell) >= _EXACT_BELOW:
+        return f"{cell:.15e}"  # which is refused as an id
+    return str(cell)

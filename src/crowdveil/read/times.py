@@ -1,0 +1,191 @@
+"""SQL that turns a column, whatever its type, into Unix microseconds.
+
+Each expression reads one row alone and gives NULL where it cannot. A time without an offset is
+taken in the connection's time zone, unless its column is known to be UTC.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import duckdb
+
+from crowdveil.model.errors import InputError
+from crowdveil.read.time_parts import TimeParts
+from crowdveil.read.values import quoted
+
+DateOrder = Literal["day", "month", "year"]  # which comes first
+
+# The years 1900 to 2199, as for a period.
+EARLIEST, LATEST = -2_208_988_800 * 10**6, 7_258_118_400 * 10**6
+
+# A time such as 03/04/2024 stops the query with this, until the order of its parts is settled.
+ORDER_UNSETTLED = "the order of day and month is not settled"
+
+_CONTRADICTED = (
+    "a column of AM and PM disagrees with the times. Read it with --columns time=TIME+AMPM, and "
+    "%p in any --time-format, or leave it out with --columns time=TIME or time=DATE+TIME."
+)
+
+_ISO = (
+    r"\d{4}[-/]\d\d?[-/]\d\d?"
+    r"([ T]\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[-+](0\d|1[0-4])(:?[0-5]\d)?)?)?"
+)
+# A spreadsheet's 1.21E+09 has lost its digits, so an exponent needs nine decimals before it.
+_UNIX = r"-?\d{1,19}([.,]\d+)?|\d\.\d{9,}[eE]\+?\d\d?"
+YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b,?"
+SHORT_YEAR = r"^\d\d?[-/.]\d\d?[-/.]\d\d\b"
+_REORDERED = {"day": r"\3-\2-\1", "month": r"\3-\1-\2", "year": r"\1-\2-\3"}
+_MERIDIEM = {
+    r"(:\d\d)\.\d+ ?([AP])\.? ?M\.?$|(\d) ?([AP])\.? ?M\.?$": r"\1\3 \2\4M",
+    r"( 0?0:[\d:]+) AM$|( (1[3-9]|2\d):[\d:]+) PM$": r"\1\2",  # which say it twice
+    r" 0?0:([\d:]+) PM$": r" 12:\1",
+}
+_TO_ISO = {
+    r" ?(UTC|GMT|Z)$": "Z",
+    r"(:\d\d(\.\d+)?) ([-+]\d)": r"\1\3",
+    r"(:\d\d),(\d)": r"\1.\2",
+    r"^(\d{4})\.(\d\d?)\.": r"\1-\2-",
+    r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": r"\1-\2-\3T\4:\5:\6",
+}
+_CLOCKS = (" %I:%M:%S %p", " %I:%M %p", " %H:%M:%S", " %H:%M", " %I %p", "")
+_SPELLED_OUT = [
+    f"{date}{clock}"
+    for date in (
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%Y.%m.%d",
+        "%d %b %Y",
+        "%d-%b-%Y",
+        "%b %d, %Y",
+        "%d %B %Y",
+        "%B %d, %Y",
+    )
+    for clock in _CLOCKS
+]
+
+
+def check_time_format(database: duckdb.DuckDBPyConnection, time_format: str | None) -> None:
+    if "%Z" in (time_format or ""):
+        raise InputError(
+            "--time-format cannot hold %Z, because names such as BST stand for several zones. "
+            "Put the letters themselves in the format, and the zone in --tz."
+        )
+    if time_format is not None:
+        try:
+            database.execute(f"SELECT try_strptime('', {quoted(time_format)})")
+        except duckdb.Error as error:
+            raise InputError(
+                f"--time-format {time_format!r} is not a strptime format, such as '%d/%m/%Y %H:%M'."
+            ) from error
+
+
+def time_sql(
+    parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder], utc: bool
+) -> str:
+    """A date such as 03/04/24 is read if all the `orders` agree on it.
+
+    `utc` says that the connection's zone is UTC.
+    """
+    read = _read(parts, time_format, orders, utc)
+    if contradicted := parts.contradicted:
+        return f"CASE WHEN {contradicted} THEN error({quoted(_CONTRADICTED)}) ELSE {read} END"
+    return read
+
+
+def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder], utc: bool) -> str:
+    value = parts.joined
+    utc = utc or value.utc
+    if value.type.startswith(("TIMESTAMP", "DATE")):
+        return f"TRY({_micros(value.sql, utc and not value.type.startswith('TIMESTAMPTZ'))})"
+    if time_format is not None:
+        texts = [parts.as_written(time_format)] if parts.date or parts.ending else []
+        readings = [
+            _micros(f"try_strptime({text}, {quoted(time_format)})", utc)
+            for text in (*texts, value.text)
+        ]
+        if value.iso_when:
+            readings.insert(
+                0, f"CASE WHEN {value.iso_when} THEN {_loosely_iso(value.text, utc)} END"
+            )
+        return f"coalesce({', '.join(readings)})"
+    if value.is_number:
+        return _from_number(value.sql, value.is_integer, utc)
+    text = value.text
+    year_last = f"error({quoted(ORDER_UNSETTLED)})"
+    if orders:
+        year_last, *others = (_loosely_iso(_reordered(text, order), utc) for order in orders)
+        for other in others:
+            year_last = f"CASE WHEN {year_last} = {other} THEN {other} END"
+    # The two commonest forms come first, since each test costs a pass over the text.
+    return f"""CASE
+        WHEN regexp_full_match({text}, '\\d{{10}}') THEN CAST({text} AS BIGINT) * 1000000
+        WHEN regexp_full_match({text}, '{_ISO}') THEN {_iso(text, utc)}
+        WHEN regexp_full_match({text}, '{_UNIX}')
+            THEN {_from_number(f"CAST(replace({text}, ',', '.') AS DOUBLE)", False, utc)}
+        WHEN regexp_matches({text}, '{YEAR_LAST}') THEN {year_last}
+        ELSE {_loosely_iso(text, utc)} END"""
+
+
+def _reordered(text: str, order: DateOrder) -> str:
+    """Year first. As for strptime, a year of two digits is from 1969 to 2068."""
+    text = f"regexp_replace({text}, '{YEAR_LAST}', '{_REORDERED[order]}')"
+    return (
+        rf"regexp_replace(regexp_replace({text}, '^(69|[7-9]\d)-', '19\1-'), '^(\d\d)-', '20\1-')"
+    )
+
+
+def _from_number(number: str, integer: bool, utc: bool) -> str:
+    """Unix seconds to nanoseconds, by size. The ranges do not overlap between 1973 and 5138.
+
+    202405121430 is a date and a time. As milliseconds, such numbers would all lie in 1976.
+    """
+    if integer:
+        number = f"TRY_CAST({number} AS BIGINT)"
+    nanoseconds = f"{number} // 1000" if integer else f"{number} / 1000"
+    minutes, seconds = (
+        _micros(f"try_strptime({number}::BIGINT::VARCHAR, '%Y%m%d%H%M{more}')", utc)
+        for more in ("", "%S")
+    )
+    return f"""TRY_CAST(CASE
+        WHEN {number} < -10000000000 THEN NULL
+        WHEN {number} < 100000000000 THEN {number} * 1000000
+        WHEN {number} BETWEEN 190000000000 AND 220000000000 THEN {minutes}
+        WHEN {number} BETWEEN 19000000000000 AND 22000000000000 THEN {seconds}
+        WHEN {number} < 100000000000000 THEN {number} * 1000
+        WHEN {number} < 100000000000000000 THEN {number}
+        ELSE {nanoseconds} END AS BIGINT)"""
+
+
+def _loosely_iso(text: str, utc: bool) -> str:
+    """ISO with the liberties that people take, AM and PM, and months by name."""
+    tidy = _replaced(f"regexp_replace(upper({text}), '[\\s\u00a0\u202f]+', ' ', 'g')", _MERIDIEM)
+    iso = _replaced(tidy, _TO_ISO)
+    formats = ", ".join(map(quoted, _SPELLED_OUT))
+    short = ", ".join(quoted(f"%d-%b-%y{clock}") for clock in _CLOCKS)
+    # %Y would also take the 24 of 01/03/24, so a year of four digits must be there.
+    return f"""CASE
+        WHEN regexp_full_match({iso}, '{_ISO}') THEN {_iso(iso, utc)}
+        WHEN regexp_matches({text}, '\\d{{4}}')
+            THEN {_micros(f"try_strptime({tidy}, [{formats}])", utc)}
+        WHEN regexp_matches({text}, '^\\d\\d?-[A-Za-z]{{3}}-')
+            THEN {_micros(f"try_strptime({tidy}, [{short}])", utc)}
+        END"""
+
+
+def _replaced(text: str, changes: Mapping[str, str]) -> str:
+    for pattern, replacement in changes.items():
+        text = f"regexp_replace({text}, '{pattern}', '{replacement}')"
+    return text
+
+
+def _iso(text: str, utc: bool) -> str:
+    zoned = f"epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))"
+    if not utc:
+        return zoned
+    # A cast to TIMESTAMP is much quicker, but it would drop an offset without a word.
+    return f"""CASE WHEN regexp_matches({text}, ':.*[-+]') THEN {zoned}
+        ELSE epoch_us(TRY_CAST({text} AS TIMESTAMP)) END"""
+
+
+def _micros(timestamp: str, utc: bool) -> str:
+    return f"epoch_us({timestamp if utc else f'TRY_CAST({timestamp} AS TIMESTAMPTZ)'})"

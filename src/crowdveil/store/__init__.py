@@ -1,0 +1,1 @@
+"""Release folders and tables on disk, in every format that was ever written."""

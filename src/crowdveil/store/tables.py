@@ -1,0 +1,70 @@
+"""Counts as rows, and rows as CSV or Parquet files."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.period import Period
+
+_BATCH_ROWS = 1_000_000
+
+
+def count_rows(
+    grid: Grid, period: Period, columns: Mapping[str, NDArray[Any]], *, zeros: bool = True
+) -> Iterator[pa.RecordBatch]:
+    """One row for each step and cell, in that order. `columns` are (steps, cells) arrays."""
+    ids, (lat, lon) = grid.ids(), np.round(grid.centres(), 8)
+    times = pa.array(period.edges[:-1] * 10**6, pa.timestamp("us", period.zone.key))
+    flat = {name: values.ravel() for name, values in columns.items()}
+    size = period.steps * grid.size
+    for first in range(0, size, _BATCH_ROWS):
+        rows = np.arange(first, min(first + _BATCH_ROWS, size))
+        rows = rows if zeros else rows[flat["count"][rows] > 0]
+        step, cell = np.divmod(rows, grid.size)
+        place = {
+            "cell": ids.take(cell),
+            "time": times.take(step),
+            "lat": lat[cell],
+            "lon": lon[cell],
+        }
+        yield pa.record_batch(place | {name: values[rows] for name, values in flat.items()})
+
+
+def check_table_name(path: Path) -> None:
+    if not path.name.lower().endswith((".csv", ".csv.gz", ".parquet")):
+        raise InputError(f"The output {path} must end in .csv, .csv.gz or .parquet.")
+
+
+def write_table(batches: Iterable[pa.RecordBatch], path: Path) -> None:
+    """As Parquet or CSV, by the ending. There must be at least one batch."""
+    as_csv = path.suffix.lower() != ".parquet"
+    rows = map(_for_spreadsheets, batches) if as_csv else iter(batches)
+    first = next(rows)
+    writer_type = pyarrow.csv.CSVWriter if as_csv else pq.ParquetWriter
+    with pa.output_stream(str(path)) as sink, writer_type(sink, first.schema) as writer:
+        writer.write_batch(first)
+        for batch in rows:
+            writer.write_batch(batch)
+
+
+def _for_spreadsheets(batch: pa.RecordBatch) -> pa.RecordBatch:
+    def text(column: pa.Array) -> pa.Array:
+        if pa.types.is_timestamp(column.type):
+            # Formatting is slow, and a table of counts has few distinct times.
+            times = column.cast(pa.timestamp("s", column.type.tz)).dictionary_encode()
+            return pc.strftime(times.dictionary, "%Y-%m-%dT%H:%M:%S%Ez").take(times.indices)
+        if pa.types.is_string(column.type):
+            # A spreadsheet would run a zone called =cmd() as a formula; the apostrophe stops it.
+            return pc.replace_substring_regex(column, r"^(\s*[-=+@]|[\t\r])", r"'\1")
+        return column
+
+    return pa.record_batch([text(column) for column in batch.columns], batch.schema.names)
