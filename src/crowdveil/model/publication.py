@@ -89,7 +89,7 @@ def measured_parts(
         }
         caps = terms.caps.model_copy(update={} if pools else {"habits": None})
         stated = {"scale_factor": part.scale_factor, "scale_error": part.scale_error}
-        update = {**stated, "privacy": part.privacy, "caps": caps, "parts": []}
+        update: dict[str, object] = {**stated, "privacy": part.privacy, "caps": caps, "parts": []}
         found.append(MeasuredPart(own, terms.model_copy(update=update), cut))
         step, pool = step + own.steps, pool + pools
     return found
