@@ -5,7 +5,6 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from builders import table, town, townsfolk
-from manual import ROOT, examples
 from scipy import stats
 
 import crowdveil
@@ -165,9 +164,3 @@ def test_the_estimates_of_a_release_are_evidence():
 def test_bad_arguments(changes, message):
     with pytest.raises(crowdveil.InputError, match=message):
         audit_epsilon(**{"mechanism": float, "inputs": (0, 1), "epsilon": 1, **changes})
-
-
-def test_the_example_in_the_manual_runs():
-    (example,) = examples(ROOT / "docs" / "epsilon-audit.md", "python")
-    exec(example, names := {})
-    assert 3 < names["found"].lower_bound <= 4

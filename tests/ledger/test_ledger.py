@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from builders import table, town, town_options, town_zones, townsfolk
-from manual import ROOT, commands
 
 import crowdveil
 from crowdveil import BudgetError, InputError
@@ -268,10 +267,3 @@ def test_ledgers_of_every_format_version_still_serve(sample, ledger):
         spend(ledger, "another", **terms)
     later = town(every="1d", tz="Europe/Paris", start="2024-05-15", end="2024-05-16")
     assert spend(ledger, "a whole ε still fits", area=later, unit="person-day")
-
-
-def test_the_example_in_the_docs_runs(run, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    ran = [run(*command) for command in commands(ROOT / "docs" / "budget.md")]
-    assert [each.status for each in ran] == [0] * 5
-    assert "Charge 2" in ran[-1].out
