@@ -9,7 +9,7 @@ from benchmarks.figure import Figure
 from crowdveil.leakage.track.lattice import metres
 from crowdveil.leakage.track.movement import Tracks
 from crowdveil.leakage.track.pdpr import ROUNDS, TrackPlan, TrackRun
-from crowdveil.privacy.uniforms import system_uniforms
+from crowdveil.leakage.uniforms import system_uniforms
 
 TARGET, CABS = 500, 3
 WEEK = (1212364800, 1212969600)  # 2 to 9 June 2008, in Unix seconds

@@ -19,6 +19,7 @@ from crowdveil.api.track_planning import (
 from crowdveil.leakage.track.lattice import metres
 from crowdveil.leakage.track.movement import Tracks
 from crowdveil.leakage.track.pdpr import TrackRun
+from crowdveil.leakage.uniforms import system_uniforms
 from crowdveil.model.display import Facts
 from crowdveil.model.errors import InputError
 from crowdveil.model.output import check_file, staged
@@ -26,7 +27,6 @@ from crowdveil.model.period import time_zone
 from crowdveil.model.progress import tracked
 from crowdveil.model.track_files import check_track_name, write_track
 from crowdveil.pages.track_page import render_tracks
-from crowdveil.privacy.uniforms import system_uniforms
 from crowdveil.read.options import Reading, ReadOptions, Traces
 from crowdveil.read.sources import trace_files
 from crowdveil.read.tracks import TrackRows, read_tracks

@@ -14,9 +14,9 @@ from crowdveil.api.track_planning import (
     warn_if_off_target,
 )
 from crowdveil.leakage.track.pdpr import TrackRun
+from crowdveil.leakage.uniforms import system_uniforms
 from crowdveil.model.errors import InputError
 from crowdveil.model.period import time_zone
-from crowdveil.privacy.uniforms import system_uniforms
 from crowdveil.read.options import Reading, ReadOptions, Traces
 
 

@@ -11,11 +11,11 @@ from crowdveil.leakage.finite.eopdpr import Eopdpr
 from crowdveil.leakage.finite.running import Runner
 from crowdveil.leakage.finite.solvers import AnyPolicy
 from crowdveil.leakage.finite.storage import policy_arrays, policy_from
+from crowdveil.leakage.uniforms import system_uniforms
 from crowdveil.model.arrays import Ints
 from crowdveil.model.display import Facts
 from crowdveil.model.errors import InputError
 from crowdveil.model.output import check_file, staged
-from crowdveil.privacy.uniforms import system_uniforms
 from crowdveil.store.array_files import stored_arrays
 
 FORMAT_VERSION = 1

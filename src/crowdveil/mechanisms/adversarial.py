@@ -10,11 +10,11 @@ from crowdveil.leakage.crowd_model import regime_of_step
 from crowdveil.leakage.finite.channels import Uniforms
 from crowdveil.leakage.finite.storage import flattened
 from crowdveil.leakage.release_network import TrainedRelease
+from crowdveil.leakage.uniforms import system_uniforms
 from crowdveil.mechanisms.protocol import Measured
 from crowdveil.model.manifest import Caps, Leakage, LearnedRecord, PriorRecord, Terms
 from crowdveil.model.period import Period
 from crowdveil.privacy.noise_source import NoiseSource
-from crowdveil.privacy.uniforms import system_uniforms
 from crowdveil.traces.presence import Presence
 
 

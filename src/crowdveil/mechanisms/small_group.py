@@ -18,12 +18,12 @@ from crowdveil.leakage.finite.policy import Policy
 from crowdveil.leakage.finite.solvers import Problem, solve_problem
 from crowdveil.leakage.finite.stored_group import StoredGroup
 from crowdveil.leakage.paths import Paths
+from crowdveil.leakage.uniforms import system_uniforms
 from crowdveil.mechanisms.protocol import Measured
 from crowdveil.model.arrays import Ints
 from crowdveil.model.errors import InputError
 from crowdveil.model.manifest import Caps, FiniteRecord, Leakage, PriorRecord, Terms
 from crowdveil.privacy.noise_source import NoiseSource
-from crowdveil.privacy.uniforms import system_uniforms
 from crowdveil.traces.presence import Presence
 
 _USUAL_VECTORS = 130  # unless --places asks for more: they are solved within a minute or so
