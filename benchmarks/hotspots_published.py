@@ -12,10 +12,10 @@ import numpy as np
 import crowdveil
 from benchmarks.figure import Figure
 from benchmarks.planted import METHODS, Planted, tuned_penalty
-from crowdveil.analysis.clusters.baselines import Proportional
-from crowdveil.analysis.clusters.evidence import kulldorff_ratio
-from crowdveil.analysis.clusters.graph import Graph
-from crowdveil.analysis.clusters.options import Options, added_noise
+from crowdveil.clusters.scan.baselines import Proportional
+from crowdveil.clusters.scan.evidence import kulldorff_ratio
+from crowdveil.clusters.scan.graph import Graph
+from crowdveil.clusters.scan.options import Options, added_noise
 
 PUBLISHED = {
     11.6713: [85, 86, 88, 89, 90, 92, 93],

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
     from crowdveil.api.counting import Counts, Inspection, aggregate, inspect
     from crowdveil.api.epsilon_audit import EpsilonAudit, audit_epsilon
     from crowdveil.api.fitting import fit_model
-    from crowdveil.api.hotspot_arrays import Hotspot, find_hotspots
-    from crowdveil.api.hotspot_results import Hotspots
-    from crowdveil.api.hotspot_search import hotspots
+    from crowdveil.api.hotspots import find_hotspots, hotspots
     from crowdveil.api.obfuscating import Obfuscation, obfuscate
     from crowdveil.api.obfuscator import Obfuscator
     from crowdveil.api.planning import Plan, plan
@@ -29,6 +27,7 @@ if TYPE_CHECKING:
     from crowdveil.api.releasing import release
     from crowdveil.api.simulating import Simulation, demo, simulate
     from crowdveil.api.solving import Solution, solve
+    from crowdveil.clusters.results import Hotspot, Hotspots
     from crowdveil.fleets.results import Correlation, Entropy
     from crowdveil.model.area import Area
     from crowdveil.model.errors import BudgetError, CrowdveilError, InputError
@@ -127,10 +126,10 @@ _HOMES = {
     "audit": "api.auditing",
     "Audit": "api.auditing",
     "fit_model": "api.fitting",
-    "Hotspot": "api.hotspot_arrays",
-    "find_hotspots": "api.hotspot_arrays",
-    "Hotspots": "api.hotspot_results",
-    "hotspots": "api.hotspot_search",
+    "Hotspot": "clusters.results",
+    "find_hotspots": "api.hotspots",
+    "Hotspots": "clusters.results",
+    "hotspots": "api.hotspots",
     "compare": "api.comparing",
     "Comparison": "api.comparison",
     "obfuscate": "api.obfuscating",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from crowdveil.analysis.clusters.likelihood import AddedNoise, Law
+from crowdveil.clusters.scan.likelihood import AddedNoise, Law
 
 WHOLE = np.arange(-6000, 6001)
 

@@ -13,8 +13,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import crowdveil
 from crowdveil import InputError
-from crowdveil.analysis.clusters.other_steps import OtherSteps
-from crowdveil.analysis.count_maps import adjacency
+from crowdveil.clusters.maps import adjacency
+from crowdveil.clusters.scan.other_steps import OtherSteps
 from crowdveil.model.area import unpack
 
 pytestmark = pytest.mark.usefixtures("seeded")

@@ -5,12 +5,12 @@ import pytest
 from graphs import connected_sets, grid_pairs, is_connected, random_pairs
 from scipy import optimize, special
 
-from crowdveil.analysis.clusters import bayes, significance
-from crowdveil.analysis.clusters.chain import sample_sets
-from crowdveil.analysis.clusters.graph import Graph
-from crowdveil.analysis.clusters.rivals import fused
-from crowdveil.analysis.clusters.size_limit import heaviest_within
-from crowdveil.analysis.clusters.subgraph import heaviest
+from crowdveil.clusters.scan import bayes, significance
+from crowdveil.clusters.scan.chain import sample_sets
+from crowdveil.clusters.scan.graph import Graph
+from crowdveil.clusters.scan.rivals import fused
+from crowdveil.clusters.scan.size_limit import heaviest_within
+from crowdveil.clusters.scan.subgraph import heaviest
 
 
 @pytest.mark.parametrize("limit", [12, 5, 2])

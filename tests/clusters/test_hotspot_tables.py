@@ -15,8 +15,8 @@ from graphs import grid_pairs, is_connected
 import crowdveil
 from benchmarks.hotspots_published import PUBLISHED
 from crowdveil import InputError
-from crowdveil.analysis.clusters.evidence import kulldorff_ratio
-from crowdveil.analysis.count_maps import adjacency
+from crowdveil.clusters.maps import adjacency
+from crowdveil.clusters.scan.evidence import kulldorff_ratio
 
 QUICK = {"method": "profile", "replicates": 0}
 IDS = ["01", "02", "03", "04", "05", "06"]

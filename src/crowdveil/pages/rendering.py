@@ -20,7 +20,10 @@ def render(template: str, **values: object) -> str:
 @cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("crowdveil.pages", "assets"),
+        # A family's own templates are named from the package's root: "fleets/assets/page.html".
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader("crowdveil", folder) for folder in ("pages/assets", "")]
+        ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,1 +1,0 @@
-"""Connected clusters in noisy or exact counts. See docs/hot-spots.md."""

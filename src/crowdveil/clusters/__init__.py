@@ -1,0 +1,1 @@
+"""Hot spots: connected clusters in noisy or exact counts. It sees no traces."""

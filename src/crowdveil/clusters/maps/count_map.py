@@ -1,0 +1,56 @@
+"""Counts by step and cell, with what is known of their noise and their baseline."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from crowdveil.clusters.maps import adjacency
+from crowdveil.clusters.maps.places import Places
+from crowdveil.clusters.maps.timeline import Timeline
+from crowdveil.clusters.scan.likelihood import AddedNoise
+from crowdveil.clusters.scan.options import refuse_too_large
+from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.publication import Publication
+
+
+@dataclass(frozen=True, eq=False)
+class CountMap:
+    """Arrays are shaped (steps, cells), and hold NaN where a value is missing."""
+
+    counts: Floats
+    places: Places
+    timeline: Timeline
+    noise: AddedNoise
+    scale_factors: Floats  # by step: they make up for what a cap dropped
+    source: Literal["release", "simulated", "table"]
+    expected: Floats | None = None
+    population: Floats | None = None
+    variance: Floats | None = None
+
+    @classmethod
+    def of_release(cls, publication: Publication) -> Self:
+        manifest, grid, period = publication.manifest, publication.grid, publication.period
+        if "counts" not in publication.measurements:
+            raise InputError(
+                f"This release was made by {manifest.mechanism}, which does not measure each cell "
+                "with noise of its own. Its counts are a model's estimates, and p-values from "
+                "them would be false. Hot spots need a release made with --mechanism dp."
+            )
+        refuse_too_large(period.steps, grid.size)
+        measured = publication.measurements["counts"]
+        laplace = measured.noise.distribution == "discrete_laplace"
+        return cls(
+            measured.noisy.astype(np.float64),
+            places_of_grid(grid),
+            Timeline(period),
+            AddedNoise(measured.noise.scale, laplace, discrete=True),
+            manifest.scale_factors(period.steps),
+            "simulated" if manifest.simulated else "release",
+        )
+
+
+def places_of_grid(grid: Grid) -> Places:
+    return Places(grid.ids(), adjacency.of_grid(grid), "cells that share a border", grid)

@@ -1,0 +1,1 @@
+"""The statistics: likelihoods, searches over connected sets, and p-values."""
