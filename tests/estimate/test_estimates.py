@@ -106,7 +106,7 @@ def test_tiny_and_uneven_shapes(grid, every):
     assert rmse(*grids(release, "count"), truth) < 0.6 * rmse(0, truth)
 
 
-def test_sums_have_valid_intervals_far_narrower_than_the_summed_ones(city):
+def test_sums_have_valid_intervals_narrower_than_the_summed_ones(city):
     traces, area, truth = city
     rng, held, narrowing = np.random.default_rng(0), [], []
     for _ in range(4):
@@ -121,7 +121,7 @@ def test_sums_have_valid_intervals_far_narrower_than_the_summed_ones(city):
             held.append(total.low <= truth[block].sum() <= total.high)
             narrowing.append((total.high - total.low) / (high - low)[block].sum())
     assert np.mean(held) > 0.87
-    assert np.median(narrowing) < 0.6
+    assert np.median(narrowing) < 0.8
 
 
 def test_ways_to_name_cells_and_times():

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from crowdveil.estimate.estimators import estimate_counts
-from crowdveil.estimate.intervals import sum_interval
+from crowdveil.estimate.intervals import total_interval
 from crowdveil.estimate.protocol import Estimate
 from crowdveil.model.area import describe_area
 from crowdveil.model.counted import Counted
@@ -71,10 +71,7 @@ class Release(Facts):
         in_steps = select_steps(publication.period, times)
         chosen = np.ix_(in_steps, in_cells)
         count = float(publication.estimates.count[chosen].sum())
-        variance = self._estimate.sum_variance(in_steps, in_cells)
-        return Total(
-            round(count, 3), *sum_interval(count, self._estimate.mean[chosen].sum(), variance)
-        )
+        return Total(round(count, 3), *total_interval(self._estimate, in_steps, in_cells, count))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the release into a new or empty folder, whole or not at all."""

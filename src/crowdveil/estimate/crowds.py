@@ -14,7 +14,7 @@ from scipy import optimize, sparse, special
 
 from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.neighbours import Neighbours
-from crowdveil.model.arrays import Floats
+from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.measurement import Noise
 
 FALSE_ALARMS = 0.1  # expected in a whole release
@@ -46,27 +46,30 @@ def smallest_crowd(noise: Noise, cell_steps: int, steps: int, kept_steps: int) -
 
 def find_crowds(evidence: Evidence, fitted: Floats, neighbours: Neighbours) -> Crowds | None:
     """What the noisy counts show beyond the smooth estimate `fitted`, if anything."""
-    scan = _Scan(evidence, fitted)
     alone = sparse.eye_array(fitted.shape[1], format="csr")
     rings = sparse.csr_array((neighbours.near + alone) > 0, dtype=np.float64)
-    for groups in (alone, rings):
-        for step, group in scan.alarms(groups):
-            scan.restore(step, groups.indices[groups.indptr[group] : groups.indptr[group + 1]])
-    scan.restore_single_steps()
-    people = evidence.counts.values - fitted - scan.residual
-    return Crowds(people, sparse.coo_array(scan.variance)) if people.any() else None
+    people, variance = np.zeros((2, *fitted.shape))
+    for steps in evidence.alike:
+        scan = _Scan(evidence, steps, fitted[steps])
+        for groups in (alone, rings):
+            for step, group in scan.alarms(groups):
+                scan.restore(step, groups.indices[groups.indptr[group] : groups.indptr[group + 1]])
+        scan.restore_single_steps()
+        people[steps] = evidence.counts[steps] - fitted[steps] - scan.residual
+        variance[steps] = scan.variance
+    return Crowds(people, sparse.coo_array(variance)) if people.any() else None
 
 
 class _Scan:
-    def __init__(self, evidence: Evidence, fitted: Floats) -> None:
-        self.residual, self._fitted = evidence.counts.values - fitted, fitted
+    def __init__(self, evidence: Evidence, steps: Ints, fitted: Floats) -> None:
+        self.residual, self._fitted = evidence.counts[steps] - fitted, fitted
         self.variance = np.zeros(fitted.shape, np.float32)
-        self._noise = evidence.count_noise(fitted.mean(axis=0))
-        self._luck, self._heavy_tails = evidence.scale_factor - 1, evidence.heavy_tails
+        self._noise = evidence.count_noise(steps, fitted.mean(axis=0))
+        self._luck, self._heavy_tails = evidence.luck[steps].mean(), evidence.heavy_tails
         self._lengths = [length for length in _LENGTHS if length <= len(fitted)]
         # Where only a crowd larger than the whole city could show, an alarm is likelier false.
         city = max(float(fitted.sum(axis=1).mean()), 1.0)
-        self._rarity = (1 + 3 * math.sqrt(evidence.counts.variance) / city) ** 2
+        self._rarity = (1 + 3 * math.sqrt(evidence.variance[steps].mean()) / city) ** 2
 
     def alarms(self, groups: sparse.csr_array) -> list[tuple[int, int]]:
         """The middle steps and the groups of the windows that stand out, clearest first."""

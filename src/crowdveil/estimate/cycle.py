@@ -1,6 +1,7 @@
 """The typical day of each cell, or its typical week when steps are days."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -21,11 +22,12 @@ _FALL = 2.5  # the n-th harmonic of the day has n to this power less variance th
 @dataclass(frozen=True)
 class Cycle:
     slot_of_step: Ints
+    weights: Floats  # of each step: quieter ones count for more. They average 1.
     phase: Floats  # of each slot, from 0 to 1
     usual: float  # the variance of a busy cell's slots, over its level squared
 
     @classmethod
-    def of(cls, period: Period) -> Self:
+    def of(cls, period: Period, variance: Floats) -> Self:
         if period.step_seconds < DAY:
             # Very short steps share slots, which keeps the matrices small.
             joined = -(-period.slots_per_day // _MOST_SLOTS)
@@ -35,15 +37,22 @@ class Cycle:
         else:
             slots, length, usual = np.zeros(period.steps, np.int64), 1, 0.0
         seen, slot_of_step = np.unique(slots, return_inverse=True)
-        return cls(slot_of_step, seen / length, usual)
+        return cls(slot_of_step, 1 / variance / np.mean(1 / variance), seen / length, usual)
 
-    @property
-    def steps_in_slot(self) -> Ints:
-        return np.bincount(self.slot_of_step)
+    @cached_property
+    def steps_in_slot(self) -> Floats:
+        return np.bincount(self.slot_of_step, self.weights).astype(np.float64)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Of each step in its slot's mean."""
+        return self.weights / self.steps_in_slot[self.slot_of_step]
 
     def means(self, series: Floats) -> Floats:
-        means: Floats = (sum_by(self.slot_of_step, series).T / self.steps_in_slot).T
-        return means
+        return sum_by(self.slot_of_step, series, self.shares)
+
+    def variance_of_means(self, variance: Floats | float) -> Floats:
+        return np.bincount(self.slot_of_step, self.shares**2 * variance).astype(np.float64)
 
     def smooth_covariance(self) -> Floats:
         harmonics = np.arange(1, len(self.phase) + 1)
@@ -75,9 +84,9 @@ class _SlotMeans:
 
     values: Floats  # (slots, cells)
     noise: Floats  # (cells,) variance of a single count
-    steps_in_slot: Ints
-    spread: Floats  # (bands, slots) the share of each slot's steps that lie in the band
-    saved: Floats  # (bands, cells) variance of a band's mean that the habits remove
+    steps_in_slot: Floats
+    spread: Floats  # (bands, slots) how far each slot's mean moves with a band's
+    saved: Floats  # (bands, cells) the variance, in that direction, that the habits remove
 
     def covariance(self, cell: int) -> Floats:
         plain = np.diag(self.noise[cell] / self.steps_in_slot)
@@ -93,20 +102,24 @@ class _SlotMeans:
 
 def estimate_typical(evidence: Evidence, cycle: Cycle, neighbours: Neighbours) -> Typical:
     means = _merge(evidence, cycle)
-    steps = len(cycle.slot_of_step)
-    share = cycle.steps_in_slot / steps
-    totals = evidence.totals
+    share = cycle.steps_in_slot / len(cycle.slot_of_step)
+    totals = cycle.means(evidence.totals)
+    # Steps without totals have the sum of their counts instead, which says nothing new.
+    vague = 4 * evidence.variance * len(means.noise)
+    measured = np.isfinite(evidence.totals_variance)
+    totals_noise = cycle.variance_of_means(
+        np.where(measured, evidence.totals_variance, vague if measured.any() else 1e100)
+    )
     levels = estimate_levels(
         share @ means.values,
         means.variance(share),
-        totals.values.mean() if totals else 0.0,
-        totals.variance / steps if totals else 1e100,
+        float(share @ totals),
+        float(share**2 @ totals_noise),
         neighbours,
     )
     shrinker = Shrinker(levels, neighbours)
     analysis, patterns, usual = _learn_patterns(means, cycle, shrinker)
-    chance = analysis**2 @ (1 / cycle.steps_in_slot)
-    totals_noise = chance * (totals.variance if totals else np.inf)
+    chance = analysis**2 @ cycle.variance_of_means(1.0)
     loadings, noise = analysis @ means.values, means.variance(analysis)
     own, shared = np.zeros_like(noise), np.zeros_like(noise)[:, None]
     for index, weights in enumerate(analysis):
@@ -115,35 +128,36 @@ def estimate_typical(evidence: Evidence, cycle: Cycle, neighbours: Neighbours) -
             noise[index],
             usual[index],
             chance[index],
-            weights[None] @ cycle.means(totals.values) if totals else None,
-            totals_noise[index],
+            weights[None] @ totals,
+            weights**2 @ totals_noise,
         )
         loadings[index], own[index], shared[index] = shrinker.shrink(band, levels.mean[None])
     return Typical(levels, patterns, loadings, own, shared)
 
 
 def _merge(evidence: Evidence, cycle: Cycle) -> _SlotMeans:
-    values = cycle.means(evidence.counts.values)
-    level = cycle.steps_in_slot @ values / len(cycle.slot_of_step)
+    values, steps = cycle.means(evidence.counts), len(cycle.weights)
+    # Of a step whose weight is 1.
+    variance = float(evidence.variance[0] * cycle.weights[0])
     # Noise alone must not pass for a level here, or it would change the weights.
-    noise = evidence.count_noise(
-        level - 2 * np.sqrt(evidence.counts.variance / len(cycle.slot_of_step))
-    )
-    shared = np.zeros((evidence.band_of_step.max() + 1, len(values)))
-    np.add.at(shared, (evidence.band_of_step, cycle.slot_of_step), 1)
-    steps = shared.sum(axis=1, keepdims=True)
-    in_band, spread = shared / steps, shared / cycle.steps_in_slot
-    saved = np.zeros((len(steps), values.shape[1]))
-    if habits := evidence.habits:
-        from_habits = habits.values / steps
-        counts_variance = evidence.habit_share * noise / steps
-        habits_variance = habits.variance / steps**2 + (habits.bias * from_habits) ** 2
-        luck_of_the_cap = (noise - evidence.counts.variance) / steps
-        habits_variance += evidence.habit_share * luck_of_the_cap
-        weight = counts_variance / (counts_variance + habits_variance)
-        values = values + spread.T @ (weight * (from_habits - in_band @ values))
-        saved = weight * counts_variance
-    return _SlotMeans(values, noise, cycle.steps_in_slot, spread, saved)
+    level = np.maximum(cycle.steps_in_slot @ values / steps - 2 * np.sqrt(variance / steps), 0)
+    noise = variance + np.mean(evidence.luck * cycle.weights**2) * level
+    saved: dict[tuple[float, ...], Floats] = {}  # Parts of the same shape share their entries.
+    for habits in evidence.habits:
+        bands, slots = habits.band_of_step, cycle.slot_of_step[habits.steps]
+        shared = np.zeros((len(habits.values), len(values)))
+        np.add.at(shared, (bands, slots), 1)
+        spread = shared / cycle.steps_in_slot
+        in_band = shared.sum(axis=1, keepdims=True) / cycle.weights[habits.steps][0]
+        # The bias is the same in every part, so it does not average out.
+        doubt = habits.variance + len(evidence.habits) * (habits.bias * habits.values) ** 2
+        gain = noise / (in_band * (2 * noise - variance) + doubt)
+        values += spread.T @ (gain * (habits.values - sum_by(bands, evidence.counts[habits.steps])))
+        for direction, amount in zip(map(tuple, spread), gain * noise, strict=True):
+            saved[direction] = saved.get(direction, 0) + amount
+    spread = np.reshape(list(saved), (-1, len(values)))
+    amounts = np.reshape(list(saved.values()), (-1, len(noise)))
+    return _SlotMeans(values, noise, cycle.steps_in_slot, spread, amounts)
 
 
 def _learn_patterns(
@@ -167,7 +181,7 @@ def _learn_patterns(
         usual = np.maximum(usual, 1e-12 * usual.max())
         analysis = turn.T @ contrasts
         blur = means.variance(analysis)[:, cells]
-        blur = (blur + np.outer(analysis**2 @ (1 / cycle.steps_in_slot), level)) / swing
+        blur = (blur + np.outer(analysis**2 @ cycle.variance_of_means(1.0), level)) / swing
         shapes = analysis @ means.values[:, cells] / np.sqrt(swing)
         # One step of Fisher scoring on the covariance, with the prior as extra cells.
         weights = 1 / (usual[:, None] + blur)

@@ -12,6 +12,7 @@ from crowdveil.model.grid import Grid
 from crowdveil.model.manifest import Terms
 from crowdveil.model.measurement import Measurement
 from crowdveil.model.period import Period
+from crowdveil.model.publication import measured_parts
 
 
 def estimate_counts(
@@ -28,4 +29,4 @@ def estimate_counts(
         return NetworkEstimate(model)
     if "sensor" in measurements:
         return SensorEstimate(measurements["sensor"], model, period)
-    return CountsEstimate(measurements, terms, grid, period)
+    return CountsEstimate(measured_parts(terms, measurements, period), grid, period)

@@ -1,6 +1,6 @@
 """The estimator for DP releases: level, typical day, departures from it, and sudden crowds."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,26 +10,22 @@ from crowdveil.estimate.crowds import find_crowds
 from crowdveil.estimate.cycle import Cycle, estimate_typical
 from crowdveil.estimate.departures import estimate_departures
 from crowdveil.estimate.evidence import Evidence
-from crowdveil.estimate.intervals import nonnegative
+from crowdveil.estimate.intervals import Z_90, nonnegative
 from crowdveil.estimate.neighbours import Neighbours
-from crowdveil.estimate.protocol import too_little_data
-from crowdveil.estimate.sums import Fit, sum_variance
+from crowdveil.estimate.sums import plain_sum
 from crowdveil.model.arrays import Floats, Mask
 from crowdveil.model.grid import Grid
-from crowdveil.model.manifest import Terms
-from crowdveil.model.measurement import Measurement
 from crowdveil.model.period import Period
+from crowdveil.model.publication import MeasuredPart
 
 _SEEING_THINGS = 1e-3  # the chance that noise alone passes for people
 
 
 class CountsEstimate:
-    def __init__(
-        self, measurements: Mapping[str, Measurement], terms: Terms, grid: Grid, period: Period
-    ) -> None:
-        self._period, self._cycle = period, Cycle.of(period)
+    def __init__(self, parts: Sequence[MeasuredPart], grid: Grid, period: Period) -> None:
+        self._evidence = evidence = Evidence.of(parts)
+        self._period, self._cycle = period, Cycle.of(period, evidence.variance)
         self._neighbours = Neighbours.of(grid)
-        self._evidence = evidence = Evidence.of(measurements, terms, period)
         fitted = self._smooth(evidence)
         # The first smoothing takes in part of a crowd and echoes it on the other days. So crowds
         # are taken out, sized again against the new smoothing, and taken out once more.
@@ -54,20 +50,16 @@ class CountsEstimate:
 
     @cached_property
     def variance(self) -> Floats:
-        typical, departures = self._typical, self._departures
+        typical, evidence, slots = self._typical, self._evidence, self._cycle.slot_of_step
         level = typical.levels.mean
         busyness = (np.maximum(typical.counts, 0) + 0.3 * level) / (1.3 * level)
         by_pattern = typical.own_variance + (typical.shared_error**2).sum(axis=1)
-        by_band = departures.own_variance + (departures.shared_error**2).sum(axis=1)
-        frequencies = np.bincount(departures.band_of_frequency + 1)[1:] / self._period.steps
-        by_slot = (
-            typical.levels.variance * busyness
-            + typical.patterns**2 @ by_pattern * np.sqrt(busyness)
-            + frequencies @ by_band * busyness
-        )
+        by_slot = typical.levels.variance * busyness
+        by_slot += typical.patterns**2 @ by_pattern * np.sqrt(busyness)
         variance: Floats = self.mean**2
-        variance *= self._evidence.scale_error**2 + self._evidence.counts.bias**2
-        variance += by_slot[self._cycle.slot_of_step]
+        variance *= (evidence.scale_error**2 + evidence.bias**2)[:, None]
+        for steps, departing in zip(evidence.alike, self._departing, strict=True):
+            variance[steps] += (by_slot + departing * busyness)[slots[steps]]
         if not self.detected:  # Any level that the noise could hide is then possible.
             variance += typical.levels.noise
         if self._crowds:
@@ -75,17 +67,20 @@ class CountsEstimate:
         return variance
 
     def sum_variance(self, steps: Mask, cells: Mask) -> float:
-        return sum_variance(self._fit, self.mean, steps, cells)
+        return plain_sum(self._evidence, self.mean, steps, cells)[1]
 
-    @cached_property
-    def _fit(self) -> Fit:
-        parts = self._evidence, self._cycle, self._typical, self._departures, self._crowds
-        return Fit(*parts, trusted=not too_little_data(self))
+    def sum_bounds(self, steps: Mask, cells: Mask) -> tuple[float, float]:
+        plain, variance = plain_sum(self._evidence, self.mean, steps, cells)
+        return plain - Z_90 * variance**0.5, max(plain, 0) + Z_90 * variance**0.5
 
     def _smooth(self, evidence: Evidence) -> Floats:
         self._typical = estimate_typical(evidence, self._cycle, self._neighbours)
-        self._departures, fitted = estimate_departures(
-            evidence, self._period, self._cycle, self._typical, self._neighbours
-        )
-        fitted += self._typical.counts[self._cycle.slot_of_step]
+        fitted: Floats = self._typical.counts[self._cycle.slot_of_step]
+        self._departing = []
+        for steps in evidence.alike:
+            departures, variance = estimate_departures(
+                evidence, steps, self._period, self._cycle, self._typical, self._neighbours
+            )
+            fitted[steps] += departures
+            self._departing.append(variance)
         return fitted

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from crowdveil.estimate.protocol import Estimate
-from crowdveil.model.arrays import Floats
+from crowdveil.estimate.protocol import BoundsSums, Estimate
+from crowdveil.model.arrays import Floats, Mask
 from crowdveil.model.publication import Estimates
 
 Z_90 = float(special.ndtri(0.95))
@@ -70,17 +70,18 @@ def count_interval(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
     return low, high
 
 
-def sum_interval(published: float, mean: float, variance: float) -> tuple[float, float]:
-    """The wider of a normal and a gamma interval on each side, as a sum may have either shape.
-
-    It always holds the sum of the published counts, which is zero if nobody could be made out.
-    """
-    low, high = count_interval(np.array(mean), np.array(variance))
-    reach = Z_90 * variance**0.5
-    lowest, highest = (
-        min(float(low), mean - reach, published),
-        max(float(high), mean + reach, published),
-    )
+def total_interval(
+    estimate: Estimate, steps: Mask, cells: Mask, published: float
+) -> tuple[float, float]:
+    """The 90% interval of a sum. It always holds `published`, the sum of the published counts."""
+    if isinstance(estimate, BoundsSums):
+        ends = [*estimate.sum_bounds(steps, cells)]
+    else:  # The wider of a normal and a gamma on each side, as a sum may have either shape.
+        mean = estimate.mean[np.ix_(steps, cells)].sum()
+        variance = estimate.sum_variance(steps, cells)
+        ends = [mean - Z_90 * variance**0.5, mean + Z_90 * variance**0.5]
+        ends += map(float, count_interval(np.array(mean), np.array(variance)))
+    lowest, highest = min(*ends, published), max(*ends, published)
     return float(max(math.floor(lowest), 0)), float(math.ceil(highest))
 
 

@@ -1,6 +1,6 @@
 """What every estimator gives."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -22,6 +22,14 @@ class Estimate(Protocol):
 
     def sum_variance(self, steps: Mask, cells: Mask) -> float:
         """Of the error of a sum. Errors are correlated, so it is not the sum of `variance`."""
+
+
+@runtime_checkable
+class BoundsSums(Protocol):
+    """An estimate whose measurements bound any sum without the help of a model."""
+
+    def sum_bounds(self, steps: Mask, cells: Mask) -> tuple[float, float]:
+        """A 90% interval that holds whatever the truth is."""
 
 
 def too_little_data(estimate: Estimate) -> bool:

@@ -33,8 +33,8 @@ class Band:
     noise: Floats  # (cells,) variance of one coefficient
     usual: float  # expected variance of a busy cell's coefficient, over its level squared
     chance: float  # expected variance from people coming and going by chance, over the level
-    totals: Floats | None = None  # (patterns,) a separate reading of the sum over cells
-    totals_noise: float = np.inf
+    totals: Floats  # (patterns,) a separate reading of the sum over cells
+    totals_noise: float
 
 
 class Shrunk(NamedTuple):
@@ -64,16 +64,14 @@ class Shrinker:
         expected = city + pull * hint
         values = expected + gain * (band.noisy - expected)
         own_variance, shared_error = gain * band.noise, shared_error * (1 - gain)
-        if band.totals is not None:
-            # The cells' own parts must add up to what the totals leave, within their noise.
-            miss = band.totals - values.sum(axis=1)
-            values += np.outer(miss, own_variance / (own_variance.sum() + band.totals_noise))
+        # The cells' own parts must add up to what the totals leave, within their noise.
+        miss = band.totals - values.sum(axis=1)
+        values += np.outer(miss, own_variance / (own_variance.sum() + band.totals_noise))
         return Shrunk(values, own_variance, shared_error)
 
     def _city_part(self, band: Band, traits: Floats, own: Floats) -> tuple[Floats, Floats]:
         """Regresses each pattern on the traits, one after another, and shrinks the slopes."""
         cells = len(own)
-        totals = np.zeros(len(band.noisy)) if band.totals is None else band.totals
         # The totals join in as one more cell, whose traits are the sums of all the others'.
         weights = 1 / np.append(band.noise + own, band.totals_noise + own.sum())
         part, errors = np.zeros_like(band.noisy), np.zeros_like(traits)
@@ -86,7 +84,7 @@ class Shrinker:
                 continue
             earlier.append(trait)
             weighted = trait * weights / precision
-            slopes = band.noisy @ weighted[:cells] + totals * weighted[cells]
+            slopes = band.noisy @ weighted[:cells] + band.totals * weighted[cells]
             variances = band.usual * np.exp(_LADDER)
             spread = variances + 1 / precision
             fit = -(len(slopes) * np.log(spread) + slopes @ slopes / spread) / 2
