@@ -1,5 +1,4 @@
 import logging
-import signal
 import sys
 import tarfile
 from dataclasses import dataclass
@@ -10,8 +9,8 @@ import pytest
 from browser import find_chromium
 from hypothesis import HealthCheck, settings
 
-import crowdveil.cli
 from crowdveil.api import releasing
+from crowdveil.cli import app
 from crowdveil.privacy.noise_source import ExactNoise
 from crowdveil.privacy.randomness import Randomness
 
@@ -64,12 +63,11 @@ def run(monkeypatch, capsys):
     level = log.level
     for setting in ("handlers", "propagate"):
         monkeypatch.setattr(log, setting, getattr(log, setting))
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["crowdveil", *map(str, arguments)])
         with pytest.raises(SystemExit) as stopped:
-            crowdveil.cli.main()
+            app.run()
         return Ran(stopped.value.code, *capsys.readouterr())
 
     yield run

@@ -2,11 +2,10 @@ import re
 from pathlib import Path
 
 import pytest
-import typer
 from manual import ROOT, commands, examples
 
 import crowdveil
-import crowdveil.cli
+from crowdveil.cli.app import root_command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -40,7 +39,7 @@ def test_the_readme_publishes_the_cab_week_with_both_mechanisms(run, cabs, tmp_p
 
 def test_every_command_in_the_docs_has_options_that_exist():
     """Also those that take too long to run here."""
-    known = typer.main.get_command(crowdveil.cli.app).commands
+    known = root_command().commands
     lines = [line for page in PAGES for line in commands(page)]
     for name, *words in lines:
         command = known[name].commands[words.pop(0)] if name == "budget" else known[name]

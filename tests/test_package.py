@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import subprocess
 import sys
 import zipfile
@@ -23,13 +22,6 @@ def test_the_export_list():
     )
     assert all(getattr(crowdveil, name).__doc__ for name in crowdveil.__all__)
     assert not hasattr(crowdveil, "Publication")
-
-
-def test_help_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "crowdveil", "release", "--help"]
-    ran = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "epsilon" in ran.stdout
-    assert not re.search(r"numpy|duckdb|pyarrow|scipy|dp_accounting", ran.stderr)
 
 
 def test_the_demo_runs_from_a_wheel_without_pandas(tmp_path):

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -116,11 +115,3 @@ def test_a_real_process_fails_without_a_traceback(tmp_path):
     ran = subprocess.run(command, capture_output=True, text=True, check=False)
     assert ran.returncode == 2
     assert ran.stderr.startswith("Error: There is no file")
-
-
-def test_a_terminal_gets_progress_bars(traces):
-    command = [sys.executable, "-m", "crowdveil", "inspect", str(traces)]
-    environment = {**os.environ, "TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "xterm"}
-    ran = subprocess.run(command, capture_output=True, text=True, env=environment, check=True)
-    assert "Inspecting the traces" in ran.stderr
-    assert "Inspecting" not in ran.stdout

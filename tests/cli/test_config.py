@@ -91,4 +91,12 @@ def test_hotspots_reads_its_own_table_only_and_by_any_long_name(run, tmp_path, m
     monkeypatch.setattr(crowdveil, "hotspots", stop, raising=False)
     (file := tmp_path / "job.toml").write_text('epsilon = 1\n[hotspots]\ngrid = "1km"')
     assert "far enough" in run("hotspots", "counts.csv", "--config", file).err
-    assert (given["epsilon"], given["grid"]) == (None, "1km")
+    assert given == {"counts": "counts.csv", "grid": "1km"}
+
+
+def test_a_ledger_takes_its_budget_from_its_own_table_only(run, tmp_path):
+    (file := tmp_path / "job.toml").write_text('ledger = "a.ledger"\nepsilon = 1\n')
+    assert "--epsilon" in run("budget", "init", "--config", file).err
+    file.write_text(file.read_text() + "[budget.init]\nepsilon = 9")
+    assert run("budget", "init", "--config", file).status == 0
+    assert json.loads(run("budget", "show", "--json", "--config", file).out)["epsilon"] == 9

@@ -63,7 +63,14 @@ def simulate(
     seed: int = 0,
     output: str | os.PathLike[str] | None = None,
 ) -> Simulation:
-    """Simulates a city's traces, and writes them to `output` (`.csv` or `.parquet`) if given."""
+    """Simulates a city's traces.
+
+    Args:
+        people: Residents, taxis and buses.
+        days: From Monday 6 May 2024.
+        seed: The same seed gives the same city.
+        output: A `.csv` or `.parquet` file to write them to.
+    """
     for option, value, least in (("--people", people, 1), ("--days", days, 1), ("--seed", seed, 0)):
         if not (isinstance(value, Integral) and value >= least):
             raise InputError(f"{option} must be a whole number from {least} up, not {value!r}.")
@@ -82,7 +89,7 @@ def simulate(
 
 
 def demo(output: str | os.PathLike[str] | None = None) -> Release:
-    """Releases a week of a simulated city at ε = 1 per person, saved in `output` if given."""
+    """Releases a week of a simulated city at ε = 1 per person, to show what crowdveil makes."""
     if output is not None:
         check_new_folder(Path(output))
     city = simulate(people=30_000, days=7, seed=1)

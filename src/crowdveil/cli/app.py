@@ -1,46 +1,121 @@
-"""The root command. Each one under it calls the function of its name and prints the result."""
+"""Each command calls the function of its name and prints the result."""
 
-from collections.abc import Callable
-from importlib.metadata import version as installed_version
-from typing import Annotated, Any, TypeVar
+import io
+import logging
+import sys
+import traceback
+import warnings
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from crowdveil.cli.config import configurable
-from crowdveil.cli.groups import ungrouped
+import crowdveil
+from crowdveil.cli import signals
+from crowdveil.cli.commands import COMMANDS, GROUPS
+from crowdveil.cli.options import function_of, signature
+from crowdveil.cli.signatures import parameters, summary
+from crowdveil.model.printable import printable
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
-
-class _App(typer.Typer):
-    def command(self, *arguments: Any, **keywords: Any) -> Callable[[_Command], _Command]:
-        """Every command takes --config, and may take groups of options."""
-        register = super().command(*arguments, **keywords)
-
-        def decorate(function: _Command) -> _Command:
-            register(configurable(ungrouped(function)))
-            return function
-
-        return decorate
+_log = logging.getLogger("crowdveil")
 
 
-app = _App(
-    help="Publish where crowds are without revealing where people are.",
-    no_args_is_help=True,
-    add_completion=False,
-    # A decorated traceback would print local variables, and those may hold raw traces.
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because a progress bar stands in for sys.stderr while it shows.
+        label = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(label + record.getMessage(), file=sys.stderr)
+
+
+def run() -> None:
+    _log.handlers, _log.propagate = [_ToStandardError()], False
+    _log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal has an ε.
+    try:
+        root_command()(prog_name="crowdveil")
+    except (crowdveil.CrowdveilError, OSError) as error:
+        _fail(str(error), 3 if isinstance(error, crowdveil.BudgetError) else 2)
+    except MemoryError:
+        _fail("Out of memory. Use fewer cells or steps.", 2)
+
+
+def escape_what_python_prints() -> None:
+    """A library's warning, or the traceback of a fault, may quote a file too."""
+
+    def show_traceback(_: object, error: BaseException, __: object) -> None:
+        lines = "".join(traceback.format_exception(error)).split("\n")
+        sys.stderr.write("\n".join(map(printable, lines)))
+
+    sys.excepthook = show_traceback
+    warnings.showwarning = lambda message, *_, **__: _log.warning("%s", message)
+
+
+def _fail(message: str, status: int) -> None:
+    if not signals.received():  # A library may have turned the interruption into an error.
+        print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(status)
+
+
+@cache
+def root_command() -> Any:
+    root = typer.Typer(
+        help="Publish where crowds are without revealing where people are.",
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode="rich",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    groups = {name: typer.Typer(help=text, no_args_is_help=True) for name, text in GROUPS.items()}
+    for name, group in groups.items():
+        root.add_typer(group, name=name)
+    for name, command in COMMANDS.items():
+        group_name, _, last = name.rpartition(" ")
+        text = f"{summary(function_of(name))}\n\n{command.note}".replace("`", "")
+        groups.get(group_name, root).command(last, help=text)(_callback(name))
+    return typer.main.get_command(root)
+
+
+def _callback(name: str) -> Any:
+    def callback(**typed: Any) -> None:
+        _call(name, {key: value for key, value in typed.items() if value not in (None, [])})
+
+    found = vars(callback)["__signature__"] = signature(name)
+    callback.__annotations__ = {key: each.annotation for key, each in found.parameters.items()}
+    return callback
+
+
+def _call(name: str, given: dict[str, Any]) -> None:
+    command, declared = COMMANDS[name], parameters(function_of(name))
+    given.pop("config", None)
+    as_json = command.as_json if given.pop("json", False) else None
+    if "area" in declared:
+        parts = [key for key, each in declared.items() if each.of_area and key in given]
+        given["area"] = {key: given.pop(key) for key in parts}
+    command.prepare(given)
+    if "area" in given and "Mapping" not in declared["area"].types:
+        given["area"] = crowdveil.Area(**given["area"])
+    result = getattr(crowdveil, function_of(name))(**given)
+    exact = given.get("no_privacy", False)
+    if text := (as_json or command.shown)(result):
+        print(text, file=sys.stderr if command.confidential or exact else sys.stdout)
+    if command.after and "output" in given:
+        caution = ". It has no noise: do not publish it." * exact
+        report = Path(given["output"], "report.html")
+        text = command.after.format(**given, report=report) + caution
+        print(printable(text))
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"crowdveil {installed_version('crowdveil')}")
+        from importlib.metadata import version
+
+        print(f"crowdveil {version('crowdveil')}")
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")

@@ -1,42 +1,23 @@
-"""`--config FILE`: a command's options, from a TOML file. See docs/config.md."""
+"""`--config FILE`: a command's options, from a TOML file."""
 
-import inspect
 import os
 import tomllib
-from collections.abc import Callable
 from datetime import date
 from difflib import get_close_matches
-from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 import crowdveil
-from crowdveil.cli.groups import with_parameters
+from crowdveil.cli.commands import COMMANDS, GROUPS
 
-_PATH_KINDS = {"FILE", "DIR", "PATH", "LEDGER", "MODEL", "TRACE"}
-# Its --epsilon, --bbox and --grid describe a table of counts, and not a release to be made.
-_OWN_TABLE_ONLY = {"hotspots"}
-
-
-def configurable(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The same command with `--config`, whose values stand in for the defaults."""
-
-    @wraps(command)
-    def run(*, config: str | None, **given: Any) -> Any:
-        return command(**given)
-
-    text = "Options from a TOML file. Those typed here come first."
-    option = typer.Option(help=text, metavar="FILE", is_eager=True, callback=_load)
-    kind = Annotated[str | None, option]
-    added = inspect.Parameter(
-        "config", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind
-    )
-    return with_parameters(run, [*inspect.signature(command).parameters.values(), added])
+_PATHS = {"FILE", "DIR", "PATH", "LEDGER", "MODEL", "TRACE", "TRACES", "TRACES_A", "TRACES_B"}
+_PATHS_IF_THERE = {"CELLS", "VALUE", "DIR_OR_TABLE"}
 
 
-def _load(context: typer.Context, file: str | None) -> None:
+def load(context: typer.Context, file: str | None) -> None:
+    """The file's values stand in for the defaults."""
     if file is None:
         return
     path = Path(file)
@@ -46,43 +27,43 @@ def _load(context: typer.Context, file: str | None) -> None:
         raise crowdveil.InputError(f"--config {file} cannot be read: {error.strerror}.") from None
     except ValueError as error:
         raise crowdveil.InputError(f"--config {file} is not TOML in UTF-8: {error}") from None
-    commands = _commands(context)
-    sharing = (command for name, command in commands.items() if name not in _OWN_TABLE_ONLY)
-    anywhere = {key for command in sharing for key in _parameters(command)}
-    shared = {
-        key: value for key, value in document.items() if not _is_table_of(key, value, commands)
-    }
-    _refuse_unknown(shared, anywhere, f"{file} sets")
-    for name in document.keys() - shared.keys():
-        _refuse_unknown(
-            document[name], set(_parameters(commands[name])), f"[{name}] in {file} sets"
-        )
-    own = {} if context.info_name in shared else document.get(str(context.info_name), {})
-    if context.info_name in _OWN_TABLE_ONLY:
-        shared = {}
-    parameters = _parameters(context.command)
+    commands = {name: _parameters(context, name) for name in COMMANDS}
+    tables = {name: _take_table(document, name) for name in COMMANDS}
+    shared = {key: value for key, value in document.items() if value != {} or key not in GROUPS}
+    sharing = {name: _shared_with(name, set(known)) for name, known in commands.items()}
+    _refuse_unknown(shared, set().union(*sharing.values()), f"{file} sets")
+    for name, table in tables.items():
+        _refuse_unknown(table, set(commands[name]), f"[{name.replace(' ', '.')}] in {file} sets")
+    name = context.command_path.removeprefix(context.find_root().command_path).strip()
+    applying = [(key, value) for key, value in shared.items() if _key(key) in sharing[name]]
+    parameters = commands[name]
     context.default_map = {
         parameters[_key(key)].name: _as_typed(value, parameters[_key(key)], path.parent)
-        for key, value in [*shared.items(), *own.items()]
-        if _key(key) in parameters
+        for key, value in [*applying, *tables[name].items()]
     }
 
 
-def _commands(context: typer.Context) -> dict[str, Any]:
-    commands: dict[str, Any] = vars(context.find_root().command)["commands"]
-    return {name: each for name, each in commands.items() if not hasattr(each, "commands")}
+def _take_table(document: dict[str, Any], command: str) -> dict[str, Any]:
+    """Removes a command's own table, such as `[release]` or `[budget.init]`."""
+    group, _, last = command.rpartition(" ")
+    outer = document.get(group) if group else document
+    return outer.pop(last) if isinstance(outer, dict) and isinstance(outer.get(last), dict) else {}
 
 
-def _is_table_of(key: str, value: object, commands: dict[str, Any]) -> bool:
-    return key in commands and isinstance(value, dict)
+def _shared_with(command: str, keys: set[str]) -> set[str]:
+    apart = COMMANDS[command].not_shared.split()
+    return set() if apart == ["*"] else keys - set(map(_key, apart))
 
 
-def _parameters(command: Any) -> dict[str, Any]:
+def _parameters(context: typer.Context, name: str) -> dict[str, Any]:
     """By the names that they have on the command line."""
+    command: Any = context.find_root().command
+    for word in name.split():
+        command = command.commands[word]
     named = {
         _key(name): each for each in command.params for name in each.opts if len(_key(name)) > 1
     }
-    return {key: each for key, each in named.items() if key != "config"}
+    return {key: each for key, each in named.items() if key not in ("config", "further")}
 
 
 def _key(name: str) -> str:
@@ -101,20 +82,21 @@ def _refuse_unknown(table: dict[str, Any], known: set[str], where: str) -> None:
 
 def _as_typed(value: Any, parameter: Any, folder: Path) -> Any:
     """What would be typed, so that it is checked as typed options are."""
+    kind = parameter.metavar
 
     def text(item: Any) -> str:
         if item == "":
             raise crowdveil.InputError(f"{parameter.name} in --config is empty. Leave it out.")
         if isinstance(item, date):
             return item.isoformat()
-        kind = (parameter.metavar or "").strip("[].")
-        is_path = kind in _PATH_KINDS or kind.startswith("TRACES")
-        if isinstance(item, str) and (is_path or (kind == "CELLS" and (folder / item).exists())):
-            return str(folder / os.path.expanduser(item))  # noqa: PTH111 (Path's own may raise)
+        if isinstance(item, str):
+            path = folder / os.path.expanduser(item)  # noqa: PTH111 (Path's own may raise)
+            if kind in _PATHS or (kind in _PATHS_IF_THERE and path.exists()):
+                return str(path)
         return str(item)
 
     if isinstance(value, dict):
-        if parameter.name != "columns":
+        if kind != "MAP":
             raise crowdveil.InputError(f"{parameter.name} in --config takes a value, not a table.")
         return ",".join(f"{field}={column}" for field, column in value.items())
     items = [text(item) for item in (value if isinstance(value, list) else [value])]

@@ -1,116 +1,95 @@
-"""The options that several commands share."""
+"""A function's parameters as the arguments and options of a command."""
 
-from dataclasses import dataclass
+import ast
+import inspect
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
-
-def option(panel: str, text: str, metavar: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
-
-
-Traces = Annotated[
-    list[str], typer.Argument(metavar="TRACES...", help="Files, folders, archives or globs.")
-]
-OutputFile = Annotated[str, option("Output", "A .csv or .parquet file.", "FILE", "--output", "-o")]
-OutputFolder = Annotated[str, option("Output", "A new folder.", "DIR", "--output", "-o")]
-
-Bbox = Annotated[str | None, option("Area", "In degrees; write --bbox=W,S,E,N.", "W,S,E,N")]
-Grid = Annotated[
-    str | None, option("Area", "1km, 500m, 0.01deg, h3:8, or a file of zones.", "CELLS")
-]
-Start = Annotated[str | None, option("Area", "An ISO date or time.", "TIME")]
-End = Annotated[str | None, option("Area", "An ISO date or time, not included.", "TIME")]
-Every = Annotated[str | None, option("Area", "15m, 1h, 24h, or 1d for a local day.", "STEP")]
-Zone = Annotated[
-    str | None, option("Area", "IANA zone of days and of times without an offset (UTC).", "ZONE")
-]
-ZoneId = Annotated[str | None, option("Area", "The field that identifies a zone.", "FIELD")]
-ZoneCrs = Annotated[
-    str | None, option("Area", "Of zones whose file does not say, such as EPSG:32618.", "CODE")
-]
-Count = Annotated[str, option("Area", "people present, or events: one for each row.", "KIND")]
-
-Columns = Annotated[
-    str | None,
-    option(
-        "Reading",
-        "person=,time=,lat=,lon= by name or position from 1; person=@file or @folder; "
-        "time=date+hour joins two.",
-        "MAP",
-    ),
-]
-TimeFormat = Annotated[
-    str | None, option("Reading", "Such as '%d/%m/%Y %H:%M', if not ISO or Unix.", "FORMAT")
-]
-Encoding = Annotated[str, option("Reading", "Of text files.", "NAME")]
-Engine = Annotated[str, option("Reading", "Where traces are counted: duckdb or spark.", "NAME")]
-Crs = Annotated[
-    str | None,
-    option("Reading", "Of coordinates that are not degrees, such as EPSG:32618.", "CODE"),
-]
-
-Epsilon = Annotated[float | None, option("Privacy", "The budget; smaller is more private.", "E")]
-Delta = Annotated[float, option("Privacy", "0 gives pure DP, with Laplace noise.", "D")]
-Unit = Annotated[str, option("Privacy", "What is protected: person or person-day.", "KIND")]
-MaxSteps = Annotated[
-    int | None,
-    option("Privacy", "Steps or events counted per unit; chosen privately if left out.", "K"),
-]
-Sampler = Annotated[str, option("Privacy", "Who draws the noise: builtin or opendp.", "NAME")]
-Mechanism = Annotated[
-    str, option("Privacy", "dp, or pamdrm-agg for the least leakage at a given error.", "NAME")
-]
-
-Ledger = Annotated[str | None, option("Ledger", "Charge the budget kept in this file.", "FILE")]
-Name = Annotated[
-    str | None, option("Ledger", "Identifies the request, in place of its output path.", "TEXT")
-]
-Fresh = Annotated[
-    bool, option("Ledger", "Charge again, although the request was finished.", "", "--fresh")
-]
-
-_LEAKAGE = "Least leakage"
-Prior = Annotated[
-    list[str] | None, option(_LEAKAGE, "An earlier release, or traces (repeatable).", "PATH")
-]
-PriorIsPublic = Annotated[
-    bool, option(_LEAKAGE, "The prior's traces need no protection.", "", "--prior-is-public")
-]
-PriorStart = Annotated[str | None, option(_LEAKAGE, "Use the prior from here.", "TIME")]
-PriorEnd = Annotated[str | None, option(_LEAKAGE, "Use the prior up to here.", "TIME")]
-Rmse = Annotated[float | None, option(_LEAKAGE, "The error to aim for in each cell.", "X")]
-Distortion = Annotated[
-    float | None, option(_LEAKAGE, "The same as a Euclidean distance per step.", "D")
-]
+from crowdveil.cli import config
+from crowdveil.cli.commands import COMMANDS, HELP, METAVARS, OTHER_FLAGS, PANELS
+from crowdveil.cli.signatures import Parameter, parameters
 
 
-@dataclass
-class Area:
-    bbox: Bbox = None
-    grid: Grid = None
-    start: Start = None
-    end: End = None
-    every: Every = "1h"
-    tz: Zone = None
-    zone_id: ZoneId = None
-    zone_crs: ZoneCrs = None
+def function_of(command: str) -> str:
+    return re.sub("[ -]", "_", command)
 
 
-@dataclass
-class Reading:
-    columns: Columns = None
-    time_format: TimeFormat = None
-    encoding: Encoding = "utf-8"
-    crs: Crs = None
+def signature(name: str) -> inspect.Signature:
+    """What Typer reads. Each default is None, so that the function's own applies."""
+    command = COMMANDS[name]
+    declared = dict(parameters(function_of(name)))
+    area = declared.pop("area", None)
+    if "output" in declared:
+        default = None if command.needs_output else declared["output"].default
+        declared["output"] = replace(declared["output"], default=default, positional=False)
+    if command.as_json:
+        text = "Print the result as JSON."
+        declared["json"] = Parameter("json", frozenset({"bool"}), ast.Constant(False), help=text)
+    # A function that takes its area as a dict fills in what is missing in its own way.
+    unsure = area is not None and "Mapping" in area.types
+    return inspect.Signature(list(_all(name, declared, unsure)))
 
 
-@dataclass
-class Spending:
-    """For a command that publishes."""
+def _all(name: str, declared: dict[str, Parameter], unsure: bool) -> Iterator[inspect.Parameter]:
+    command = COMMANDS[name]
+    named = command.named.split()
+    arguments = [key for key, each in declared.items() if each.positional and key not in named]
+    metavars = dict(pair.split("=", 1) for pair in f"{METAVARS} {command.metavars}".split())
+    panels = [*PANELS.items(), *command.panels.items()]
+    panel_of = {key: panel for panel, keys in panels for key in keys.split()}
+    for key, each in declared.items():
+        flag, default = _flag(key), each.literal_default
+        metavar = metavars.get(key, _metavar(each))
+        text = HELP.get(key) or _for_a_terminal(each.help, declared)
+        if key in arguments:
+            many = each.repeatable and len(arguments) == 1
+            info = typer.Argument(help=text, metavar=metavar)
+        else:
+            many = each.repeatable
+            others = OTHER_FLAGS.get(f"{name} {key}", OTHER_FLAGS.get(key, []))
+            shown = default is not None and each.kind is not bool and not (each.of_area and unsure)
+            info = typer.Option(
+                f"{flag}/--no-{flag[2:]}" if default is True else flag,
+                *others,
+                help=text + " Repeatable." * many + f" [dim]Default: {default}.[/]" * shown,
+                metavar=metavar,
+                rich_help_panel=panel_of.get(key),
+            )
+        kind: Any = each.kind
+        yield _keyword(key, list[kind] if many else kind, info, required=each.default is None)
+    if command.takes_further:
+        yield _keyword("further", list[str], typer.Argument(hidden=True, metavar=""))
+    text = "Options from a TOML file. Those typed here come first."
+    info = typer.Option(help=text, metavar="FILE", is_eager=True, callback=config.load)
+    yield _keyword("config", str, info)
 
-    sampler: Sampler = "builtin"
-    ledger: Ledger = None
-    name: Name = None
-    fresh: Fresh = False
+
+def _keyword(name: str, kind: Any, info: Any, *, required: bool = False) -> inspect.Parameter:
+    default = inspect.Parameter.empty if required else None
+    annotation = Annotated[kind | None, info]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _metavar(parameter: Parameter) -> str:
+    if "PathLike" in parameter.types:
+        return "FILE"
+    return {bool: "", int: "N", float: "X"}.get(parameter.kind, "TEXT")
+
+
+def _for_a_terminal(text: str, options: Collection[str]) -> str:
+    """`max_steps` becomes --max-steps, and `"dp"` becomes dp."""
+
+    def typed(code: re.Match[str]) -> str:
+        return _flag(code[1]) if code[1] in options else code[1].strip('"')
+
+    return re.sub(r"`([^`]+)`", typed, text).replace("[", r"\[")

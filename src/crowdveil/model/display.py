@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from html import escape
 
+from crowdveil.model.printable import printable
+
 
 class Facts(ABC):
     @abstractmethod
@@ -15,7 +17,7 @@ class Facts(ABC):
         facts = self._facts()
         width = max(map(len, facts))
         lines = (f"  {label:<{width}}  {value}" for label, value in facts.items())
-        return "\n".join([self._title(), *lines])
+        return "\n".join(map(printable, [self._title(), *lines]))
 
     def _repr_html_(self) -> str:
         left = 'style="text-align:left"'

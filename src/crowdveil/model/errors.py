@@ -1,8 +1,13 @@
 """Every error that crowdveil raises on purpose."""
 
+from crowdveil.model.printable import printable
+
 
 class CrowdveilError(Exception):
     """The base of crowdveil's errors. The message names the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class InputError(CrowdveilError, ValueError):

@@ -4,10 +4,13 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crowdveil.model.errors import CrowdveilError, InputError
+
+# Those being written, for a process that has to leave without unwinding.
+_drafts: set[Path] = set()
 
 
 def check_new_folder(folder: Path, *, spends: bool = True) -> None:
@@ -35,6 +38,7 @@ def staged(target: Path) -> Iterator[Path]:
     """
     target = target.resolve()
     draft = target.with_name(f".partial-{secrets.token_hex(4)}-{target.name}")
+    _drafts.add(draft)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield draft
@@ -47,10 +51,19 @@ def staged(target: Path) -> Iterator[Path]:
     except OSError as error:
         raise CrowdveilError(f"{target} could not be written: {error}") from error
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        elif draft.exists():
-            draft.unlink()
+        _discard(draft)
+
+
+def discard_drafts() -> None:
+    for draft in list(_drafts):
+        _discard(draft)
+
+
+def _discard(draft: Path) -> None:
+    shutil.rmtree(draft, ignore_errors=True)
+    with suppress(OSError):
+        draft.unlink()
+    _drafts.discard(draft)
 
 
 def _check_parent(target: Path) -> None:

@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress, TimeElapsedColumn
+
+from crowdveil.model.printable import printable
 
 _Item = TypeVar("_Item")
 
@@ -21,7 +24,7 @@ def working(task: str, fraction_done: Callable[[], float | None] = lambda: None)
     finished = threading.Event()
     columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
-        bar = display.add_task(task, total=None)
+        bar = display.add_task(escape(printable(task)), total=None)
 
         def follow() -> None:
             while not finished.wait(0.2):
