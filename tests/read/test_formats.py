@@ -81,7 +81,7 @@ JSON = {
     **{f"{way}.json": FRAME.to_json(orient=way) for way in ("columns", "index", "split", "table")},
     "points.geojson": json.dumps({"type": "FeatureCollection", "features": features()}),
     "points.geojsonl": lines(features()),
-    "two ids.geojson": json.dumps(features(), sort_keys=True).replace('"user"', '"id"'),
+    "sorted.geojson": json.dumps(features(), sort_keys=True),
     "misspelt.geojson": json.dumps({"features": features()}).replace("Feature", "Featur", 9),
     "projected.geojson": json.dumps({"crs": UTM, "features": features(TO_UTM)}),
 }
@@ -110,8 +110,8 @@ def test_odd_records_are_dropped_and_counted_wherever_they_stand(save):
 
 def test_one_record_cannot_choose_the_columns_for_the_rest(save):
     rows = [{"id": number, **record} for number, record in enumerate(RECORDS)]
-    del rows[0]["person"]
-    with pytest.raises(InputError, match=r"read as person=id.* and others as person=person"):
+    rows[0]["user"] = rows[0].pop("person")
+    with pytest.raises(InputError, match=r"read as person=user.* and others as person=person"):
         counts(save(lines(rows), "a.jsonl"))
     unclear = [{"id": 1, "user_id": 1, "device_id": 1, **rows[0]}]
     for records in ([rows[0], *unclear], [*unclear, rows[0]]):
@@ -156,14 +156,14 @@ def workbook(**sheets):
     return content.getvalue()
 
 
-HEADER = ["User", "Time", "Lat", "Lon"]
+HEADER = ["person", "Time", "Lat", "Lon"]
 CELLS = [[row["person"], row["time"].replace(tzinfo=None), row["lat"], row["lon"]] for row in ROWS]
 SHEETS = {
     "dates": {"a": [HEADER, *CELLS]},
     "text": {"a": [HEADER, *([str(cell) for cell in row] for row in CELLS)]},
     "numbers": {"a": [HEADER, *([int(p[-1]), (t - datetime(1970, 1, 1)).total_seconds(), y, x]  # noqa: DTZ001
                                 for p, t, y, x in CELLS)]},
-    "date and time": {"a": [["id", "date", "time", "y", "x"],
+    "date and time": {"a": [["user", "date", "time", "y", "x"],
                             *([p, t.date(), t.time(), y, x] for p, t, y, x in CELLS)]},
     "title, margin and footer": {"a": [[], [None, "May", 2024], [],
                                        *([None, *row] for row in [HEADER, *CELLS, [], ["End"]])]},
@@ -184,7 +184,7 @@ def test_workbooks(form, save):
 
 def test_files_longer_than_one_block(save, monkeypatch):
     for reader in ("sheets", "json_files", "gpx"):
-        monkeypatch.setattr(f"crowdveil.traces.{reader}.BLOCK_ROWS", 3)
+        monkeypatch.setattr(f"crowdveil.read.{reader}.BLOCK_ROWS", 3)
     assert counts(save(workbook(**SHEETS["dates"]), "a.xlsx")) == EXPECTED
     assert counts(save(JSON["list.json"], "a.json")) == EXPECTED
     assert counts([save(gpx(rows), f"{person}.gpx") for person, rows in PEOPLE.items()]) == EXPECTED

@@ -37,7 +37,7 @@ SAME = {
     "a title that names the columns": "Vehicle time latitude longitude\n" + text(),
     "quotes after spaces": text(line='"{person}", "{time}", "{lat}", "{lon}"'),
     "the header again": text(rows=ROWS[:9]) + text(rows=ROWS[9:]),
-    "an id and its type": text("id,id_type,time,lat,lon", "{person},idfa,{unix},{lat},{lon}"),
+    "an id and its type": text("maid,id_type,time,lat,lon", "{person},idfa,{unix},{lat},{lon}"),
     "trailing commas": text(line="{person},{unix},{lat},{lon},"),
     "other names": text("LON,Latitude,User ID,BaseDateTime", "{lon},{lat},{person},{time}"),
     "row numbers called ID": text("ID,taxi_id,time,lat,lng", "{unix},{person},{unix},{lat},{lon}"),
@@ -234,9 +234,9 @@ REFUSED = {
     "near '2024-05-13 1": text().replace("\n", '\nx,"2024-05-13 1\ny,"2024-05-13 10:00",45,5\n', 1),
     "near 'cut": 'user,note,t,y,x\nx,"cut\ny,"ok",1715558400,45,5\n',
     "any of 'rider', 'bike_id'": text("rider,bike_id,time,lat,lon"),
-    "any of 'id', 'holder_id'": text("id,holder_id,time,lat,lon"),
-    "any of 'ID', 'Card No'": text("ID,Card No,time,lat,lon"),
-    "any of 'id', 'id_user'": text("id,id_user,time,lat,lon"),
+    "no person column .* 'id', 'holder_id'": text("id,holder_id,time,lat,lon"),
+    "may only number the rows": text("ID,time,lat,lon"),
+    "--unit trip": text("ride_id,time,lat,lon"),
     "a second header": text() + text("person,time,lon,lat"),
     "in another order": text() + text("n,person,time,lat,lon", "1,{person},{unix},{lat},{lon}"),
     "end in .parquet": b"PAR1\x15\0",
@@ -283,8 +283,6 @@ def test_doubtful_columns_get_a_warning(save, caplog):
     assert "an id of its own" in caplog.text
     counts(save(timed("{:%Y-%m-%d}".format)))
     assert "only dates" in caplog.text
-    counts([save(text()), save(text("device_id,time,lat,lon"), "more.csv")])
-    assert "'deviceid' and 'person'" in caplog.text
 
 
 def test_what_may_have_been_lost_gets_a_warning(save, tmp_path, caplog):

@@ -19,7 +19,9 @@ def town(**changes):
 
 
 def town_options(**changes):
-    return [f"--{name}={value}" for name, value in {**TOWN, **changes}.items() if value]
+    return [
+        f"--{name}={value}" for name, value in {**TOWN, "tz": "UTC", **changes}.items() if value
+    ]
 
 
 def fix(person, hour, cell, start=START):

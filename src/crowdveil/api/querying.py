@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from fractions import Fraction
 from numbers import Real
 from typing import Any, Unpack
@@ -70,7 +70,12 @@ def query(
     check_engine(engine)
     if refusal := _refusal(count, accuracy):
         return refusal
-    options = area_options(grid, period) | asdict(read) | accuracy.options
+    options = (
+        area_options(grid, period)
+        | read.request
+        | {"label": None, "one_person": False}
+        | accuracy.options
+    )
     options |= {"epsilon": count.budget.epsilon, "sampler": sampler}
     guarantee = count.guarantee(protected)
     account = Account("query", options, guarantee, period, ledger=ledger, name=name, fresh=fresh)

@@ -115,8 +115,7 @@ def request_options(request: MechanismRequest, guarantee: Guarantee | None) -> d
 
 
 def reading_options(read: ReadOptions) -> dict[str, object]:
-    """Named one by one, since stored requests must be known again by every later version."""
-    return {name: getattr(read, name) for name in ("columns", "time_format", "encoding", "crs")}
+    return read.request
 
 
 def packed(measured: Measured, simulated: bool, **more: Any) -> Drawn:

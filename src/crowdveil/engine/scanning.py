@@ -83,6 +83,7 @@ class RemoteFixes(Protocol):
     """Fixes that are read on other machines. What they were like is known after `scan`."""
 
     layouts: list[str]
+    protects: str
     simulated: bool
     misshapen: int
 

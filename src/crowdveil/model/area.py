@@ -1,14 +1,16 @@
 """Where and when to count: a grid and a period, both public."""
 
+import copy
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
-from crowdveil.model.box import Box
+from crowdveil.model.box import UNITS_PER_DEGREE, Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid, SquareGrid
-from crowdveil.model.period import Moment, Period, time_zone, unix_seconds
+from crowdveil.model.period import Moment, Period, checked_every, time_zone, unix_seconds
 from crowdveil.model.zones import ZoneOptions, read_zones
 
 MAX_CELL_STEPS = 200_000_000
@@ -25,7 +27,8 @@ class Area:
         start: An ISO date or time, or a `date` or `datetime`.
         end: The same; it lies outside the period.
         every: `"15m"`, `"1h"`, `"24h"`, or `"1d"` for a local calendar day.
-        tz: The IANA zone of local days and of times without an offset. UTC if left out.
+        tz: The IANA zone of days, of `start` and `end`, and of every time shown. By default that
+            of the ledger or of the release appended to, or else of the area's centre.
         zone_id: The field of a zones file that identifies a zone.
         zone_crs: The coordinate system of a zones file that states none, such as `"EPSG:32618"`.
     """
@@ -51,15 +54,17 @@ class Area:
                 "The area and the period are published, so you choose them. For example: "
                 "--bbox=-122.53,37.60,-122.35,37.83 --grid 1km --start 2008-05-19 --end 2008-05-26"
             )
-        zone = time_zone(tz)
-        self._zone_given = tz is not None
+        zone = None if tz is None else time_zone(tz)
+        self._zone_given = zone is not None
+        self._asked = start, end, checked_every(every)
         box = None if bbox is None else Box.parse(bbox)
         self._grid = make_grid(os.fspath(grid), box, ZoneOptions(zone_id, zone_crs))
+        self._set_period(zone or zone_at(box or self._grid.box))
+
+    def _set_period(self, zone: ZoneInfo) -> None:
+        start, end, every = self._asked
         self._period = Period.between(
-            unix_seconds(start, zone, "--start"),
-            unix_seconds(end, zone, "--end"),
-            every.strip().lower(),
-            zone,
+            unix_seconds(start, zone, "--start"), unix_seconds(end, zone, "--end"), every, zone
         )
         refuse_too_many_cell_steps(self._grid, self._period)
 
@@ -93,6 +98,25 @@ def unpack(area: Area) -> tuple[Grid, Period]:
     if not isinstance(area, Area):
         raise InputError("The area must be a crowdveil.Area(bbox=…, grid=…, start=…, end=…).")
     return area._grid, area._period
+
+
+def zone_at(box: Box) -> ZoneInfo:
+    """That of its centre. On the high seas it is a whole number of hours from UTC."""
+    from tzfpy import get_tz  # It loads the outline of every zone.
+
+    lon = ((box.west + box.width / 2) / UNITS_PER_DEGREE + 180) % 360 - 180
+    return time_zone(get_tz(lon, box.middle_latitude), "Give --tz, since the area's own zone")
+
+
+def in_default_zone(area: Area, zone: ZoneInfo | None) -> Area:
+    """The same area, with its start and end read in `zone` unless it has been given one."""
+    unpack(area)
+    if zone is None or area._zone_given:
+        return area
+    moved = copy.copy(area)
+    moved._zone_given = True
+    moved._set_period(zone)
+    return moved
 
 
 def zone_was_given(area: Area) -> bool:

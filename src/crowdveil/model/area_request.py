@@ -4,13 +4,14 @@ import inspect
 import os
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
-from crowdveil.model.area import Area, is_cell_size, make_grid
+from crowdveil.model.area import Area, is_cell_size, make_grid, zone_at
 from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
-from crowdveil.model.period import DAY, step_seconds, time_zone, unix_seconds
+from crowdveil.model.period import DAY, checked_every, time_zone, unix_seconds
 from crowdveil.model.zones import ZoneOptions
 
 _NAMES = tuple(inspect.signature(Area).parameters)
@@ -28,17 +29,19 @@ def _given(area: Mapping[str, Any] | None) -> dict[str, Any]:
 class AreaRequest:
     """Whatever is given is checked here, so that no budget is spent on a slip of the keyboard."""
 
-    def __init__(self, area: Mapping[str, Any] | None, **defaults: str) -> None:
-        self.given = given = defaults | _given(area)
-        self.zone = time_zone(given.get("tz"))
-        self.every: str = given.get("every", "1h").strip().lower()
-        step_seconds(self.every)
+    def __init__(self, area: Mapping[str, Any] | None, **defaults: str | None) -> None:
+        self.given = given = _given(defaults) | _given(area)
+        self.every = checked_every(given.get("every", "1h"))
+        self.box = Box.parse(given["bbox"]) if "bbox" in given else None
+        self.zone_options = ZoneOptions(given.get("zone_id"), given.get("zone_crs"))
+        self.zone_is_known = "tz" in given or "bbox" not in self.missing
+        self.zone = time_zone(given.get("tz"))  # UTC stands in for one that is not known.
+        if "tz" not in given and self.zone_is_known:
+            self.zone = zone_at(self.box or self._cells.box)
         self.start, self.end = (
             unix_seconds(given[name], self.zone, f"--{name}") if name in given else None
             for name in ("start", "end")
         )
-        self.box = Box.parse(given["bbox"]) if "bbox" in given else None
-        self.zone_options = ZoneOptions(given.get("zone_id"), given.get("zone_crs"))
 
     @property
     def missing(self) -> list[str]:
@@ -51,9 +54,13 @@ class AreaRequest:
         if "grid" not in self.given:
             self.zone_options.refuse_without_a_file()
             return None
+        cells = self._cells  # which checks their size, too
+        return None if "bbox" in self.missing else cells
+
+    @cached_property
+    def _cells(self) -> Grid:
         box = _SPECK if "bbox" in self.missing else self.box
-        grid = make_grid(os.fspath(self.given["grid"]), box, self.zone_options)
-        return None if box is _SPECK else grid
+        return make_grid(os.fspath(self.given["grid"]), box, self.zone_options)
 
     def some_period(self) -> dict[str, Any]:
         """The arguments of the period, with a missing end made up."""
@@ -62,10 +69,11 @@ class AreaRequest:
             start = unix_seconds("2000-01-03", self.zone, "") if end is None else end - 2 * DAY
         end = start + 2 * DAY if end is None else end
         first, last = (datetime.fromtimestamp(second, self.zone) for second in (start, end))
-        return {"start": first, "end": last, "every": self.every, "tz": self.given.get("tz")}
+        return {"start": first, "end": last, "every": self.every, "tz": self.zone.key}
 
     def complete(self, **chosen: Any) -> Area:
-        return Area(**self.given, **chosen)
+        """In this request's zone, which its days were counted in, unless `tz` is chosen too."""
+        return Area(**{"tz": self.zone.key, **self.given, **chosen})
 
     @property
     def _has_zones(self) -> bool:

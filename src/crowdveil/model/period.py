@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.resources import files
 from itertools import pairwise
-from typing import Self, TypeAlias
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from typing import Any, Self, TypeAlias
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -21,13 +22,32 @@ MAX_STEPS = 1_000_000
 _SECONDS = {"m": 60, "min": 60, "h": HOUR, "d": DAY}
 
 
-def time_zone(name: str | None) -> ZoneInfo:
-    try:
-        return ZoneInfo("UTC" if name is None else name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+class _PackagedZone(ZoneInfo):
+    def __reduce__(self) -> tuple[Any, ...]:  # A zone that was read from a file does not pickle.
+        return time_zone, (self.key,)
+
+
+def time_zone(name: str | None, option: str = "--tz") -> ZoneInfo:
+    """By the rules of the `tzdata` package, the only ones that crowdveil ever computes with.
+
+    The system, DuckDB and Arrow each have their own, and they disagree about recent changes.
+    """
+    if name is not None and name not in zone_names():
         raise InputError(
-            f"--tz {name!r} is not a time zone. Give an IANA name such as Europe/Paris."
-        ) from None
+            f"{option} {name!r} is not a time zone. Give an IANA name such as Europe/Paris."
+        )
+    return _packaged(name or "UTC")
+
+
+@cache
+def zone_names() -> frozenset[str]:
+    return frozenset(files("tzdata").joinpath("zones").read_text("ascii").split())
+
+
+@cache
+def _packaged(name: str) -> ZoneInfo:
+    with files("tzdata").joinpath(f"zoneinfo/{name}").open("rb") as rules:
+        return _PackagedZone.from_file(rules, key=name)
 
 
 def unix_seconds(moment: Moment, zone: ZoneInfo, option: str) -> int:
@@ -123,6 +143,16 @@ class Period:
 
     def local(self, second: int) -> datetime:
         return datetime.fromtimestamp(second, self.zone)
+
+
+def checked_every(every: str) -> str:
+    """In the one spelling that is stored. Letter case is ignored where it cannot mean anything."""
+    if re.fullmatch(r"\d+M", every := every.strip()):
+        raise InputError(
+            f"--every {every} could mean months or minutes. For minutes, write {every[:-1]}min."
+        )
+    step_seconds(every.lower())
+    return every.lower()
 
 
 def step_seconds(every: str) -> int:

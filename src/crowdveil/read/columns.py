@@ -9,21 +9,26 @@ from typing import Literal
 from crowdveil.model.coordinate_systems import checked_crs, crs_name
 from crowdveil.model.errors import InputError
 from crowdveil.read.files import bare_name, own_folder
-from crowdveil.read.options import ReadOptions
+from crowdveil.read.options import FROM_PATH, NOT_COLUMNS, ONE_PERSON, ROW, ReadOptions
 from crowdveil.read.time_columns import named_as_utc, roles, with_other_parts
 from crowdveil.read.usual_names import (
     TRIP_ENDS,
+    TRIP_ID,
     USUAL_NAMES,
     is_position,
     matching,
-    other_ids,
     plain,
+    possible_ids,
 )
 
-FROM_PATH = ("@file", "@folder")
-ONE_PERSON = "@one"
 SIMULATED_COLUMN = "simulated_by"
 TIME_PARTS = 3  # a date, a time of day, and AM or PM or an offset
+
+_NO_PERSON = (
+    ", or person=@file if each file holds one person. An `id` may only number the rows, and one "
+    "person makes many trips, so neither is taken unasked. If no column is the person, --unit trip "
+    "protects single trips instead"
+)
 
 GEOMETRY = ("geometry.x", "geometry.y")  # the columns that a column of points stands for
 
@@ -42,6 +47,7 @@ class ColumnMap:
     lon: int
     names: tuple[str, ...] = ()
     label: int | None = None
+    traveller: int | str | None = None  # whose trip it is, where `person` numbers their trips
     crs: str | None = None  # None for longitude and latitude
     form: Literal["text", "typed", "track"] = "text"  # A track's times are UTC by its format.
     arrival: "ColumnMap | None" = None  # the second fix of a row that is a trip
@@ -55,7 +61,7 @@ class ColumnMap:
 
     @property
     def used(self) -> list[int]:
-        person = [self.person] if isinstance(self.person, int) else []
+        person = [each for each in (self.person, self.traveller) if isinstance(each, int)]
         label = [] if self.label is None else [self.label]
         fixes = (column for end in self.ends for column in (*end.time, end.lat, end.lon))
         return [*person, *fixes, *label]
@@ -70,19 +76,20 @@ class ColumnMap:
 
     @property
     def time_is_utc(self) -> bool:
+        """Whether the format or the header says so of the times that have no offset."""
         parts = [self.names[i] for i in self.time_roles[:2] if self.names and i is not None]
-        return self.form == "track" or named_as_utc(parts)
+        return self.form == "track" or named_as_utc(parts, self.names)
 
-    @property
-    def person_name(self) -> str:
-        if isinstance(self.person, int) and self.names:
-            return plain(self.names[self.person])
-        return self.person if isinstance(self.person, str) else f"column {self.person + 1}"
-
-    def person_from(self, path: Path) -> str:
-        if self.person == ONE_PERSON:
-            return ONE_PERSON
-        return bare_name(path) if self.person == "@file" else own_folder(path).name
+    def protects(self, options: ReadOptions) -> str:
+        """The unit's column as the user gave it, or else as the header spells it."""
+        given = options.chosen.get("person", ROW)
+        if isinstance(self.person, str):
+            own = self.person
+        elif is_position(given) or not self.names:
+            own = f"column {given if is_position(given) else self.person + 1}"
+        else:
+            own = self.names[self.person] if given == ROW else given
+        return f"{options.traveller}+{own}" if options.traveller else own
 
     def __str__(self) -> str:
         def show(column: int | str) -> str:
@@ -99,9 +106,13 @@ class ColumnMap:
         return person + fixes + (f" in {crs_name(self.crs)}" if self.crs else "")
 
 
+def id_from_path(kind: str, path: Path) -> str:
+    return {"@file": bare_name(path), "@folder": own_folder(path).name}.get(kind, kind)
+
+
 def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> ColumnMap:
     """Takes the user's choices, and recognises the rest by their usual names."""
-    chosen = options.columns
+    chosen = options.chosen
 
     def find(field: str) -> int:
         if field in chosen:
@@ -111,20 +122,14 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
             usual = usual[::-1]
         return _recognised(field, usual, names, source)
 
-    person: int | str
-    if chosen.get("person") in FROM_PATH:
-        person = chosen["person"]
-    elif options.one_person and "person" not in chosen:
-        person = next(iter(matching(USUAL_NAMES["person"][0], names)), ONE_PERSON)
-    else:
-        person = find("person")
+    person, traveller = _unit(names, options, source), None
+    if given := options.traveller:
+        traveller = given if given in FROM_PATH else _named(given, names, source)
     label = None if options.label is None else _named(options.label, names, source, "the split")
+    shared = tuple(names), label, traveller, options.crs
     if not chosen.keys() - {"person"} and (ends := _trip_ends(names)):
-        start, arrival = (
-            ColumnMap(person, (time,), lat, lon, tuple(names), label, options.crs)
-            for time, lat, lon in ends
-        )
-        return distinct(replace(start, arrival=arrival))
+        start, arrival = (ColumnMap(person, (time,), lat, lon, *shared) for time, lat, lon in ends)
+        return distinct(start if options.counts_rows else replace(start, arrival=arrival))
     checked = False
     if "time" not in chosen:
         time, checked = with_other_parts(find("time"), names, options.time_format, source)
@@ -133,15 +138,32 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
     else:
         time = (find("time"),)
     place = find("lat"), find("lon")
-    found = ColumnMap(person, time, *place, tuple(names), label, options.crs)
+    found = ColumnMap(person, time, *place, *shared)
     return distinct(replace(found, ending_is_check=checked, time_is_guessed="time" not in chosen))
+
+
+def _unit(names: Sequence[str], options: ReadOptions, source: str) -> int | str:
+    given, usual = options.chosen.get("person"), USUAL_NAMES["person"]
+    if given == ROW and matching(TRIP_ID, names):
+        return _recognised("trip", [TRIP_ID], names, source)
+    if given:
+        return given if given in NOT_COLUMNS else _named(given, names, source)
+    if options.one_person:
+        return next(iter(matching(usual[0], names)), ONE_PERSON)
+    person = _recognised("person", usual, names, source)
+    if options.sure_of_person and len(ids := possible_ids(names)) > 1:
+        raise InputError(
+            f"The earlier release does not record which column was the person, and in {source} it "
+            f"could be any of {_listing([names[index] for index in ids])}. Give the same one as "
+            "then, with --columns person=NAME."
+        )
+    return person
 
 
 def fixed_columns(names: Sequence[str], person: str, options: ReadOptions, path: Path) -> ColumnMap:
     """For a format that names its own fields, in degrees, and leaves the person to the path."""
-    if options.columns.get("person") in FROM_PATH:
-        person = options.columns["person"]
-    chosen = {} if options.one_person else {"person": person}
+    chosen = {} if options.one_person else {"trip" if options.trips else "person": person}
+    chosen |= {field: column for field, column in options.columns.items() if column in FROM_PATH}
     columns = match_columns(names, replace(options, columns=chosen, crs=None), str(path))
     return replace(columns, form="track")
 
@@ -174,9 +196,6 @@ def _named(column: str, names: Sequence[str], source: str, option: str = "--colu
 
 def _recognised(field: str, usual: Sequence[str], names: Sequence[str], source: str) -> int:
     found = next(filter(None, (matching(pattern, names) for pattern in usual)), [])
-    if field == "person" and [plain(names[index]) for index in found] == ["id"]:
-        # Beside a `holder_id`, a bare `id` may well be the row's own.
-        found = sorted({*found, *other_ids(names)})
     if len(found) == 1:
         return found[0]
     if found:
@@ -184,10 +203,9 @@ def _recognised(field: str, usual: Sequence[str], names: Sequence[str], source: 
             f"In {source}, any of {_listing([names[index] for index in found])} could be the "
             f"{field} column. Say which, with --columns {field}=NAME."
         )
-    by_file = ", or person=@file if each file holds one person" if field == "person" else ""
     raise MissingColumn(
         f"{source} has no {field} column with a usual name. Its columns are: {_listing(names)}. "
-        f"Say which it is, with --columns {field}=NAME{by_file}."
+        f"Say which it is, with --columns {field}=NAME{_NO_PERSON if field == 'person' else ''}."
     )
 
 

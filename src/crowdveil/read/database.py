@@ -4,12 +4,10 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from zoneinfo import ZoneInfo
 
 import duckdb
 
 from crowdveil.model.errors import CrowdveilError
-from crowdveil.read.values import quoted
 
 _LEAST_MEGABYTES = 1200
 _MEGABYTES_PER_CORE = 300
@@ -17,7 +15,7 @@ _MOST_CORES = 8  # so that a run stays within 4 GB on any machine
 
 
 @contextmanager
-def connect(zone: ZoneInfo, cores: int | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(cores: int | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
     """What does not fit in memory goes to a folder that only this user can read, then deleted."""
     cores = cores or min(os.cpu_count() or 1, _MOST_CORES)
     megabytes = max(_LEAST_MEGABYTES, _MEGABYTES_PER_CORE * cores)
@@ -35,7 +33,8 @@ def connect(zone: ZoneInfo, cores: int | None = None) -> Iterator[duckdb.DuckDBP
             database.execute(
                 "SET enable_progress_bar = true; SET enable_progress_bar_print = false"
             )
-            database.execute(f"SET TimeZone = {quoted(zone.key)}; SET Calendar = 'gregorian'")
+            # Its own rules for zones are never used: see `local_time`.
+            database.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
             try:
                 yield database
             except (duckdb.OutOfMemoryException, duckdb.IOException) as error:

@@ -9,21 +9,23 @@ from zoneinfo import ZoneInfo
 import duckdb
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.period import time_zone
 from crowdveil.model.progress import working
 from crowdveil.read.archives import scratch_folder
 from crowdveil.read.database import connect
 from crowdveil.read.dates import ORDERS, Clue, clues_sql, describe_orders, settle
-from crowdveil.read.options import ReadOptions, Traces
+from crowdveil.read.local_time import EARLIEST, LATEST
+from crowdveil.read.options import ROW, ReadOptions, Traces
 from crowdveil.read.projection import projected_sql, register_projection
 from crowdveil.read.source import NO_ROWS, Source
-from crowdveil.read.sources import attach
+from crowdveil.read.sources import attach, protected_by
 from crowdveil.read.times import (
-    EARLIEST,
-    LATEST,
     ORDER_UNSETTLED,
+    ZONED,
     DateOrder,
     check_time_format,
     time_sql,
+    zoned_sql,
 )
 from crowdveil.read.values import MISSING_IDS, Value, coordinate_sql, person_sql, quoted
 
@@ -49,9 +51,12 @@ class Fixes:
         sources: list[Source],
         options: ReadOptions,
         zone: ZoneInfo,
+        share: str = "",
     ) -> None:
-        self.database, self.zone = database, zone
-        self._time_format = options.time_format
+        """`share` tells these rows from their copies in any other part of the same traces."""
+        self.database, self.zone, self._options, self._share = database, zone, options, share
+        self.protects = protected_by([each for one in sources for each in one.columns], options)
+        self._clock = time_zone(options.times_in) if options.times_in else zone
         self.period: tuple[int, int] | None = None  # in micros: it helps to read two-digit years
         self.orders: tuple[DateOrder, ...] = ()
         self._sources = sources or [NO_ROWS]
@@ -91,7 +96,8 @@ class Fixes:
         It does only where that changes nothing: no id needs tidying, and no two share a hash.
         Text files are too slow to read twice for that check.
         """
-        if self._texts or any(source.person.type != "VARCHAR" for source in self._sources):
+        texts = all(source.person.type == "VARCHAR" for source in self._sources)
+        if self._texts or self._options.trips or not texts:
             return False
         ids = (f"SELECT {source.person.sql} FROM {source.relation}" for source in self._sources)
         ((harmless,),) = self.run(
@@ -140,6 +146,13 @@ class Fixes:
 
     def _rows(self, times: dict[str, Sequence[DateOrder]]) -> str:
         rows = " UNION ALL ".join(self._rows_of(source, times) for source in self._sources)
+        if not all(map(self._is_utc, self._sources)):
+            zoned = ", ".join(f"{zoned_sql(name, self._clock)} AS {name}" for name in times)
+            rows = f"SELECT * REPLACE ({zoned}) FROM ({rows})"
+        if self.protects == ROW:  # Identical rows are numbered, in the same way at both ends.
+            copy = "row_number() OVER (PARTITION BY person, trip_end)"
+            person = f"concat_ws('.', person, {quoted(self._share)}, {copy})"
+            return f"SELECT * EXCLUDE (trip_end) REPLACE ({person} AS person) FROM ({rows})"
         if self._all_integers:
             return rows
         missing = [*map(quoted, MISSING_IDS)]
@@ -149,17 +162,19 @@ class Fixes:
         return f"SELECT * REPLACE ({person} AS person) FROM ({rows})"
 
     def _rows_of(self, source: Source, times: dict[str, Sequence[DateOrder]]) -> str:
-        crs, utc = source.crs, self.zone.key == "UTC"
+        crs, utc = source.crs, self._is_utc(source)
         values = {
-            "person": self._person(source.person),
+            "person": self._person(source),
             **{
-                name: time_sql(source.time, self._time_format, orders, utc)
+                name: time_sql(source.time, self._options.time_format, orders, utc)
                 for name, orders in times.items()
             },
             "lat": coordinate_sql(source.lat, projected=bool(crs)),
             "lon": coordinate_sql(source.lon, projected=bool(crs)),
             "raw_time": source.time.joined.text,
         }
+        if self.protects == ROW:
+            values["trip_end"] = source.end
         if self._labelled and source.label:
             values["label"] = f"nullif(nfc_normalize({source.label.text}), '')"
         selected = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
@@ -175,7 +190,22 @@ class Fixes:
         sql = clues_sql(f"FROM ({readings}) WHERE NOT ({other_faults})", self.period)
         return [Clue.of(*row) for row in self.run("Reading the dates", sql)]
 
-    def _person(self, person: Value) -> str:
+    def _is_utc(self, source: Source) -> bool:
+        """Whether none of its times can be on another clock."""
+        clock = source.time.clock
+        if clock.instant or clock.type in ZONED or self._clock.key == "UTC":
+            return True
+        return clock.utc and not self._options.times_in
+
+    def _person(self, source: Source) -> str:
+        person = source.person
+        if self.protects == ROW:
+            return f"md5_number_lower({person.sql})"
+        if source.traveller:  # The length keeps 1 and 23 apart from 12 and 3.
+            whose, trip = person_sql(source.traveller), person_sql(person)
+            missing = ", ".join(map(quoted, MISSING_IDS))
+            both = f"length({trip}) || ':' || {trip} || coalesce({whose}, '')"
+            return f"CASE WHEN {trip} NOT IN ({missing}) THEN {both} END"
         if self._all_integers:  # Distinct integers are distinct as text, and need no hash.
             return person.sql
         return f"hash({person.sql})" if self.hashed else person_sql(person)
@@ -184,7 +214,7 @@ class Fixes:
     def _all_integers(self) -> bool:
         # Parquet rounds those of 128 bits, which is also where signed and unsigned ones meet.
         first, *others = (source.person for source in self._sources)
-        fits = first.is_integer and "HUGE" not in first.type
+        fits = first.is_integer and "HUGE" not in first.type and not self._options.traveller
         return fits and all(person.type == first.type for person in others)
 
     def _fraction_done(self) -> float | None:
@@ -197,7 +227,7 @@ class Fixes:
 
 @contextmanager
 def open_fixes(traces: Traces, options: ReadOptions, zone: ZoneInfo) -> Iterator[Fixes]:
-    with scratch_folder() as scratch, connect(zone) as database:
+    with scratch_folder() as scratch, connect() as database:
         yield Fixes(database, attach(database, traces, options, scratch), options, zone)
 
 

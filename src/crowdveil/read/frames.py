@@ -6,9 +6,9 @@ import duckdb
 import pyarrow as pa
 
 from crowdveil.model.errors import InputError
-from crowdveil.read.columns import GEOMETRY, ONE_PERSON, ColumnMap, match_columns, with_own_crs
+from crowdveil.read.columns import GEOMETRY, ColumnMap, match_columns, with_own_crs
 from crowdveil.read.geometry import coordinates
-from crowdveil.read.options import ReadOptions
+from crowdveil.read.options import FROM_PATH, ReadOptions
 from crowdveil.read.source import Source, typed_sources
 from crowdveil.read.values import Value
 
@@ -51,8 +51,8 @@ def is_spark_frame(item: object) -> bool:
 
 def table_columns(names: list[str], options: ReadOptions) -> ColumnMap:
     columns = match_columns(names, options, "The table")
-    if isinstance(columns.person, str) and columns.person != ONE_PERSON:
-        raise InputError(f"A table has no {columns.person}. Name its person column instead.")
+    for kind in {columns.person, columns.traveller}.intersection(FROM_PATH):
+        raise InputError(f"A table has no {kind}. Name its person column instead.")
     return columns
 
 

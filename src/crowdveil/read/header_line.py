@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from crowdveil.read.columns import FROM_PATH
-from crowdveil.read.options import FIELDS
+from crowdveil.read.options import FIELDS, NOT_COLUMNS
 from crowdveil.read.usual_names import fields_named, is_position
 
 _DATE = r"\d+[-/.]\d+[-/.]\d"  # as in the title `Account,ACME,Date,2024-05-13`
@@ -31,7 +30,7 @@ class HeaderLine:
             parts = [part.strip() for part in self.chosen.get(field, "").split("+")]
             if all(map(is_position, parts)):
                 taken |= {int(part) - 1 for part in parts if part not in names}
-            elif parts[0] not in FROM_PATH:
+            elif parts[0] not in NOT_COLUMNS:
                 needed.add(field)
         others = [name for column, name in enumerate(names) if column not in taken]
         return needed <= fields_named(others, self.chosen) and all(

@@ -16,7 +16,7 @@ from crowdveil.read.files import JSON_LINES, NoTraces, kind, open_bytes
 from crowdveil.read.json_records import CRS_FIELD, Flattener, Record
 from crowdveil.read.options import ReadOptions
 from crowdveil.read.text_rows import BLOCK_ROWS, Block
-from crowdveil.read.usual_names import fields_named
+from crowdveil.read.usual_names import TRIP_ID, fields_named, matching
 
 _MOST_CHARACTERS = 200_000_000  # of one value, which takes about twelve times that in memory
 _FIX = {"time", "lat", "lon"}
@@ -45,8 +45,8 @@ def json_parts(path: Path, options: ReadOptions) -> list["Json"]:
                 return [Json(path, with_own_crs(columns, crs, path) if crs else columns, options)]
     if not any(refusals):
         return []
-    names = max(refusals, key=lambda names: len(fields_named(names, options.columns)))
-    if fields_named(names, options.columns) >= _FIX:
+    names = max(refusals, key=lambda names: len(fields_named(names, options.chosen)))
+    if fields_named(names, options.chosen) >= _FIX:
         raise refusals[names]
     raise NoTraces(str(refusals[names]))
 
@@ -91,16 +91,20 @@ class Json:
 
 def _refuse_if_ambiguous(error: InputError, keys: Sequence[str], options: ReadOptions) -> None:
     """Another record, with fewer keys, must not settle which of this one's is meant."""
-    if not isinstance(error, MissingColumn) and fields_named(keys, options.columns) >= _FIX:
+    if not isinstance(error, MissingColumn) and fields_named(keys, options.chosen) >= _FIX:
         raise error
 
 
 def _records(path: Path, options: ReadOptions) -> Iterator[Record]:
-    named = cache(partial(fields_named, chosen=options.columns))
+    named = cache(partial(fields_named, chosen=options.chosen))
     flattener = Flattener(
         has_place=lambda keys: named(tuple(keys)) >= {"lat", "lon"},
         is_fix=lambda keys: named(tuple(keys)) >= _FIX,
-        is_passed_on=lambda key: key == options.label or "person" in named((key,)),
+        is_passed_on=lambda key: (
+            key in (options.label, options.traveller)
+            or "person" in named((key,))
+            or bool(options.trips and matching(TRIP_ID, [key]))
+        ),
     )
     try:
         for value in _values(path, options.encoding):

@@ -4,12 +4,20 @@ import codecs
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, Self, TypeAlias, TypedDict
 
 from crowdveil.model.coordinate_systems import checked_crs
 from crowdveil.model.errors import InputError
+from crowdveil.model.period import time_zone
 
 FIELDS = ("person", "time", "lat", "lon")
+
+# What a unit's id may be, other than a column.
+FROM_PATH = ("@file", "@folder")
+ROW = "@row"
+ONE_PERSON = "@one"
+NOT_COLUMNS = (*FROM_PATH, ROW, ONE_PERSON)
 
 
 class ArrowTable(Protocol):
@@ -28,13 +36,17 @@ class Reading(TypedDict, total=False):
     Attributes:
         columns: Such as `"person=uid,time=2"`, by name or position from 1, where the names are not
             usual ones. The person may be `@file` or `@folder`, and `time=date+hour` joins two.
+            `trip` names the ids of trips.
         time_format: A strptime format, where times are neither ISO nor Unix.
+        times_in: The IANA zone of times that are written without an offset. By default `tz`, or
+            UTC where the layout or the column's name says so.
         encoding: Of text files. UTF-8 if left out.
         crs: Of coordinates that are not degrees, such as `"EPSG:32618"`.
     """
 
     columns: Columns | None
     time_format: str | None
+    times_in: str | None
     encoding: str | None
     crs: str | int | None
 
@@ -45,8 +57,36 @@ class ReadOptions:
     time_format: str | None = None
     encoding: str = "utf-8"
     crs: str | None = None  # of the coordinates, where the file does not say
+    times_in: str | None = None
     label: str | None = None  # one more column to read, as text
     one_person: bool = False  # rows need no id, because they are all one person's
+    counts_rows: bool = False  # a row that is a trip is one fix, at its start
+    trips: bool = False  # the unit is a trip, and stands in for the person everywhere
+    sure_of_person: bool = False  # its column is recognised only if no other could be an id
+
+    def __post_init__(self) -> None:
+        if self.trips and "person" in self.columns and "trip" not in self.columns:
+            raise InputError(
+                "--unit trip protects trips and not people, so it has no use for --columns "
+                "person=. Leave out one of them, or name the trips' ids with --columns trip=NAME."
+            )
+
+    @cached_property
+    def chosen(self) -> dict[str, str]:
+        """The columns of the four fields, as far as they need not be recognised."""
+        chosen = {field: column for field, column in self.columns.items() if field in FIELDS}
+        return chosen | ({"person": self.columns.get("trip", ROW)} if self.trips else {})
+
+    @property
+    def traveller(self) -> str | None:
+        """The person's column, where trips are numbered anew for each person."""
+        return self.columns.get("person") if self.trips else None
+
+    @property
+    def request(self) -> dict[str, object]:
+        """Named one by one, since stored requests must be known again by every later version."""
+        names = ("columns", "time_format", "encoding", "crs", "times_in")
+        return {name: getattr(self, name) for name in names}
 
     @classmethod
     def parse(
@@ -55,6 +95,7 @@ class ReadOptions:
         time_format: str | None = None,
         encoding: str | None = None,
         crs: str | int | None = None,
+        times_in: str | None = None,
     ) -> Self:
         encoding = "utf-8" if encoding is None else encoding
         try:
@@ -64,7 +105,9 @@ class ReadOptions:
                 f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
             ) from None
         system = None if crs is None else checked_crs(crs, "--crs")
-        return cls(_columns(columns or {}), time_format, codecs.lookup(encoding).name, system)
+        time_zone(times_in, "--times-in")
+        encoding = codecs.lookup(encoding).name
+        return cls(_columns(columns or {}), time_format, encoding, system, times_in)
 
 
 def _columns(columns: Columns) -> dict[str, str]:
@@ -73,9 +116,9 @@ def _columns(columns: Columns) -> dict[str, str]:
     else:
         pairs = [(field, str(column)) for field, column in columns.items()]
     chosen = {field.strip().lower(): column.strip() for field, column in pairs}
-    if not set(chosen) <= set(FIELDS) or not all(chosen.values()) or len(chosen) < len(pairs):
+    if not set(chosen) <= {*FIELDS, "trip"} or not all(chosen.values()) or len(chosen) < len(pairs):
         raise InputError(
-            f"--columns {columns!r} is not understood. Give any of person, time, lat and lon once "
-            "each, by name or by position from 1: --columns person=user,time=2,lat=y,lon=x"
+            f"--columns {columns!r} is not understood. Give any of person, trip, time, lat and lon "
+            "once each, by name or by position from 1: --columns person=user,time=2,lat=y,lon=x"
         )
     return chosen

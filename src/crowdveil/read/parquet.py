@@ -11,10 +11,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crowdveil.model.errors import InputError
-from crowdveil.read.columns import GEOMETRY, MissingColumn, match_columns, with_own_crs
+from crowdveil.read.columns import (
+    GEOMETRY,
+    MissingColumn,
+    id_from_path,
+    match_columns,
+    with_own_crs,
+)
 from crowdveil.read.files import partitions
 from crowdveil.read.geometry import GeometryColumn, geometry_column, point_sql
-from crowdveil.read.options import ReadOptions
+from crowdveil.read.options import FROM_PATH, ReadOptions
 from crowdveil.read.source import Source, typed_sources
 from crowdveil.read.values import Value, quoted
 
@@ -86,8 +92,9 @@ def _group(
     added = [key for key in shape.partition_keys if key.casefold() not in map(str.casefold, types)]
     values = {
         # Spark's INT96 timestamps are UTC without saying so.
-        name: Value(_column(name), kind, utc=(name, "INT96", "None") in shape.fields)
+        name: Value(_column(name), kind, utc=int96, instant=int96)
         for name, kind in (types | dict.fromkeys(added, "VARCHAR")).items()
+        for int96 in [(name, "INT96", "None") in shape.fields]
     }
     geometry = shape.geometry if shape.geometry and shape.geometry.name in types else None
     if geometry:
@@ -107,12 +114,10 @@ def _group(
         point = point_sql(database, _column(geometry.name), types[geometry.name], f"point_{number}")
         scan = f'(SELECT *, {point} AS "the point" FROM {scan})'
         columns = with_own_crs(columns, geometry.crs, files[0]) if geometry.crs else columns
-    if isinstance(columns.person, str) or used & set(added):
+    if {columns.person, columns.traveller}.intersection(FROM_PATH) or used & set(added):
         by_file = {key: [partitions(file)[key] for file in files] for key in added}
-        owners = [columns.person_from(file) for file in files]
-        database.register(
-            f"paths_{number}", pa.table({"file path": paths, "file owner": owners, **by_file})
-        )
+        by_file |= {kind: [id_from_path(kind, file) for file in files] for kind in FROM_PATH}
+        database.register(f"paths_{number}", pa.table({"file path": paths, **by_file}))
         scan += f' JOIN paths_{number} USING ("file path")'
     return typed_sources(scan, dict(enumerate(values.values())), columns, "Parquet")
 

@@ -123,7 +123,7 @@ def _with_columns(
         names = [_text(cell).strip() for cell in row]
         if is_row_of_data(sum(isinstance(cell, float) for cell in row), names):
             break  # What a row of data holds must never pass for a header.
-        if fields_named(names, options.columns) >= {"time", "lat", "lon"}:
+        if fields_named(names, options.chosen) >= {"time", "lat", "lon"}:
             source = f"sheet {name!r} of {path}"
             return Sheet(path, name, number + 1, match_columns(names, options, source))
     return None

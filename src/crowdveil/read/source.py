@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from crowdveil.read.columns import ONE_PERSON, ColumnMap
+from crowdveil.read.columns import ColumnMap
+from crowdveil.read.options import ONE_PERSON, ROW
 from crowdveil.read.text_rows import TextRows
 from crowdveil.read.time_parts import TimeParts
 from crowdveil.read.values import Value, quoted
@@ -21,6 +22,8 @@ class Source:
     layouts: list[str]  # how they were understood, in words
     columns: list[ColumnMap]
     text: TextRows | None = None
+    traveller: Value | None = None
+    end: str = "0"  # SQL: 1 for the second fix of a row that is a trip
 
     @property
     def crs(self) -> str | None:
@@ -44,7 +47,12 @@ def typed_sources(
     relation: str, values: dict[int, Value], columns: ColumnMap, kind: str
 ) -> list[Source]:
     """One for each fix that a row holds."""
-    owner = Value(quoted(ONE_PERSON) if columns.person == ONE_PERSON else '"file owner"', "VARCHAR")
+
+    def id_of(column: int | str) -> Value:
+        if isinstance(column, int):
+            return values[column]
+        whole = f"concat_ws('|', {', '.join(values[used].sql for used in columns.used)})"
+        return Value({ROW: whole, ONE_PERSON: quoted(column)}.get(column, f'"{column}"'), "VARCHAR")
 
     def source(end: ColumnMap) -> Source:
         date, clock, ending = (None if part is None else values[part] for part in end.time_roles)
@@ -55,7 +63,7 @@ def typed_sources(
         coarse = clock.type == "FLOAT" and date is None
         return Source(
             relation,
-            person=values[end.person] if isinstance(end.person, int) else owner,
+            person=id_of(end.person),
             time=TimeParts(
                 date, replace(clock, utc=utc), ending, end.ending_is_check, end.time_is_guessed
             ),
@@ -64,6 +72,8 @@ def typed_sources(
             label=None if end.label is None else values[end.label],
             layouts=[f"{kind}, {columns}"],
             columns=[replace(columns, form="typed", coarse_time=coarse)],
+            traveller=None if end.traveller is None else id_of(end.traveller),
+            end=str(int(end is not columns)),
         )
 
     return list(map(source, columns.ends))

@@ -78,7 +78,7 @@ def attach_files(
     parquet_rows: range | None = None,
 ) -> Attached:
     files = [
-        file for path in named for file in unpacked(path, scratch, options.columns.get("person"))
+        file for path in named for file in unpacked(path, scratch, options.chosen.get("person"))
     ]
     parts: list[TextPart] = []
     foreign: list[NoTraces] = []
@@ -127,13 +127,7 @@ def review(maps: Sequence[ColumnMap], files: Sequence[Path], foreign: Sequence[N
             "The times are 32-bit floats, which round Unix times to about two minutes, so some "
             "fixes fall in the wrong step. Export them again as integers."
         )
-    names = {columns.person_name for columns in maps}
-    if len(names) > 1:
-        _log.warning(
-            "People are identified by %s in different inputs. The guarantee covers one id, so "
-            "each person must have the same id in all of them.",
-            " and ".join(map(repr, sorted(names))),
-        )
+    names = {columns.person for columns in maps}
     if "@file" in names and len(set(map(bare_name, files))) < len(files):
         _log.warning("Files with the same name in different folders count as one person.")
     folders = set(map(own_folder, files)) if "@folder" in names else set()
@@ -149,6 +143,19 @@ def review(maps: Sequence[ColumnMap], files: Sequence[Path], foreign: Sequence[N
         )
 
 
+def protected_by(maps: Sequence[ColumnMap], options: ReadOptions) -> str:
+    """What identifies a unit. It is published, so no one input may decide even its spelling."""
+    names = sorted({columns.protects(options) for columns in maps})
+    if len(names) > 1:
+        field = "trip" if options.trips else "person"
+        raise InputError(
+            f"The inputs identify a {field} in different ways: {' and '.join(map(repr, names))}. "
+            f"The guarantee covers one id. If these are the same, give them one name and choose it "
+            f"with --columns {field}=NAME, which ignores letter case and punctuation."
+        )
+    return names[0] if names else options.chosen.get("person", "person")
+
+
 def _text(
     database: duckdb.DuckDBPyConnection, every_part: Sequence[TextPart], options: ReadOptions
 ) -> Iterator[Source]:
@@ -159,7 +166,7 @@ def _text(
     for number, ((utc, checked, _), parts) in enumerate(groups.items()):
         rows = TextRows(parts, options.encoding)
         database.register(f"text_{number}", rows)
-        person, date, clock, ending, lat, lon, label = (
+        person, date, clock, ending, lat, lon, label, traveller = (
             Value(f'"{name}"', "VARCHAR", trimmed=True) for name in TEXT_FIELDS
         )
         maps = list({part.columns: None for part in parts})
@@ -170,7 +177,9 @@ def _text(
             date if dated else None, clock, ending if ended else None, checked, guessed
         )
         described = sorted(set(map(str, parts)))
-        yield Source(f"text_{number}", person, time, lat, lon, label, described, maps, rows)
+        whose = traveller if options.traveller else None
+        fields = person, time, lat, lon, label
+        yield Source(f"text_{number}", *fields, described, maps, rows, whose, end="arrival")
 
 
 def _text_parts(file: Path, options: ReadOptions) -> Sequence[TextPart]:

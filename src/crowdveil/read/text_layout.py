@@ -6,14 +6,13 @@ Only a header, the user's --columns, or a well-known layout decides. Rows never 
 import csv
 import io
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import (
-    FROM_PATH,
-    ONE_PERSON,
     TIME_PARTS,
     ColumnMap,
     distinct,
@@ -21,7 +20,7 @@ from crowdveil.read.columns import (
 )
 from crowdveil.read.files import bare_name, open_bytes, reading
 from crowdveil.read.header_line import HeaderLine
-from crowdveil.read.options import FIELDS, ReadOptions
+from crowdveil.read.options import FIELDS, NOT_COLUMNS, ONE_PERSON, ReadOptions
 from crowdveil.read.usual_names import is_position
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -109,7 +108,7 @@ def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayo
         if any(_looks_like_data(*split) for split in splits) or (settled and settled.fits(text)):
             break  # What a row of data holds must never pass for a header.
         line = max(
-            (HeaderLine(number, *split, options.columns) for split in splits), key=HeaderLine.rank
+            (HeaderLine(number, *split, options.chosen) for split in splits), key=HeaderLine.rank
         )
         if len(line.named) < 2:
             continue
@@ -157,14 +156,14 @@ def _without_header(lines: list[str], options: ReadOptions, path: Path) -> TextL
     if usual.get("person") == "@file" and not path.name.startswith("new_"):
         # Only Cabspotting's own file names are sure to be people's. Others may be days.
         usual = {field: column for field, column in usual.items() if field != "person"}
-    columns = by_position(replace(options, columns={**usual, **chosen}))
+    columns = by_position(options, usual)
     first = next(line for line in lines if line.strip())
     if columns is None:
         raise InputError(
             f"{path} has no header that names the person, time, lat and lon columns"
             f"{f' as {dict(chosen)}' if chosen else ''}. It begins {first[:120]!r}. Give all four "
             "by name or by position from 1, such as --columns person=1,time=2,lat=3,lon=4 "
-            "(person=@file if each file holds one person)."
+            "(person=@file if each file holds one person, or --unit trip if there is no person)."
         )
     widths = fitting_delimiters(lines, columns)
     if len(widths) != 1:
@@ -188,22 +187,24 @@ def _is_t_drive(lines: list[str], path: Path) -> bool:
     return any(taxi == bare_name(path) for taxi, _, _ in rows) or min(lons, default=0) > 90
 
 
-def by_position(options: ReadOptions) -> ColumnMap | None:
+def by_position(options: ReadOptions, usual: Mapping[str, str] | None = None) -> ColumnMap | None:
     chosen = {"person": ONE_PERSON} if options.one_person else {}
-    chosen.update(options.columns)
+    chosen |= {**(usual or {}), **options.chosen}
     if set(chosen) != set(FIELDS):
         return None
-    from_path = chosen["person"] in (*FROM_PATH, ONE_PERSON)
-    texts = [*chosen["time"].split("+", TIME_PARTS - 1), chosen["lat"], chosen["lon"]]
-    texts += [] if from_path else [chosen["person"]]
-    texts += [] if options.label is None else [options.label]
+    time = chosen["time"].split("+", TIME_PARTS - 1)
+    ids = [chosen["person"], options.traveller]
+    texts = [*time, chosen["lat"], chosen["lon"], *([options.label] if options.label else [])]
+    texts += [text for text in ids if text and text not in NOT_COLUMNS]
     if not all(is_position(text) and int(text) > 0 for text in texts):
         return None
-    positions = [int(text) - 1 for text in texts]
-    label = None if options.label is None else positions.pop()
-    person = chosen["person"] if from_path else positions.pop()
-    *time, lat, lon = positions
-    return distinct(ColumnMap(person, tuple(time), lat, lon, label=label, crs=options.crs))
+    at = {text: int(text) - 1 for text in texts}
+    person, traveller = at.get(chosen["person"], chosen["person"]), options.traveller
+    columns = ColumnMap(
+        person, tuple(map(at.__getitem__, time)), at[chosen["lat"]], at[chosen["lon"]]
+    )
+    label, whose = at.get(options.label or ""), traveller and at.get(traveller, traveller)
+    return distinct(replace(columns, label=label, traveller=whose, crs=options.crs))
 
 
 def _has_place(values: list[str], columns: ColumnMap) -> bool:

@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crowdveil.model.errors import InputError
-from crowdveil.read.columns import ColumnMap
+from crowdveil.read.columns import ColumnMap, id_from_path
 from crowdveil.read.files import reading
+from crowdveil.read.options import ROW
 
-TEXT_FIELDS = ("person", "date", "time", "ending", "lat", "lon", "label")
+TEXT_FIELDS = ("person", "date", "time", "ending", "lat", "lon", "label", "traveller")
 BLOCK_ROWS = 50_000
-_SCHEMA = pa.schema([*((name, pa.string()) for name in TEXT_FIELDS), ("iso", pa.bool_())])
+_FLAGS = dict.fromkeys(("iso", "arrival"), pa.bool_())
+_SCHEMA = pa.schema(dict.fromkeys(TEXT_FIELDS, pa.string()) | _FLAGS)
 
 
 @dataclass(frozen=True)
@@ -69,22 +71,31 @@ class TextRows:
                 with reading(part.path, self._encoding):
                     for block in part.blocks():
                         self.misshapen += block.misshapen
-                        yield from (_fields(block, end, part.path) for end in part.columns.ends)
+                        yield from _fields(block, part.columns, part.path)
                 self.parts_read += 1
         except InputError as error:
             self.error = error
             raise
 
 
-def _fields(block: Block, columns: ColumnMap, path: Path) -> pa.RecordBatch:
-    values = block.values
+def _fields(block: Block, columns: ColumnMap, path: Path) -> Iterator[pa.RecordBatch]:
+    values = {column: pc.utf8_trim_whitespace(each) for column, each in block.values.items()}
     rows = len(values[columns.lat])
-    if isinstance(columns.person, int):
-        person = values[columns.person]
-    else:
-        person = pa.repeat(columns.person_from(path), rows)
-    nothing = pa.nulls(rows, pa.string())
-    others = *columns.time_roles, columns.lat, columns.lon, columns.label
-    texts = [person, *(nothing if column is None else values[column] for column in others)]
-    trimmed = map(pc.utf8_trim_whitespace, texts)
-    return pa.record_batch([*trimmed, pa.repeat(block.iso, rows)], schema=_SCHEMA)
+
+    def field(column: int | str | None) -> pa.Array:
+        if column is None:
+            return pa.nulls(rows, pa.string())
+        if column == ROW:
+            return pc.binary_join_element_wise(*values.values(), "|", null_handling="replace")
+        return (
+            values[column]
+            if isinstance(column, int)
+            else pa.repeat(id_from_path(column, path), rows)
+        )
+
+    for end in columns.ends:
+        texts = map(
+            field, (end.person, *end.time_roles, end.lat, end.lon, end.label, end.traveller)
+        )
+        flags = (pa.repeat(flag, rows) for flag in (block.iso, end is not columns))
+        yield pa.record_batch([*texts, *flags], schema=_SCHEMA)

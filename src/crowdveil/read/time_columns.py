@@ -9,6 +9,8 @@ from crowdveil.read.usual_names import matching, plain
 _UTC = (
     r"(?<![a-z])utc|utc(?![a-z])|utc(time|date)|(^|[^a-z]|time|date|stamp)gmt(time|date|(?![a-z]))"
 )
+# Feeds that write UTC without saying so, by a column of theirs and their time's: AIS and Movebank.
+_UTC_FEEDS = (("mmsi", ".+"), ("(individual|tag)localidentifier", "timestamp"))
 _MERIDIEM = "ampm|meridiem|meridian"
 _ZONES = "(utc|gmt|tz|timezone)offset|timezone|tz"
 _OFFSET = r"(utc|gmt)(\s*[-+\u2212]|[\W_]*(minus|plus)[\W_]*)[0:]*[1-9]|gmt[\W_]*(0?[1-9]|bst)"
@@ -52,15 +54,16 @@ def roles(time: Sequence[int], names: Sequence[str]) -> tuple[int | None, int, i
     return time[0] if len(time) == 2 else None, time[-1], None
 
 
-def named_as_utc(parts: Sequence[str]) -> bool:
-    """The clock's name is asked first, and then the date's."""
+def named_as_utc(parts: Sequence[str], header: Sequence[str] = ()) -> bool:
+    """The clock's name is asked first, then the date's, and then the whole header."""
     for name in reversed(parts):
         words = re.sub("(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z])", " ", name).casefold()
         if re.search(f"local(?!i[sz])|{_OFFSET}", words):
             return False
         if re.search(_UTC, words):
             return True
-    return False
+    time = " ".join(map(plain, parts))
+    return any(re.fullmatch(own, time) and matching(mark, header) for mark, own in _UTC_FEEDS)
 
 
 def doubts_about_zone(names: Sequence[str], time: Sequence[int], guessed: bool) -> Iterator[str]:

@@ -1,22 +1,25 @@
 """SQL that turns a column, whatever its type, into Unix microseconds.
 
-Each expression reads one row alone and gives NULL where it cannot. A time without an offset is
-taken in the connection's time zone, unless its column is known to be UTC.
+Each expression reads one row alone and gives NULL where it cannot. A time on a local clock is
+marked as such, for `zoned_sql` to put right: that is too long to repeat for each way of writing it.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 import duckdb
 
 from crowdveil.model.errors import InputError
+from crowdveil.read.local_time import instant_sql
 from crowdveil.read.time_parts import TimeParts
 from crowdveil.read.values import quoted
 
 DateOrder = Literal["day", "month", "year"]  # which comes first
 
-# The years 1900 to 2199, as for a period.
-EARLIEST, LATEST = -2_208_988_800 * 10**6, 7_258_118_400 * 10**6
+ZONED = ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
+_LOCAL = 1 << 60  # added to a time on a local clock, which puts it far beyond any other
 
 # A time such as 03/04/2024 stops the query with this, until the order of its parts is settled.
 ORDER_UNSETTLED = "the order of day and month is not settled"
@@ -47,6 +50,7 @@ _TO_ISO = {
     r"^(\d{4})\.(\d\d?)\.": r"\1-\2-",
     r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": r"\1-\2-\3T\4:\5:\6",
 }
+_SAYS_ITS_ZONE = r"%z|(%[A-Za-z]|[^A-Za-z%])(Z|UTC|GMT|[-+]00:?00)(?![A-Za-z]| ?[-+][0:]*[1-9])"
 _CLOCKS = (" %I:%M:%S %p", " %I:%M %p", " %H:%M:%S", " %H:%M", " %I %p", "")
 _SPELLED_OUT = [
     f"{date}{clock}"
@@ -68,7 +72,7 @@ def check_time_format(database: duckdb.DuckDBPyConnection, time_format: str | No
     if "%Z" in (time_format or ""):
         raise InputError(
             "--time-format cannot hold %Z, because names such as BST stand for several zones. "
-            "Put the letters themselves in the format, and the zone in --tz."
+            "Put the letters themselves in the format, and the zone in --times-in."
         )
     if time_format is not None:
         try:
@@ -84,7 +88,7 @@ def time_sql(
 ) -> str:
     """A date such as 03/04/24 is read if all the `orders` agree on it.
 
-    `utc` says that the connection's zone is UTC.
+    `utc` says that times without an offset are in UTC.
     """
     read = _read(parts, time_format, orders, utc)
     if contradicted := parts.contradicted:
@@ -92,15 +96,22 @@ def time_sql(
     return read
 
 
+def zoned_sql(time: str, zone: ZoneInfo) -> str:
+    """The instant of a column that `time_sql` made, whose local times are in `zone`."""
+    local = instant_sql(f"({time} - {_LOCAL})", zone)
+    return f"CASE WHEN {time} < {_LOCAL // 2} THEN {time} ELSE {local} END"
+
+
 def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder], utc: bool) -> str:
     value = parts.joined
-    utc = utc or value.utc
     if value.type.startswith(("TIMESTAMP", "DATE")):
-        return f"TRY({_micros(value.sql, utc and not value.type.startswith('TIMESTAMPTZ'))})"
+        typed = f"{value.sql}::TIMESTAMPTZ" if value.type == "TIMESTAMPTZ_NS" else value.sql
+        return f"TRY({_micros(typed, utc)})"
     if time_format is not None:
         texts = [parts.as_written(time_format)] if parts.date or parts.ending else []
+        instant = utc or bool(re.search(_SAYS_ITS_ZONE, time_format))
         readings = [
-            _micros(f"try_strptime({text}, {quoted(time_format)})", utc)
+            _micros(f"try_strptime({text}, {quoted(time_format)})", instant)
             for text in (*texts, value.text)
         ]
         if value.iso_when:
@@ -153,7 +164,7 @@ def _from_number(number: str, integer: bool, utc: bool) -> str:
         WHEN {number} BETWEEN 19000000000000 AND 22000000000000 THEN {seconds}
         WHEN {number} < 100000000000000 THEN {number} * 1000
         WHEN {number} < 100000000000000000 THEN {number}
-        ELSE {nanoseconds} END AS BIGINT)"""
+        WHEN {number} <= {2**63 - 1} THEN {nanoseconds} END AS BIGINT)"""
 
 
 def _loosely_iso(text: str, utc: bool) -> str:
@@ -179,13 +190,12 @@ def _replaced(text: str, changes: Mapping[str, str]) -> str:
 
 
 def _iso(text: str, utc: bool) -> str:
-    zoned = f"epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))"
-    if not utc:
-        return zoned
     # A cast to TIMESTAMP is much quicker, but it would drop an offset without a word.
-    return f"""CASE WHEN regexp_matches({text}, ':.*[-+]') THEN {zoned}
-        ELSE epoch_us(TRY_CAST({text} AS TIMESTAMP)) END"""
+    plain = f"epoch_us(TRY_CAST({text} AS TIMESTAMP))"
+    plain += "" if utc else f" + if(suffix({text}, 'Z'), 0, {_LOCAL})"
+    return f"""CASE WHEN regexp_matches({text}, ':.*[-+]')
+        THEN epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)) ELSE {plain} END"""
 
 
 def _micros(timestamp: str, utc: bool) -> str:
-    return f"epoch_us({timestamp if utc else f'TRY_CAST({timestamp} AS TIMESTAMPTZ)'})"
+    return f"epoch_us({timestamp})" + ("" if utc else f" + {_LOCAL}")

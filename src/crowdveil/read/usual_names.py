@@ -3,21 +3,38 @@
 import re
 from collections.abc import Mapping, Sequence
 
-_PEOPLE = (
-    "person|people|user|subscriber|customer|individual|participant|subject|rider|driver|agent"
-    "|member|account|employee|passenger|patient|client"
-    "|device|vehicle|vessel|ship|taxi|cab|car|bus|bike|truck"
+# What a unit is called, by the word in its column's name.
+_NOUNS = {
+    "person": "person|people|user|subscriber|customer|individual|participant|subject|rider|driver"
+    "|agent|member|employee|passenger|patient|client",
+    "account": "account",
+    "device": "device",
+    "vehicle": "vehicle|taxi|cab|car|bus|truck",
+    "vessel": "vessel|ship",
+    "bike": "bike",
+}
+_PEOPLE = "|".join(_NOUNS.values())
+_CODES = {"person": "u(ser)?name|uid", "vessel": "mmsi", "device": "imsi|msisdn|maid|idfa|caid"}
+_CARRIED = {
+    "card": "(smart)?card|badge",
+    "device": "tracker|phone|sim|imei|mac(address)?|tag|aaid|gaid|adid",
+    "vehicle": "vin|(licen[cs]e|number)?plate|medallion|scooter",
+}
+_TRIPS = "trip|ride|journey|rental|booking|trajectory|traj|track"
+_ID = "(id|uuid|key|no|nr|number|hash)"
+TRIP_ID = rf"({_TRIPS}){_ID}|id({_TRIPS})|trip"
+_MEASURES = (
+    "(horizontal|vertical)?(speed|heading|bearing|course|altitude|alt|elevation|ele|accuracy)"
+    "(kmh|mph|ms|m|deg)?|sog|cog|occupied|simulatedby"
 )
-_CARRIED = "(smart)?card|badge|tracker|phone|sim|imei|mac|vin|(licen[cs]e|number)?plate|medallion"
 _PLACES = "gps|loc|location|point|position|decimal|coords?|coordinates?|geo"
 # For each field, patterns from the surest to the least sure. The wrong person column voids the
-# guarantee, so none is preferred over another, except that a bare `id` often numbers the rows.
-# Trip ids never count: one person makes many trips.
+# guarantee, so none is preferred over another. A bare `id` often numbers the rows, and one person
+# makes many trips, so neither is ever taken.
 USUAL_NAMES = {
     "person": (
-        rf"({_PEOPLE})(id|key|no|number|hash)?|u(ser)?name|uid|mmsi|imsi|msisdn|maid|idfa|caid"
+        rf"({_PEOPLE})(id|key|no|number|hash)?|{'|'.join(_CODES.values())}"
         r"|individuallocalidentifier",
-        "id",
     ),
     "time": (
         r"(base|gps|event|checkin|utc|local|unix|epoch)?(timestamp|datetime|time)(utc|local|ms|s)?",
@@ -41,7 +58,7 @@ TRIP_ENDS = [
     for end in ("start|started|pickup|origin", "end|ended|stop|dropoff|destination")
 ]
 _ANY_NAME = {
-    field: re.compile("|".join([*patterns, *TRIP_ENDS[0].get(field, ())]))
+    field: re.compile("|".join([*patterns, *TRIP_ENDS[0].get(field, ("id",))]))
     for field, patterns in USUAL_NAMES.items()
 }
 
@@ -60,11 +77,23 @@ def fields_named(names: Sequence[str], chosen: Mapping[str, str]) -> set[str]:
     }
 
 
-def other_ids(names: Sequence[str]) -> list[int]:
-    """Columns that identify something, which may or may not be a person."""
-    marked = r".([\W_](id|ID)|Id|ID)$|^(id|Id|ID)[\W_]+(?!(?i:type|kind|source|trip))\w"
-    ids = [index for index, name in enumerate(names) if re.search(marked, name)]
-    return ids + matching(rf"({_CARRIED})(id|key|no|nr|number|hash)?|id({_PEOPLE})", names)
+def possible_ids(names: Sequence[str]) -> list[int]:
+    """Columns that may identify something: all but times, places and what a sensor measures."""
+    usual = (pattern for field in ("time", "lat", "lon") for pattern in USUAL_NAMES[field])
+    ends = (pattern for end in TRIP_ENDS for (pattern,) in end.values())
+    others = matching("|".join([*usual, *ends, _MEASURES]), names)
+    return [index for index in range(len(names)) if index not in others]
+
+
+def noun_of(protects: str) -> str:
+    """What a unit is called, by the column that identifies it. Most names say nothing."""
+    if protects == "@row":
+        return "trip"
+    name = plain(protects.rpartition("+")[2])
+    for noun, words in [*_NOUNS.items(), *_CODES.items(), *_CARRIED.items(), ("trip", _TRIPS)]:
+        if re.fullmatch(rf"(hashed|anon|id)?({words})({_ID}|name|code)?", name):
+            return noun
+    return "individual" if name == "individuallocalidentifier" else "unit"
 
 
 def is_position(column: str) -> bool:

@@ -25,6 +25,7 @@ class Value:
     type: str
     trimmed: bool = False
     utc: bool = False  # for times: those without an offset are UTC, not local
+    instant: bool = False  # for times: they are UTC whatever --times-in says
     iso_when: str | None = None  # for times: the rows that are ISO whatever --time-format says
 
     @property

@@ -1,6 +1,7 @@
 """Counts as rows, and rows as CSV or Parquet files."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
-from crowdveil.model.period import Period
+from crowdveil.model.period import Period, time_zone
 
 _BATCH_ROWS = 1_000_000
 
@@ -56,12 +57,18 @@ def write_table(batches: Iterable[pa.RecordBatch], path: Path) -> None:
             writer.write_batch(batch)
 
 
+def _as_text(times: pa.Array) -> pa.Array:
+    """Not by Arrow, which has time zone rules of its own. A table has few distinct times."""
+    zone = time_zone(times.type.tz)
+    seconds = times.cast(pa.timestamp("s", times.type.tz)).cast(pa.int64()).dictionary_encode()
+    distinct = (datetime.fromtimestamp(each, zone) for each in seconds.dictionary.to_pylist())
+    return pa.array([each.isoformat() for each in distinct], pa.string()).take(seconds.indices)
+
+
 def _for_spreadsheets(batch: pa.RecordBatch) -> pa.RecordBatch:
     def text(column: pa.Array) -> pa.Array:
         if pa.types.is_timestamp(column.type):
-            # Formatting is slow, and a table of counts has few distinct times.
-            times = column.cast(pa.timestamp("s", column.type.tz)).dictionary_encode()
-            return pc.strftime(times.dictionary, "%Y-%m-%dT%H:%M:%S%Ez").take(times.indices)
+            return _as_text(column)
         if pa.types.is_string(column.type):
             # A spreadsheet would run a zone called =cmd() as a formula; the apostrophe stops it.
             return pc.replace_substring_regex(column, r"^(\s*[-=+@]|[\t\r])", r"'\1")

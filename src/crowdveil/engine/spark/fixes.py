@@ -23,7 +23,7 @@ from crowdveil.model.progress import working
 from crowdveil.read.dates import describe_orders, settle
 from crowdveil.read.frames import is_spark_frame
 from crowdveil.read.options import ReadOptions, Traces
-from crowdveil.read.sources import NOTHING_GIVEN, items, review
+from crowdveil.read.sources import NOTHING_GIVEN, items, protected_by, review
 from crowdveil.read.summary import Digest, joined_digests
 from crowdveil.read.times import DateOrder
 
@@ -54,6 +54,7 @@ class SparkFixes:
         self._orders: tuple[DateOrder, ...] = ()
         self.zone, self.simulated, self.misshapen = zone, False, 0
         self.layouts: list[str] = []
+        self.protects = protected_by([], options)
 
     def scan(self, scan: Scan) -> Scanned:
         with working("Reading the traces on Spark"):
@@ -62,7 +63,7 @@ class SparkFixes:
             self._take_note(notes)
         shards = max(_LEAST_SHARDS, sum(note.groups for note in notes) // SHARD_ROWS + 1)
         by_person = scanned.where(_PEOPLES_ROWS).drop("note").repartition(shards, "person")
-        store = Shards(self._kept(by_person), scan, self.zone)
+        store = Shards(self._kept(by_person), scan)
         return Scanned(store, sum((Counter(note.rows_by_code) for note in notes), Counter()))
 
     def digest(self) -> Digest:
@@ -71,7 +72,10 @@ class SparkFixes:
     def _read(self, scan: Scan | None) -> tuple[Any, list[Note]]:
         reading = Reading(self._options, self.zone, self._orders, scan)
         schema = from_arrow_schema(reading.schema)
-        parts = (feed.frame.mapInArrow(reading.of(feed.shares), schema) for feed in self._feeds)
+        parts = (
+            feed.frame.mapInArrow(reading.of(feed.shares, number), schema)
+            for number, feed in enumerate(self._feeds)
+        )
         scanned = self._kept(reduce(lambda one, other: one.union(other), parts))
         noted = scanned.where("note IS NOT NULL").select("note").collect()
         notes: list[Note] = [pickle.loads(row.note) for row in noted]
@@ -89,6 +93,7 @@ class SparkFixes:
         maps = [columns for note in notes for columns in note.columns]
         files = list({file: None for note in notes for file in note.files})
         review(maps, files, [reason for note in notes for reason in note.foreign])
+        self.protects = protected_by(maps, self._options)
         layouts = sorted({layout for note in notes for layout in note.layouts})
         self.layouts = layouts + describe_orders(self._orders)
         self.simulated = bool(maps) and all(columns.simulated for columns in maps)

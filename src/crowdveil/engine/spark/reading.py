@@ -10,6 +10,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
+from pyspark import TaskContext
 
 from crowdveil.engine.scanning import Scan, make_table
 from crowdveil.engine.spark.feeds import Share
@@ -72,14 +73,16 @@ class Reading:
         return pa.schema({"person": pa.string(), **numbers, "note": pa.binary()})
 
     def of(
-        self, shares: Callable[[Iterator[pa.RecordBatch]], Iterator[Share]]
+        self, shares: Callable[[Iterator[pa.RecordBatch]], Iterator[Share]], feed: int
     ) -> Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]:
         def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for share in shares(batches):
+            context = TaskContext.get()
+            for number, share in enumerate(shares(batches)):
+                name = f"{feed}.{context and context.partitionId()}.{number}"  # A retry keeps it.
                 note = Note()
                 try:
                     with scratch_folder() as scratch, _noting_warnings(note):
-                        yield from self._read(share, scratch, note)
+                        yield from self._read(share, name, scratch, note)
                 except CrowdveilError as refusal:
                     note.refusal = refusal
                 unread = note.refusal or ("Its dates changed." if note.clues is not None else None)
@@ -88,15 +91,15 @@ class Reading:
 
         return task
 
-    def _read(self, share: Share, scratch: Path, note: Note) -> Iterator[pa.RecordBatch]:
-        with connect(self.zone, cores=1) as database:
+    def _read(self, share: Share, name: str, scratch: Path, note: Note) -> Iterator[pa.RecordBatch]:
+        with connect(cores=1) as database:
             attached = share(database, scratch)
             note.columns, note.files, note.foreign = (
                 attached.columns,
                 attached.files,
                 attached.foreign,
             )
-            fixes = _SomeFixes(database, attached.sources, self.options, self.zone)
+            fixes = _SomeFixes(database, attached.sources, self.options, self.zone, name)
             note.layouts, fixes.orders = fixes.layouts, self.orders
             try:
                 if self.scan is None:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
@@ -23,8 +22,8 @@ class Shards:
     a statement, so a retry keeps the same steps, and no task ever draws noise.
     """
 
-    def __init__(self, by_person: Any, scan: Scan, zone: ZoneInfo) -> None:
-        self._by_person, self._table, self._zone = by_person, scan.table, zone
+    def __init__(self, by_person: Any, scan: Scan) -> None:
+        self._by_person, self._table = by_person, scan.table
         self._steps: list[_Step] = []
         self.execute(scan.merging("parts"))
 
@@ -38,10 +37,10 @@ class Shards:
         self._steps.append(partial(LocalStore.execute, sql=sql))
 
     def sums(self, sql: str, shape: tuple[int, ...]) -> Iterator[tuple[Ints, Ints]]:
-        steps, table, zone = list(self._steps), self._table, self._zone
+        steps, table = list(self._steps), self._table
 
         def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            return _replay(steps, table, zone, sql, shape, batches)
+            return _replay(steps, table, sql, shape, batches)
 
         by_shard = self._by_person.mapInArrow(task, "place long, value long")
         for batch in by_shard.groupBy("place").sum("value").toArrow().to_batches():
@@ -51,14 +50,13 @@ class Shards:
 def _replay(
     steps: list[_Step],
     table: str,
-    zone: ZoneInfo,
     sql: str,
     shape: tuple[int, ...],
     batches: Iterator[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     if (first := next(batches, None)) is None:
         return
-    with connect(zone, cores=1) as database:
+    with connect(cores=1) as database:
         rows = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
         database.register("parts", rows)
         store = LocalStore(database, table)
