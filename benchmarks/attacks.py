@@ -74,7 +74,7 @@ class _QuarterOfTheNoise(Budget):
 def epsilon_audit(_):
     """crowdveil's own mechanism on two cells and two steps, with its cap chosen privately."""
     area = crowdveil.Area(
-        bbox="5,45,5.02,45.01", grid="0.01deg", start="2024-05-13", end="2024-05-13T02:00"
+        bbox="5,45,5.02,45.01", grid="0.01deg", start="2024-05-13", end="2024-05-13T02:00", tz="UTC"
     )
     honest = CappedCounts(unpack(area)[1], area.cells, Budget(1, 1e-6), Unit.PERSON, None)
     broken = replace(honest, budget=_QuarterOfTheNoise(1, 1e-6))

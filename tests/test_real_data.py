@@ -11,7 +11,11 @@ BIKE_STARTS = "person=bikeid,time=starttime,lat=start station latitude,lon=start
 
 def test_the_cab_week(shared_data, cabs, seeded):
     area = crowdveil.Area(
-        bbox="-122.53,37.60,-122.35,37.83", grid="0.01deg", start="2008-05-19", end="2008-05-26"
+        bbox="-122.53,37.60,-122.35,37.83",
+        grid="0.01deg",
+        start="2008-05-19",
+        end="2008-05-26",
+        tz="UTC",
     )
     found = crowdveil.inspect(shared_data / "cabspotting")  # still in its two archives
     assert (found.people, found.rows, found.dropped) == (536, 11_219_955, {})
@@ -31,7 +35,7 @@ def test_vessels_in_new_yorks_zones(shared_data):
     assert crowdveil.inspect(file).people == pd.read_csv(file)["MMSI"].nunique()
     for zones in ("nyc_taxi_zones_shapefile.tar.gz", "MODZCTA_2010_WGS1984.geo.json"):
         area = crowdveil.Area(
-            grid=shared_data / "zones" / zones, start="2020-06-30", end="2020-07-01"
+            grid=shared_data / "zones" / zones, start="2020-06-30", end="2020-07-01", tz="UTC"
         )
         assert 0 < crowdveil.aggregate(file, area).to_numpy().sum() < crowdveil.inspect(file).people
 

@@ -131,7 +131,9 @@ def test_a_sudden_crowd_is_kept_and_not_echoed():
 def test_the_private_heatmap_of_a_simulated_city_ranks_cells_as_the_exact_one_does():
     batches = simulate_fixes(100_000, 1, seed=2)
     vehicles = pa.Table.from_batches(b for b in batches if b["mode"][0].as_py() != "resident")
-    area = crowdveil.Area(bbox=BBOX, grid="1km", start="2024-05-06", end="2024-05-07", every="2h")
+    area = crowdveil.Area(
+        bbox=BBOX, grid="1km", start="2024-05-06", end="2024-05-07", every="2h", tz="UTC"
+    )
     exact = crowdveil.correlate(vehicles, area, split=SPLIT, no_privacy=True)
     noisy = crowdveil.correlate(vehicles, area, split=SPLIT, epsilon=4)
     assert stats.spearmanr(noisy.heatmap["score"], exact.heatmap["score"]).statistic > 0.85

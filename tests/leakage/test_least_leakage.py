@@ -46,7 +46,7 @@ def test_a_city_gets_its_error_with_fewer_bits_than_plain_noise(block_cells, mon
     monkeypatch.setattr(crowd_model, "_BLOCK_CELLS", block_cells)
     traces = crowdveil.simulate(people=800, days=21, seed=2).table
     area = crowdveil.Area(
-        bbox="-5.1,45.43,-4.9,45.57", grid="1km", start="2024-05-20", end="2024-05-27"
+        bbox="-5.1,45.43,-4.9,45.57", grid="1km", start="2024-05-20", end="2024-05-27", tz="UTC"
     )
     options = {**PUBLIC, "prior": traces}
     release = crowdveil.release(traces, area, rmse=0.7, output=tmp_path / "out", **options)

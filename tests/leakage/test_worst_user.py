@@ -74,7 +74,7 @@ def test_the_worst_bound_falls_at_the_same_error(block_cells, monkeypatch, tmp_p
     monkeypatch.setattr(crowd_model, "_BLOCK_CELLS", block_cells)
     traces = crowdveil.simulate(people=400, days=17, seed=2).table
     area = crowdveil.Area(
-        bbox="-5.1,45.43,-4.9,45.57", grid="1500m", start="2024-05-20", end="2024-05-23"
+        bbox="-5.1,45.43,-4.9,45.57", grid="1500m", start="2024-05-20", end="2024-05-23", tz="UTC"
     )
     options = {"prior": traces, "prior_is_public": True, "rmse": 0.7}
     crowd = crowdveil.release(traces, area, mechanism="pamdrm-agg", **options)

@@ -206,7 +206,9 @@ def test_a_day_is_never_split_and_a_cap_never_drops_steps_unseen():
     uncapped = crowdveil.release(TRACES, noon, epsilon=1, max_steps=12)
     with pytest.raises(InputError, match="Append at most"):
         crowdveil.release(TRACES, until(15), append=uncapped)
-    with_habits = crowdveil.release(TRACES, {**TOWN, "end": "2024-05-13T12:00"}, epsilon=1)
+    with_habits = crowdveil.release(
+        TRACES, {**TOWN, "end": "2024-05-13T12:00", "tz": "UTC"}, epsilon=1
+    )
     assert crowdveil.release(TRACES, until(15), append=with_habits).total().count >= 0
 
 

@@ -128,7 +128,7 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
     label = None if options.label is None else _named(options.label, names, source, "the split")
     shared = tuple(names), label, traveller, options.crs
     if not chosen.keys() - {"person"} and (ends := _trip_ends(names)):
-        start, arrival = (ColumnMap(person, (time,), lat, lon, *shared) for time, lat, lon in ends)
+        start, arrival = (ColumnMap(person, (end[0],), end[1], end[2], *shared) for end in ends)
         return distinct(start if options.counts_rows else replace(start, arrival=arrival))
     checked = False
     if "time" not in chosen:
@@ -137,8 +137,7 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
         time = tuple(_named(part.strip(), names, source) for part in chosen["time"].split("+"))
     else:
         time = (find("time"),)
-    place = find("lat"), find("lon")
-    found = ColumnMap(person, time, *place, *shared)
+    found = ColumnMap(person, time, find("lat"), find("lon"), *shared)
     return distinct(replace(found, ending_is_check=checked, time_is_guessed="time" not in chosen))
 
 
