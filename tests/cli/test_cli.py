@@ -24,7 +24,6 @@ def test_release_keeps_facts_about_the_rows_on_standard_error(run, traces, tmp_p
     )
     assert ran.status == 0
     assert "unreadable time: 1; position 0, 0 (no fix): 2" in ran.err
-    assert "Days begin at midnight UTC" in ran.err
     assert f"inside: {len(ROWS)}" in ran.err
     assert "ε = 1, δ = 1e-06 per person-day" in ran.out
     assert "inside" not in ran.out

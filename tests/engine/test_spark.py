@@ -126,6 +126,18 @@ def test_the_votes_for_an_area_are_the_same(spark, mixed):
     assert votes("spark") == expected
 
 
+def test_identical_rows_in_different_tasks_are_different_trips(spark, save, tmp_path):
+    ends = "start_time,start_lat,start_lon,end_time,end_lat,end_lon\n"
+    for name in "abc":
+        save(ends + "1715558400,45.005,5.005,1715558460,45.005,5.015\n" * 2, f"in/{name}.csv")
+    grid, period = unpack(town())
+    with open_on_engine(
+        "spark", tmp_path / "in", ReadOptions({}, trips=True), period.zone
+    ) as fixes:
+        assert find_presence(fixes, grid, period)[0].counts()[0].tolist() == [0, 6, 0, 0, 0, 0]
+        assert fixes.protects == "@row"
+
+
 def test_a_url_in_zones(spark, mixed, tmp_path):
     area = town(grid=town_zones(tmp_path / "zones.geojson", "abc"), bbox=None)
     assert counts(f"file://{mixed}", area, engine="spark") == counts(mixed, area)

@@ -91,7 +91,7 @@ def test_whatever_is_given_is_kept(given, seeded):
 
 
 def test_zones_need_only_their_days(tmp_path, seeded):
-    zones = {"grid": town_zones(tmp_path / "zones.geojson", "abc"), "every": "1d"}
+    zones = {"grid": town_zones(tmp_path / "zones.geojson", "abc"), "every": "1d", "tz": "UTC"}
     made = crowdveil.release(crowd(900, 45.01, 5.015, 0.004), zones, epsilon=1, count="events")
     assert made.manifest["area_choice"]["chosen"] == ["start", "end"]
     assert (made.manifest["area"]["cells"], made.manifest["area"]["steps"]) == (3, 3)
@@ -136,7 +136,7 @@ def test_nothing_tells_of_the_area_until_the_ledger_has_it(tmp_path, monkeypatch
         patch.setattr("crowdveil.privacy.ledger.Ledger.finish", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             crowdveil.release(crowd(1000), **options)
-    assert all("midnight UTC" in message for message in caplog.messages)
+    assert not caplog.messages
     crowdveil.release(crowd(1000), **options)
     assert "Rows used" in caplog.text
 
