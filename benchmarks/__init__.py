@@ -1,1 +1,1 @@
-"""Measures the targets in docs/benchmarks.md. Run it with `make bench`."""
+"""Measures the figures in docs/benchmarks.md. Run it with `make bench`."""

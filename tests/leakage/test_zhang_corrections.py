@@ -1,4 +1,4 @@
-"""Where Zhang et al. are wrong, as docs/finite-models.md lists it. The attack's row is in
+"""Where Zhang et al. are wrong, as docs/methods/papers.md lists it. The attack's row is in
 test_attacks.py."""
 
 import itertools

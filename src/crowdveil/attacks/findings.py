@@ -1,4 +1,4 @@
-"""`audit.json`. See docs/audit.md."""
+"""`audit.json`. See docs/reference/stored-formats.md."""
 
 from enum import StrEnum
 from typing import Self

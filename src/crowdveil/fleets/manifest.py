@@ -1,4 +1,4 @@
-"""`manifest.json` of `entropy` and `correlate`. See docs/fleets.md."""
+"""`manifest.json` of `entropy` and `correlate`. See docs/reference/stored-formats.md."""
 
 from typing import Literal, TypeAlias
 

@@ -1,4 +1,4 @@
-"""What `entropy` and `correlate` make, and its folder. See docs/fleets.md."""
+"""What `entropy` and `correlate` make, and its folder. See docs/reference/stored-formats.md."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""`manifest.json`: everything public about how a release was made. See docs/release-format.md."""
+"""`manifest.json`: how a release was made. See docs/reference/release-folder.md."""
 
 from fractions import Fraction
 from typing import Literal, Self

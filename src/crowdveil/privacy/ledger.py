@@ -1,4 +1,4 @@
-"""A budget that lasts, in an SQLite file. See docs/budget.md.
+"""A budget that lasts, in an SQLite file. See docs/guides/ledger.md.
 
 A charge is committed before any noise is drawn, and its result before anything leaves the process.
 A charge takes one result only. So a run that died in between has shown nobody anything, and a

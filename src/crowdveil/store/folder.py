@@ -1,4 +1,4 @@
-"""Writes and reads a release folder. See docs/release-format.md."""
+"""Writes and reads a release folder. See docs/reference/release-folder.md."""
 
 import json
 from collections.abc import Iterator

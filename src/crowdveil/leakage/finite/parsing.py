@@ -1,4 +1,4 @@
-"""A finite model as users write it. See docs/finite-models.md."""
+"""A finite model as users write it. See docs/reference/stored-formats.md."""
 
 from collections.abc import Mapping
 from numbers import Real

@@ -1,4 +1,4 @@
-"""A policy and its model as named arrays of numbers. See docs/finite-models.md."""
+"""A policy and its model as named arrays of numbers. See docs/reference/stored-formats.md."""
 
 from collections.abc import Mapping
 from dataclasses import fields
