@@ -3,6 +3,8 @@ site_description: Publish where crowds are without revealing where people are.
 site_dir: build/site
 # The site opens from disk, with no server and no network.
 use_directory_urls: false
+hooks: [docs/api_page.py]
+exclude_docs: "*.py*"
 
 theme:
   name: material
@@ -34,7 +36,8 @@ plugins:
             show_bases: false
             show_if_no_docstring: true
             show_labels: false
-            show_root_toc_entry: false
+            show_root_full_path: false
+            show_root_heading: true
             show_source: false
 
 nav:

@@ -9,9 +9,9 @@ import typer
 from manual import DOCS, PAGES, ROOT, anchors, commands, examples, links
 
 import crowdveil
-import crowdveil.cli
+from crowdveil.cli.app import root_command
 
-APP = typer.main.get_command(crowdveil.cli.app)
+APP = root_command()
 COMMANDS = APP.commands
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
