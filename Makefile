@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 DATA ?= ../shared/data
 ROWS ?=
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench docs
 
 demo: .venv/installed
 	rm -rf build/demo
@@ -23,6 +23,9 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/docs
+	$(BIN)/mkdocs build --strict
+
 bench: .venv/bench
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(ROWS)
 
@@ -32,6 +35,6 @@ bench: .venv/bench
 	$(PIP) --editable .
 	touch $@
 
-.venv/dev .venv/bench: .venv/installed
+.venv/dev .venv/bench .venv/docs: .venv/installed
 	$(PIP) --editable ".[all]" --group $(@F)
 	touch $@
