@@ -97,17 +97,20 @@ class ReadOptions:
         crs: str | int | None = None,
         times_in: str | None = None,
     ) -> Self:
-        encoding = "utf-8" if encoding is None else encoding
-        try:
-            "".encode(encoding)
-        except LookupError:
-            raise InputError(
-                f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
-            ) from None
         system = None if crs is None else checked_crs(crs, "--crs")
         time_zone(times_in, "--times-in")
-        encoding = codecs.lookup(encoding).name
+        encoding = checked_encoding("utf-8" if encoding is None else encoding)
         return cls(_columns(columns or {}), time_format, encoding, system, times_in)
+
+
+def checked_encoding(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(
+            f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
+        ) from None
+    return codecs.lookup(encoding).name
 
 
 def _columns(columns: Columns) -> dict[str, str]:

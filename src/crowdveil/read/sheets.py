@@ -58,6 +58,14 @@ def sheet_parts(path: Path, options: ReadOptions) -> list["Sheet"]:
     return sheets
 
 
+def sheet_texts(path: Path) -> list[list[str]]:
+    """The first sheet that has anything in it. Whole numbers are written without decimals."""
+    with _opened(path) as book:
+        sheets = (list(_rows(book, name)) for name in (book.sheet_names if book else []))
+        rows: list[list[Any]] = next(filter(None, sheets), [])
+    return [[str(c).removesuffix(".0" * isinstance(c, float)) for c in row] for row in rows]
+
+
 @dataclass(frozen=True)
 class Sheet:
     path: Path

@@ -23,7 +23,7 @@ from crowdveil.read.header_line import HeaderLine
 from crowdveil.read.options import FIELDS, NOT_COLUMNS, ONE_PERSON, ReadOptions
 from crowdveil.read.usual_names import is_position
 
-_DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _HEAD_CHARACTERS = 1 << 16
 HEAD_LINES = 100
 _NUMBER = r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?"
@@ -52,7 +52,7 @@ class TextLayout:
 
     def __str__(self) -> str:
         header = f"header on line {self.lines_to_skip}" if self.lines_to_skip else "no header"
-        return f"text split by {_DELIMITERS[self.delimiter]}, {header}, {self.columns}"
+        return f"text split by {DELIMITERS[self.delimiter]}, {header}, {self.columns}"
 
 
 def find_layout(path: Path, options: ReadOptions) -> TextLayout | None:
@@ -75,7 +75,7 @@ def fitting_delimiters(lines: list[str], columns: ColumnMap) -> dict[str, int]:
     return {
         delimiter: len(values)
         for line in lines
-        for delimiter in _DELIMITERS
+        for delimiter in DELIMITERS
         if delimiter in line and _has_place(values := split_row(line, delimiter), columns)
     }
 
@@ -104,7 +104,7 @@ def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayo
     best: HeaderLine | None = None
     settled = title = None
     for number, text in enumerate(lines, 1):
-        splits = [(delimiter, split_row(text, delimiter)) for delimiter in _DELIMITERS]
+        splits = [(delimiter, split_row(text, delimiter)) for delimiter in DELIMITERS]
         if any(_looks_like_data(*split) for split in splits) or (settled and settled.fits(text)):
             break  # What a row of data holds must never pass for a header.
         line = max(
