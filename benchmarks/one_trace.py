@@ -8,10 +8,10 @@ import numpy as np
 from benchmarks.figure import Figure
 from crowdveil.leakage.track.lattice import metres
 from crowdveil.leakage.track.movement import Tracks
-from crowdveil.leakage.track.pdpr import ROUNDS, TrackPlan, TrackRun
+from crowdveil.leakage.track.pdpr import TrackPlan, TrackRun
 from crowdveil.leakage.uniforms import system_uniforms
 
-TARGET, CABS = 500, 3
+TARGET, STEP, CABS = 500, 300, 3
 WEEK = (1212364800, 1212969600)  # 2 to 9 June 2008, in Unix seconds
 
 
@@ -34,6 +34,7 @@ def weeks(data):
 
 
 def distort(plan, trace):
+    trace = trace.on_steps(plan.step)
     run, started = TrackRun(plan, system_uniforms), time.perf_counter()
     fixes = list(map(run.step, trace.seconds, trace.points))
     milliseconds = 1000 * (time.perf_counter() - started) / len(fixes)
@@ -43,10 +44,10 @@ def distort(plan, trace):
 
 def one_trace(data):
     for cab, (prior, trace) in enumerate(weeks(data), 1):
-        plan = TrackPlan.of(prior, TARGET, None, ROUNDS)
+        plan = TrackPlan.of(prior, TARGET, None, STEP)
         displacement, bits, milliseconds = distort(plan, trace)
         # The same observer watches planar Laplace noise on the same grid.
-        noise = TrackPlan.of(prior, displacement, plan.movement.places.lattice.size, rounds=0)
+        noise = TrackPlan.of(prior, displacement, plan.movement.places.lattice.size, STEP, rounds=0)
         its_displacement, its_bits, _ = distort(noise, trace)
         yield Figure(f"cab {cab}: mean displacement", displacement, 0.9 * TARGET, 1.1 * TARGET)
         yield Figure(f"cab {cab}: bits a fix", bits, at_most=its_bits)

@@ -170,7 +170,7 @@ def test_the_command_prints_json(run, tmp_path):
     for name in ("distortion", "aggregate_bits_per_step", "worst_user_bits_per_step"):
         assert printed[name] > 0 == printed[f"{name}_se"]
     assert printed["lower_bound_bits_per_step"] <= printed["joint_bits_per_step"]
-    assert "not differential privacy" in run(*options).out
+    assert run(*options).out.startswith("This is not differential privacy: it limits")
     assert "is the model" in run(*options, "-o", file).err
     file.write_text("{'groups': []}")
     assert "not valid JSON" in run(*options).err

@@ -117,9 +117,13 @@ COMMANDS = {
         },
     ),
     "obfuscate": Command(
-        after="Wrote {output}, which may be shared. Keep {page} to yourself.",
+        after="Wrote {output}, which may be shared. The prior is assumed known to the observer. "
+        "Keep {page} to yourself.",
         confidential=True,
         prepare=_with_page,
+        note="Without --page, the confidential page is NAME.confidential.html, beside the output.",
+        panels={"Distortion": "prior distortion grid every", "Reading": "tz"},
+        not_shared="every",
         metavars="trace=TRACE output=FILE distortion=LENGTH grid=LENGTH",
     ),
 }

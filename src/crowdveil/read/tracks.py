@@ -30,7 +30,7 @@ def read_tracks(
         fixes.run(
             "Reading the fixes",
             f"""CREATE OR REPLACE TABLE track AS
-            SELECT hash(person) AS person, micros, lat, lon, {fault_sql(FAULTS, "0")} AS fault
+            SELECT person, micros, lat, lon, {fault_sql(FAULTS, "0")} AS fault
             FROM ({fixes.sql()})""",
         )
         execute = fixes.database.execute
@@ -39,15 +39,15 @@ def read_tracks(
             summarise(fixes)  # It refuses, and names the cause.
         report_unusable(label, tally(FAULTS, by_code, fixes.misshapen))
         ((people,),) = execute(
-            "SELECT count(DISTINCT person) FROM track WHERE fault = 0"
+            "SELECT count(*) FROM (SELECT DISTINCT person FROM track WHERE fault = 0)"
         ).fetchall()
+        # The hash only shuffles the people: ordinary ids collide in it.
         # Ties keep the file's order: sorting them by place would tell which lay further north.
         rows = execute(
-            f"""FROM (
+            f"""SELECT dense_rank() OVER (ORDER BY person) - 1 AS number, micros, lat, lon FROM (
                 SELECT *, rowid AS position FROM track WHERE fault = 0
-                ORDER BY person, micros DESC LIMIT {most_rows}
-            ) ORDER BY person, micros, position"""
+                ORDER BY hash(person), person, micros DESC LIMIT {most_rows}
+            ) ORDER BY number, micros, position"""
         ).fetchnumpy()
-    person, micros, lat, lon = (np.asarray(rows[n]) for n in ("person", "micros", "lat", "lon"))
-    numbers = np.unique(person, return_inverse=True)[1]
-    return TrackRows(numbers, micros, np.column_stack([lat, lon]), by_code[0], people)
+    person, micros, lat, lon = (np.asarray(rows[n]) for n in ("number", "micros", "lat", "lon"))
+    return TrackRows(person, micros, np.column_stack([lat, lon]), by_code[0], people)

@@ -1,7 +1,7 @@
 """How a person moves among the grid's cells, for any time between fixes. Fitted on the prior."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -32,6 +32,18 @@ class Tracks:
 
     def take(self, fixes: Mask | Ints) -> Self:
         return type(self)(self.person[fixes], self.seconds[fixes], self.points[fixes])
+
+    def on_steps(self, step: int) -> Self:
+        """Each person's first fix in each step, at the time that the step begins."""
+        starts = step_start(self.seconds, step)
+        first = (np.diff(starts, prepend=np.nan) != 0) | (np.diff(self.person, prepend=-1) != 0)
+        return replace(self, seconds=starts).take(first)
+
+
+def step_start(seconds: Floats | float, step: int) -> Floats:
+    """Steps count from 1970, so that their edges depend on nobody's fixes."""
+    starts: Floats = np.floor_divide(seconds, step) * step
+    return starts
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Erdemir et al.'s mechanism, greedily: Blahut-Arimoto on what an observer believes at each fix.
 
-Everything that a run remembers follows from the times and the releases, which are public. The
+Everything that a run remembers follows from the steps and the releases, which are public. The
 true place enters only through the draw of the present release.
 """
 
@@ -17,6 +17,7 @@ from crowdveil.leakage.track.movement import MAX_PLACES, Movement, Places, Track
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.progress import tracked
 
+LEAST_PRIOR_FIXES = 20
 ROUNDS = 12  # With none, the mechanism is planar Laplace noise on the grid.
 _SPREAD = 0.01  # of the releases' weight lies evenly on all places, so none stands out alone
 _REHEARSALS, _REHEARSED, _WARM_UP = 24, 150, 50  # stretches of the prior, and fixes in each
@@ -28,16 +29,15 @@ _ADAPTATION, _LEEWAY = 0.01, 4.0  # of the price, at each fix and in all
 class TrackPlan:
     movement: Movement
     displacement: float  # the target, in metres
+    step: int  # in seconds
     price: float  # to start from, per metre
-    optimism: (
-        float  # true displacement over what the observer expects, on unseen parts of the prior
-    )
+    optimism: float  # true displacement over the observer's guess, on unseen parts of the prior
     rehearsed: float  # the displacement on those parts
     rounds: int
 
     @classmethod
     def of(
-        cls, prior: Tracks, displacement: float, cell: float | None, rounds: int = ROUNDS
+        cls, prior: Tracks, displacement: float, cell: float | None, step: int, rounds: int = ROUNDS
     ) -> Self:
         """`cell` is the grid's size. It is otherwise the target, or half that for a small prior."""
         latitude = float(np.median(prior.points[:, 0]))
@@ -45,8 +45,10 @@ class TrackPlan:
         if not cell and len(np.unique(lattice.locate(prior.points))) > MAX_PLACES / 4:
             lattice = Lattice.of(displacement, latitude)
         places = Places.around(lattice, prior.points)
-        price, optimism, rehearsed = _rehearse(places, prior, displacement, rounds)
-        return cls(Movement(places, prior), displacement, price, optimism, rehearsed, rounds)
+        stepped = prior.on_steps(step)
+        like_the_run = stepped if len(stepped.person) >= LEAST_PRIOR_FIXES else prior
+        price, optimism, rehearsed = _rehearse(places, like_the_run, displacement, rounds)
+        return cls(Movement(places, prior), displacement, step, price, optimism, rehearsed, rounds)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,10 @@ from crowdveil.model.output import check_file, staged
 from crowdveil.store.array_files import stored_arrays
 
 FORMAT_VERSION = 1
+PROTECTION = (
+    "This is not differential privacy: it limits what an observer learns on average about people "
+    "who move as the model says, and protects neither other movement nor the head count."
+)
 
 
 class Policy(Facts):
@@ -74,7 +78,7 @@ class Policy(Facts):
             np.savez_compressed(archive, **arrays)
 
     def _title(self) -> str:
-        return "Policy (not differentially private)"
+        return f"Policy. {PROTECTION}"
 
     def _facts(self) -> dict[str, str]:
         model = self._policy.model
@@ -86,7 +90,18 @@ class Policy(Facts):
 
 
 def open_policy(file: str | os.PathLike[str]) -> Policy:
-    """Opens a policy that `solve` saved. The file holds only numbers, so no code is run."""
+    """Opens a policy that `solve` saved. The file holds only numbers, so no code is run.
+
+    Args:
+        file: The `output` of `solve`, or a file that `Policy.save` wrote.
+
+    Example:
+        >>> moves = [[0.9, 0.1], [0.2, 0.8]]
+        >>> model = {"groups": [{"people": 3, "start": [0.5, 0.5], "transition": moves}]}
+        >>> _ = crowdveil.solve(model, distortion=0, steps=3, output="policy.npz")
+        >>> crowdveil.open_policy("policy.npz").step([2, 1])
+        [2, 1]
+    """
     if not Path(file).is_file():
         raise InputError(f"There is no file {file}.")
     with stored_arrays(Path(file), "policy", ("format_version", FORMAT_VERSION)) as arrays:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pyarrow as pa
 
+from crowdveil.leakage.finite.policy_file import PROTECTION
 from crowdveil.leakage.finite.solvers import Problem, Solved
 from crowdveil.pages.rendering import packed_json, render
 
@@ -38,7 +39,8 @@ def convergence_page(history: pa.Table, problem: Problem, solved: Solved) -> str
         chart("multiplier", "Lagrange multiplier", "Bits for a unit of distortion", {}),
     ]
     return render(
-        "convergence.html",
+        "leakage/assets/convergence.html",
+        protection=PROTECTION,
         solver=solved.solver,
         objective=problem.objective,
         updates=len(history),

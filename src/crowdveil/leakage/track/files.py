@@ -1,6 +1,7 @@
 """Writes a released trace: times, latitudes and longitudes, and nothing else."""
 
 import csv
+import os
 from datetime import UTC
 from pathlib import Path
 
@@ -8,13 +9,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_file
 
 _GPX = '<gpx version="1.1" creator="crowdveil" xmlns="http://www.topografix.com/GPX/1/1">'
 
 
-def check_track_name(file: Path) -> None:
-    if file.suffix.lower() not in (".csv", ".gpx", ".parquet"):
-        raise InputError(f"{file} must end in .csv, .gpx or .parquet.")
+def check_outputs(
+    output: str | os.PathLike[str] | None, page: str | os.PathLike[str] | None, inputs: list[Path]
+) -> None:
+    if output is not None and Path(output).suffix.lower() not in (".csv", ".gpx", ".parquet"):
+        raise InputError(f"{output} must end in .csv, .gpx or .parquet.")
+    if page is not None and Path(page).suffix.lower() != ".html":
+        raise InputError(f"The page {page} must end in .html.")
+    for file in (Path(given) for given in (output, page) if given is not None):
+        check_file(file)
+        if file.exists() and any(map(file.samefile, inputs)):
+            raise InputError(f"{file} is one of the inputs. Write to another file.")
 
 
 def write_track(track: pa.Table, file: Path) -> None:

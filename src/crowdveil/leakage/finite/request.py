@@ -1,18 +1,18 @@
-"""The solvers of `solve` that need the `learn` extra, and their options."""
+"""The arguments of `solve`, checked before any work is done."""
 
 import math
 import os
+import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from crowdveil.leakage.finite.policy import Policy
-from crowdveil.leakage.finite.solvers import Problem, Solved, solve_problem
+from crowdveil.leakage.finite.calibration import MAX_STEPS, Target
+from crowdveil.leakage.finite.model_file import Model, read_model
+from crowdveil.leakage.finite.solvers import SOLVERS, Problem
 from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_file
 
 ACTOR_CRITICS = ("a2c", "a3c")
 LEARNED = (*ACTOR_CRITICS, "adversarial")
@@ -33,6 +33,9 @@ class TrainingRequest:
     plot: str | os.PathLike[str] | None
 
     def check(self, solver: str) -> None:
+        names = ("auto", *SOLVERS, *LEARNED)
+        if solver not in names:
+            raise InputError(f"--solver must be one of {', '.join(names)}, not {solver!r}.")
         for field in fields(self):
             value, takers = getattr(self, field.name), _TAKEN_BY.get(field.name, ACTOR_CRITICS)
             if value is not None and value is not False and solver not in takers:
@@ -62,30 +65,27 @@ class TrainingRequest:
             raise InputError(f"--plot writes a web page, so name it *.html, not {self.plot}.")
 
 
-def solve_by_learning(
-    problem: Problem, name: str, request: TrainingRequest
-) -> tuple[Solved, pa.Table | None]:
-    """Also the actor-critic's history, unless the target needed no training."""
-    if name not in ACTOR_CRITICS:
-        from crowdveil.learn.finite_adversarial import solve_adversarial
+def checked_problem(
+    model: Model, objective: str, distortion: float, steps: int, each_step: bool, seed: int | None
+) -> Problem:
+    if not (isinstance(distortion, Real) and 0 <= distortion < math.inf):
+        raise InputError(
+            f"--distortion {distortion!r} cannot be met: it is a distance, so give a finite "
+            "number from 0."
+        )
+    if not (isinstance(steps, Integral) and 1 <= steps <= MAX_STEPS):
+        raise InputError(f"--steps must be a whole number from 1 to {MAX_STEPS:,}, not {steps!r}.")
+    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise InputError(f"--seed must be a whole number from 0, not {seed!r}.")
+    finite, target = read_model(model), Target(float(distortion), int(steps), each_step)
+    return Problem(finite, objective, target, secrets.randbits(64) if seed is None else seed)
 
-        return solve_problem(problem, name, lambda p: solve_adversarial(p, request.updates)), None
-    from crowdveil.learn.training import COLUMNS, Options, Training
 
-    given: dict[str, Any] = vars(request) | {
-        "plot": None,
-        "checkpoint": request.checkpoint and Path(request.checkpoint),
-    }
-    options = Options(**{key: value for key, value in given.items() if value is not None})
-    history = None
-
-    def train(problem: Problem) -> Policy:
-        nonlocal history
-        training = Training(problem, name, options)
-        policy = training.run()
-        columns = zip(COLUMNS.items(), training.history.T, strict=True)
-        updates = {"update": np.arange(1, len(training.history) + 1)}
-        history = pa.table(updates | {key: values.astype(kind) for (key, kind), values in columns})
-        return policy
-
-    return solve_problem(problem, name, train), history
+def check_files(model: Model, outputs: Mapping[str, str | os.PathLike[str] | None]) -> None:
+    taken = {} if isinstance(model, Mapping) else {Path(model).resolve(): "the model"}
+    for option, name in outputs.items():
+        if name is not None:
+            check_file(Path(name))
+            if (file := Path(name).resolve()) in taken:
+                raise InputError(f"{name} is {taken[file]}. Give {option} another file.")
+            taken[file] = f"the {option}"
