@@ -7,15 +7,17 @@ unexport PYTHONDONTWRITEBYTECODE
 DATA ?= ../shared/data
 ROWS ?=
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test quick lint bench docs
 
 demo: .venv/installed
 	rm -rf build/demo
 	$(BIN)/crowdveil demo -o build/demo
 
-test: .venv/dev
+# Each process takes a run of neighbouring tests, so that few files' fixtures are made twice.
+quick: SELECTED := -m "not slow"
+test quick: .venv/dev
 	$(BIN)/python tests/support/browser.py
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(SELECTED) --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -29,12 +31,15 @@ docs: .venv/docs
 bench: .venv/bench
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(ROWS)
 
-.venv/installed: pyproject.toml
+.venv/created:
 	$(PYTHON) -m venv .venv
 	$(PIP) "pip>=25.1"
+	touch $@
+
+.venv/installed: pyproject.toml | .venv/created
 	$(PIP) --editable .
 	touch $@
 
-.venv/dev .venv/bench .venv/docs: .venv/installed
+.venv/dev .venv/bench .venv/docs: pyproject.toml | .venv/created
 	$(PIP) --editable ".[all]" --group $(@F)
-	touch $@
+	touch .venv/installed $@

@@ -1,3 +1,4 @@
+import gc
 import logging
 import sys
 import tarfile
@@ -11,6 +12,7 @@ from hypothesis import HealthCheck, settings
 
 from crowdveil.api import releasing
 from crowdveil.cli import app
+from crowdveil.leakage.finite import bounds, measuring
 from crowdveil.privacy.noise_source import ExactNoise
 from crowdveil.privacy.randomness import Randomness
 
@@ -22,6 +24,18 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection walks through every library's objects.
+
+
+@pytest.fixture
+def rough_solving(monkeypatch):
+    """Less work makes `solve`'s figures rougher and its bounds looser, and nothing wrong."""
+    monkeypatch.setattr(measuring, "_MOST_STEPS", 12_000)
+    monkeypatch.setattr(bounds, "_ENTRIES_A_TRIAL", 3e4)
+    monkeypatch.setattr(bounds, "_BLOCK_ENTRIES", 300)
 
 
 @pytest.fixture

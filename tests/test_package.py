@@ -4,6 +4,7 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
 from manual import ROOT
 
 import crowdveil
@@ -24,23 +25,36 @@ def test_the_export_list():
     assert not hasattr(crowdveil, "Publication")
 
 
-def test_the_demo_runs_from_a_wheel_without_pandas(tmp_path):
+@pytest.mark.slow
+def test_a_release_is_made_from_a_wheel_without_pandas(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site := tmp_path / "site")
     for only_for_tests in ("pandas", "polars", "opendp", "h3", "jax", "pyspark", "matplotlib"):
         (site / f"{only_for_tests}.py").write_text("raise ImportError")
-    script = "import crowdveil.cli; print(crowdveil.__file__); crowdveil.cli.main()"
+    script = (
+        "import crowdveil.cli; print(crowdveil.__file__, flush=True)\n"
+        "crowdveil.simulate(people=300, days=1, output='city.parquet'); crowdveil.cli.main()"
+    )
+    area = ["--bbox=-5.1,45.43,-4.9,45.57", "--grid=5km", "--start=2024-05-06", "--end=2024-05-07"]
     printed = subprocess.check_output(
-        [sys.executable, "-c", script, "demo", "-o", "demo"],
+        [
+            sys.executable,
+            "-c",
+            script,
+            "release",
+            "city.parquet",
+            *area,
+            "--epsilon=9",
+            "-o",
+            "out",
+        ],
         cwd=tmp_path,
         env={**os.environ, "PYTHONPATH": str(site)},
         text=True,
     )
     assert printed.startswith(str(site))
-    manifest = json.loads((tmp_path / "demo" / "manifest.json").read_bytes())
-    assert manifest["simulated"]
-    assert not manifest["too_little_data"]
+    assert json.loads((tmp_path / "out" / "manifest.json").read_bytes())["simulated"]
 
 
 def test_results_show_in_a_notebook_with_text_escaped(tmp_path):

@@ -29,6 +29,7 @@ def test_release_keeps_facts_about_the_rows_on_standard_error(run, traces, tmp_p
     assert "inside" not in ran.out
 
 
+@pytest.mark.slow
 def test_opendp_can_draw_the_noise(run, traces, tmp_path, monkeypatch):
     arguments = ["release", traces, *town_options(), "--epsilon=1", "--sampler=opendp", "-o"]
     assert run(*arguments, tmp_path / "out").status == 0
@@ -109,6 +110,7 @@ def test_bad_options_exit_2_with_the_cause_and_write_nothing(changes, message, r
     assert list(traces.parent.iterdir()) == [traces]
 
 
+@pytest.mark.slow
 def test_a_real_process_fails_without_a_traceback(tmp_path):
     command = [sys.executable, "-m", "crowdveil", "inspect", str(tmp_path / "none.csv")]
     ran = subprocess.run(command, capture_output=True, text=True, check=False)

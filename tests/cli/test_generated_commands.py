@@ -43,6 +43,7 @@ def test_a_command_has_its_functions_parameters_and_types_with_help(name, comman
             assert command.callback.__annotations__[key].__origin__ == members.pop() | None
 
 
+@pytest.mark.slow
 def test_a_new_parameter_needs_no_edit_of_the_command_line(tmp_path):
     package = shutil.copytree(Path(crowdveil.__file__).parent, tmp_path / "crowdveil")
     (package / "new.py").write_text(

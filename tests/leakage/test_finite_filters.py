@@ -57,6 +57,7 @@ def test_the_chain_on_counts_is_that_of_the_people():
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_both_ways_of_measuring_agree_with_brute_force(seed, monkeypatch):
     rng, steps = np.random.default_rng(seed), 3
     fields = random_model(rng, *SHAPES[seed % len(SHAPES)])
@@ -78,6 +79,7 @@ def test_both_ways_of_measuring_agree_with_brute_force(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_leakage_lies_above_the_bounds_and_users_sum_to_less_than_the_aggregate(seed):
     rng = np.random.default_rng(100 + seed)
     model = parse_model(random_model(rng, *[*SHAPES, ([3], 3), ([1, 1, 1], 2)][seed % 6]))

@@ -64,6 +64,7 @@ def test_distances_agree_with_the_ellipsoid():
     assert metres(first, second) == pytest.approx(expected, rel=0.006)
 
 
+@pytest.mark.slow
 def test_it_meets_the_displacement_and_leaks_less_than_planar_laplace_noise():
     figures = {}
     for rounds in (ROUNDS, 0):
@@ -75,6 +76,7 @@ def test_it_meets_the_displacement_and_leaks_less_than_planar_laplace_noise():
     assert 0 < figures[ROUNDS] < 0.7 * figures[0]
 
 
+@pytest.mark.slow
 def test_the_bits_are_those_of_the_releases_that_are_drawn():
     """At a first fix the observer's model is simply the places' popularity."""
     plan, rng = TrackPlan.of(as_tracks(PAST), 1500, 1500, 60), np.random.default_rng(0)

@@ -12,7 +12,7 @@ from scipy import special
 import crowdveil
 from benchmarks.instances import MODELS
 from crowdveil import InputError
-from crowdveil.leakage.finite import bounds, calibration, gradient, measuring
+from crowdveil.leakage.finite import calibration, gradient
 from crowdveil.leakage.finite.calibration import Target
 from crowdveil.leakage.finite.measuring import measure
 from crowdveil.leakage.finite.parsing import parse_model
@@ -23,11 +23,7 @@ PAIR = flipping(0.1, people=2)
 
 
 @pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    """Less work makes the figures rougher and the bounds looser, and nothing wrong."""
-    monkeypatch.setattr(measuring, "_MOST_STEPS", 12_000)
-    monkeypatch.setattr(bounds, "_ENTRIES_A_TRIAL", 3e4)
-    monkeypatch.setattr(bounds, "_BLOCK_ENTRIES", 300)
+def quick(rough_solving, monkeypatch):
     monkeypatch.setattr(gradient, "_UPDATES", 40)
 
 
@@ -36,6 +32,7 @@ def entropy(chance):
 
 
 @pytest.mark.parametrize("distortion", [0.05, 0.15])
+@pytest.mark.slow
 def test_greedy_gives_the_closed_form_and_tilted_comes_near_the_bound(distortion):
     later = entropy(0.1 + 0.8 * distortion) - entropy(distortion)
     closed_form = (1 - entropy(distortion) + 29 * later) / 30
@@ -50,6 +47,7 @@ def test_greedy_gives_the_closed_form_and_tilted_comes_near_the_bound(distortion
 
 
 @pytest.mark.parametrize("solver", ["tilted", "greedy", "myopic", "gradient", "eopdpr", "dmlm"])
+@pytest.mark.slow
 def test_a_saved_policy_runs_online_at_its_distortion(solver, tmp_path):
     fields, file = flipping(0.1, 0.3), tmp_path / "policy.npz"
     options = {"distortion": 0.3, "steps": 6, "solver": solver, "objective": "average-user"}
@@ -78,6 +76,7 @@ def test_runs_of_a_policy_differ_whatever_the_seed():
     assert releases() != releases()
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_the_figures():
     first, second = (crowdveil.solve(MODELS["F"], distortion=1, steps=5, seed=4) for _ in range(2))
     assert first.to_dict() == second.to_dict()
@@ -85,6 +84,7 @@ def test_a_seed_repeats_the_figures():
 
 
 @pytest.mark.parametrize("solver", ["greedy", "tilted", "myopic"])
+@pytest.mark.slow
 def test_the_target_can_hold_at_each_step(solver):
     fields = {
         "groups": [{"people": 2, "start": [0.5, 0.5], "transition": [[0.9, 0.1], [0.6, 0.4]]}]
@@ -132,6 +132,7 @@ def test_the_gradient_is_that_of_the_enumerated_objective(objective, monkeypatch
         assert np.vdot(found[name], direction) == pytest.approx(slope, rel=0.05)
 
 
+@pytest.mark.slow
 def test_training_protects_the_worst_user_better_than_greedy(monkeypatch):
     monkeypatch.setattr(gradient, "_UPDATES", 200)
     problem = Problem(parse_model(MODELS["F"]), "worst-user", Target(1, 6), 0)
@@ -140,6 +141,7 @@ def test_training_protects_the_worst_user_better_than_greedy(monkeypatch):
     assert trained.worst_user.mean < 0.7 * greedy.worst_user.mean
 
 
+@pytest.mark.slow
 def test_a_long_horizon_is_priced_on_all_of_it(monkeypatch):
     monkeypatch.setattr(calibration, "_SEARCH_STEPS", 3)
     drifting = changed(people=1, start=[1, 0], transition=[[0.97, 0.03], [0.03, 0.97]])
@@ -257,6 +259,7 @@ def test_stored_policies_still_do_what_they_did(kind):
         assert figure.mean == pytest.approx(stated[name], abs=5 * error + 1e-5)
 
 
+@pytest.mark.slow
 def test_auto_prices_unused_distortion_at_what_it_buys(monkeypatch):
     """Where people seldom move, greedy's price is far above what the distortion really buys."""
     model = parse_model(flipping(0.01, 0.01, 0.02))

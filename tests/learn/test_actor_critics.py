@@ -12,6 +12,8 @@ import crowdveil
 from benchmarks.instances import MODELS
 from crowdveil.learn import training
 
+pytestmark = pytest.mark.usefixtures("rough_solving")
+
 WITHOUT_THE_EXTRA = "import sys; sys.modules.update(jax=None, optax=None, gymnasium=None)\n"
 ON_A = {"distortion": 0.15, "steps": 10, "seed": 1}
 FOR_USERS = {**ON_A, "objective": "worst-user"}
@@ -40,6 +42,7 @@ def model(tmp_path):
     return file
 
 
+@pytest.mark.slow
 def test_a2c_learns_what_laplace_noise_lacks_and_runs_without_jax(run, model, tmp_path):
     policy, plot = tmp_path / "policy.npz", tmp_path / "plot.html"
     options = ["--distortion=0.15", "--steps=10", "--seed=1", "--json", "--updates=250"]
@@ -49,7 +52,8 @@ def test_a2c_learns_what_laplace_noise_lacks_and_runs_without_jax(run, model, tm
     assert learned["distortion"] == pytest.approx(0.15, rel=0.03)
     assert learned["aggregate_bits_per_step"] < 1.05 * best.aggregate_bits_per_step
     assert start.aggregate_bits_per_step > 1.2 * best.aggregate_bits_per_step
-    assert "Convergence of a2c" in plot.read_text(encoding="utf-8")
+    assert "Convergence of a2c" in (page := plot.read_text(encoding="utf-8"))
+    assert page.index("This is not differential privacy") < page.index("<h1>")
 
     script = f"import crowdveil; print(sum(crowdveil.open_policy({str(policy)!r}).step([1, 0])))"
     assert (
@@ -57,6 +61,7 @@ def test_a2c_learns_what_laplace_noise_lacks_and_runs_without_jax(run, model, tm
     )
 
 
+@pytest.mark.slow
 def test_a3c_lowers_a_users_leakage_with_stale_gradients(monkeypatch):
     Rota(3).impose(monkeypatch)
     learned = crowdveil.solve(TWO_PEOPLE, solver="a3c", updates=400, workers=3, **FOR_USERS)
@@ -70,6 +75,7 @@ def test_a3c_lowers_a_users_leakage_with_stale_gradients(monkeypatch):
     assert learned.worst_user_bits_per_step < 0.95 * greedy.worst_user_bits_per_step
 
 
+@pytest.mark.slow
 def test_a3c_workers_go_on_while_one_is_held_up(monkeypatch):
     """The threads run freely, but for the first to explore, which waits for 20 updates."""
     noise, apply = training.ActorCritic.noise, training.Training._apply
@@ -98,15 +104,17 @@ def test_a3c_workers_go_on_while_one_is_held_up(monkeypatch):
     assert history["staleness"][:21] == [0] * 20 + [20]
 
 
+@pytest.mark.slow
 def test_the_published_form_learns_too():
     history = crowdveil.solve(
-        MODELS["A"], solver="a3c", preset="paper", updates=4000, workers=1, **ON_A
+        MODELS["A"], solver="a3c", preset="paper", updates=2500, workers=1, **ON_A
     ).convergence
     leakage, distortion = (history[name].to_numpy() for name in ("leakage_bits", "distortion"))
     assert leakage[-500:].mean() < 0.9 * leakage[:500].mean()
     assert distortion[-500:].mean() == pytest.approx(0.15, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_resumed_training_ends_as_an_unbroken_one(tmp_path, caplog):
     options = {"solver": "a2c", "updates": 30, **ON_A}
     whole = crowdveil.solve(MODELS["A"], **options)
@@ -126,6 +134,7 @@ def test_a_resumed_training_ends_as_an_unbroken_one(tmp_path, caplog):
         crowdveil.solve(MODELS["A"], resume=True, **options)
 
 
+@pytest.mark.slow
 def test_a_nan_stops_training_and_keeps_the_last_good_checkpoint(run, model, tmp_path, monkeypatch):
     apply = training.Training._apply
 

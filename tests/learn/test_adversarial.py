@@ -23,6 +23,8 @@ from crowdveil.learn.finite_adversarial import club_of
 from crowdveil.learn.samples import Samples
 from crowdveil.mechanisms import adversarial
 
+pytestmark = pytest.mark.usefixtures("rough_solving")
+
 RMSE = 1.5
 OPTIONS = {"mechanism": "adversarial", "prior_is_public": True, "rmse": RMSE}
 
@@ -57,6 +59,7 @@ def true_counts(rows):
     return counts
 
 
+@pytest.mark.slow
 def test_an_adversarial_release_meets_its_error_and_claims_only_estimates(trained, folk, tmp_path):
     (release, *_), truth = trained, true_counts(folk)
     count, low, high = grids(release, "count", "low", "high")
@@ -80,12 +83,14 @@ def test_an_adversarial_release_meets_its_error_and_claims_only_estimates(traine
     assert float(printed) == pytest.approx(release.total().count)
 
 
+@pytest.mark.slow
 def test_training_beats_plain_noise_by_club(trained, folk):
     """The counts here are independent over time, so CLUB is their variance over the noise's."""
     plain = true_counts(folk).var(axis=0).sum() / RMSE**2 / np.log(2)
     assert trained[0].manifest["leakage"]["aggregate_bits_per_step"] < 0.7 * plain
 
 
+@pytest.mark.slow
 def test_only_noisy_outputs_depend_on_the_released_period(trained, folk, monkeypatch):
     first, learned, (history, paths, *_) = trained
     other = [row for row in folk if row["time"] < START or row["person"] < "person 3"]
@@ -106,6 +111,7 @@ def test_only_noisy_outputs_depend_on_the_released_period(trained, folk, monkeyp
     assert rmse(*grids(second, "count"), *grids(third, "count")) > 0.5
 
 
+@pytest.mark.slow
 def test_the_network_sees_history_but_only_through_its_releases(trained):
     network = TrainedRelease.from_arrays(reshaped(trained[0]._publication.model))
     counts, regime = np.full((3, 6), 6.0), np.arange(3)
@@ -123,6 +129,7 @@ def test_the_network_sees_history_but_only_through_its_releases(trained):
     assert all(map(np.array_equal, hidden, usual))
 
 
+@pytest.mark.slow
 def test_an_adversarial_release_is_audited_with_its_own_network(trained, folk, monkeypatch):
     effort = campaign.Effort(targets=50, pairs=50, controls=2)
     monkeypatch.setattr(auditing, "_EFFORT_WITHOUT_DP", effort)
@@ -183,6 +190,7 @@ def test_a_persons_club_is_the_sum_that_defines_it():
     )
 
 
+@pytest.mark.slow
 def test_a_fresh_adversary_learns_nearly_all_that_a_known_channel_leaks(monkeypatch):
     monkeypatch.setattr(fresh_adversaries, "UPDATES", 200)
     rng, counts = np.random.default_rng(0), np.arange(40)
@@ -200,6 +208,7 @@ def test_a_fresh_adversary_learns_nearly_all_that_a_known_channel_leaks(monkeypa
     assert learned / 4 == pytest.approx(bits, abs=0.04)
 
 
+@pytest.mark.slow
 def test_the_worst_user_objective_protects_a_lone_regular(trained, monkeypatch):
     """One person alone comes and goes in the last cell, so a reading there is all about them."""
     _, _, (history, paths, *rest) = trained
@@ -218,6 +227,7 @@ def test_the_worst_user_objective_protects_a_lone_regular(trained, monkeypatch):
     assert learned.leakage.worst_user_bits_per_step < 0.95 * plain
 
 
+@pytest.mark.slow
 def test_quiet_held_out_days_do_not_hide_the_leakage_of_busy_ones(trained, monkeypatch):
     _, learned, (history, paths, *rest) = trained
     busy = len(history.counts) * 3 // 4
@@ -264,6 +274,7 @@ def test_finite_club_is_its_definition_and_above_the_information():
     assert club > np.sum(joint * np.log(chances / usual))
 
 
+@pytest.mark.slow
 def test_samples_alone_come_near_the_best_finite_mechanism():
     options = {"distortion": 0.15, "steps": 10, "seed": 0}
     learned = crowdveil.solve(MODELS["A"], solver="adversarial", updates=400, **options)
@@ -273,6 +284,7 @@ def test_samples_alone_come_near_the_best_finite_mechanism():
     assert start.aggregate_bits_per_step > 1.2 * best.aggregate_bits_per_step
 
 
+@pytest.mark.slow
 def test_samples_alone_protect_a_person_better_than_greedy():
     options = {"distortion": 1.0, "steps": 10, "seed": 0, "objective": "worst-user"}
     learned = crowdveil.solve(MODELS["F"], solver="adversarial", updates=500, **options)

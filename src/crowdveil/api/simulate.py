@@ -62,8 +62,9 @@ def demo(output: str | os.PathLike[str] | None = None) -> Release:
         output: A new folder to save the release in.
 
     Example:
-        >>> crowdveil.demo().manifest["simulated"]
-        True
+        >>> manifest = crowdveil.demo("demo").manifest
+        >>> manifest["simulated"], manifest["too_little_data"]
+        (True, False)
     """
     if output is not None:
         check_new_folder(Path(output))
