@@ -42,7 +42,24 @@ def distort(plan, trace):
     return displacement, np.mean([fix.bits for fix in fixes if fix.bits is not None]), milliseconds
 
 
+def told_apart(data, step, hours):
+    """The share of cabs whose steps with a fix are unlike any other's, from 3:00 UTC on 3 June."""
+    start = WEEK[0] + 27 * 3600
+    return duckdb.sql(
+        f"""SELECT count_if(cabs = 1) / sum(cabs) FROM (
+            SELECT count(*) AS cabs FROM (
+                SELECT list_sort(list(DISTINCT floor(epoch(time) / {step}))) AS steps
+                FROM read_parquet($file)
+                WHERE epoch(time) >= {start} AND epoch(time) < {start + 3600 * hours}
+                GROUP BY person
+            ) GROUP BY steps)""",
+        params={"file": str(data.cabs)},
+    ).fetchall()[0][0]
+
+
 def one_trace(data):
+    for step, hours in ((60, 1), (STEP, 1), (STEP, 24)):
+        yield Figure(f"told apart by {hours} h of {step} s steps", told_apart(data, step, hours))
     for cab, (prior, trace) in enumerate(weeks(data), 1):
         plan = TrackPlan.of(prior, TARGET, None, STEP)
         displacement, bits, milliseconds = distort(plan, trace)

@@ -116,3 +116,11 @@ def test_a_real_process_fails_without_a_traceback(tmp_path):
     ran = subprocess.run(command, capture_output=True, text=True, check=False)
     assert ran.returncode == 2
     assert ran.stderr.startswith("Error: There is no file")
+
+
+@pytest.mark.slow
+def test_a_real_process_does_not_import_pandas(traces):
+    script = "import atexit, sys, crowdveil.cli\n"
+    script += "atexit.register(lambda: print('pandas' in sys.modules)); crowdveil.cli.main()"
+    words = ["aggregate", traces, *town_options(), "-o", traces.with_suffix(".parquet")]
+    assert subprocess.check_output([sys.executable, "-c", script, *words]).split()[-1] == b"False"

@@ -1,5 +1,7 @@
 import logging
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -36,6 +38,17 @@ def test_in_usage_errors_since_a_shell_puts_files_names_there(words, run):
     ran = run(*words)
     assert ran.status == 2
     assert not {"\x1b", "\x07", "\x9b"} & set(ran.out + ran.err)
+
+
+def test_in_a_librarys_warning_and_a_traceback():
+    script = f"""import warnings, crowdveil.cli
+def inspect(**_): warnings.warn({TITLE!a}); raise KeyError(0) from ValueError({TITLE!a})
+crowdveil.inspect = inspect; crowdveil.cli.main()"""
+    command = [sys.executable, "-c", script, "inspect", "a.csv"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert ran.returncode == 1
+    assert f"Warning: {SPELLED}\n" in ran.stderr
+    assert f"ValueError: {SPELLED}\n" in ran.stderr
 
 
 def test_in_python(traces, caplog):

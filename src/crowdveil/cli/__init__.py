@@ -7,5 +7,5 @@ def main() -> None:
     with stopping_cleanly():
         from crowdveil.cli import app  # A signal may come while this is imported.
 
-        app.escape_what_python_prints()
+        app.set_up_process()
         app.run()

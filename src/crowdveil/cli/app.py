@@ -41,7 +41,20 @@ def run() -> None:
         _fail("Out of memory. Use fewer cells or steps.", 2)
 
 
-def escape_what_python_prints() -> None:
+class _WithoutPandas:
+    """Arrow imports pandas wherever it is installed, which takes 0.2 s. Only Spark may need it."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas" and "pyspark" not in sys.modules:
+            raise ModuleNotFoundError("The command line does without pandas.", name=name)
+
+
+def set_up_process() -> None:
+    sys.meta_path.insert(0, _WithoutPandas())
+    _escape_what_python_prints()
+
+
+def _escape_what_python_prints() -> None:
     """A library's warning, or the traceback of a fault, may quote a file too."""
 
     def show_traceback(_: object, error: BaseException, __: object) -> None:
