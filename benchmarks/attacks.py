@@ -11,11 +11,11 @@ import crowdveil
 from benchmarks.cases import CAB_BOX
 from benchmarks.figure import Figure
 from benchmarks.speed import command
-from crowdveil.mechanisms.capped_counts import CappedCounts
+from crowdveil.kernel.accounting import Budget, rho_within
 from crowdveil.model.area import unpack
 from crowdveil.model.unit import Unit
-from crowdveil.privacy.accounting import Budget, rho_within
 from crowdveil.simulation.city import BBOX
+from crowdveil.statistics.counts import CappedCounts
 
 THIRD_WEEK = {
     "bbox": CAB_BOX,

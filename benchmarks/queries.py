@@ -8,10 +8,10 @@ from scipy import stats
 
 import crowdveil
 from benchmarks.figure import Figure
-from crowdveil.analysis.certificate import Interval
-from crowdveil.api.answers import Accuracy
+from crowdveil.kernel.accounting import Budget
 from crowdveil.model.measurement import Measurement, Sensitivity
-from crowdveil.privacy.accounting import Budget
+from crowdveil.queries.answers import Accuracy
+from crowdveil.queries.certificate import Interval
 from crowdveil.study import collaborative as paper
 
 _MOST = 10_000

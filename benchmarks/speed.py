@@ -13,9 +13,9 @@ import duckdb
 import crowdveil
 from benchmarks.cases import CAB_BOX, CITY_BOX, Case
 from benchmarks.figure import Figure
-from crowdveil.privacy.noise_source import noise_source
-from crowdveil.privacy.randomness import Randomness
-from crowdveil.privacy.samplers import draw, gaussian_noise, laplace_noise
+from crowdveil.kernel.noise import noise_source
+from crowdveil.kernel.randomness import Randomness
+from crowdveil.kernel.samplers import draw, gaussian_noise, laplace_noise
 
 FIXES = 60_000_000
 _RUNS = 3

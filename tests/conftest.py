@@ -10,11 +10,9 @@ import pytest
 from browser import find_chromium
 from hypothesis import HealthCheck, settings
 
-from crowdveil.api import releasing
 from crowdveil.cli import app
+from crowdveil.kernel import rehearsal
 from crowdveil.leakage.finite import bounds, measuring
-from crowdveil.privacy.noise_source import ExactNoise
-from crowdveil.privacy.randomness import Randomness
 
 settings.register_profile(
     "seeded",
@@ -39,10 +37,10 @@ def rough_solving(monkeypatch):
 
 
 @pytest.fixture
-def seeded(monkeypatch):
+def seeded():
     """Makes releases repeatable, so that a test of accuracy cannot fail by chance."""
-    randomness = Randomness(np.random.default_rng(7).bytes)
-    monkeypatch.setattr(releasing, "noise_source", lambda sampler: ExactNoise(randomness))
+    with rehearsal(np.random.default_rng(7).bytes):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -7,12 +7,14 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from builders import fix, table, town, townsfolk
+from crowdveil.model.counted import Counted
+from crowdveil.traces.presence import find_presence
 from replay import Recorder
 from scipy import sparse, spatial, stats
 from sklearn import metrics
 
 import crowdveil
-from crowdveil.api import releasing
+from crowdveil.api import release as releasing
 from crowdveil.attacks import likelihood_ratio, recovery
 from crowdveil.attacks.accuracy import score_accuracy
 from crowdveil.attacks.baselines import Dmlm
@@ -25,14 +27,12 @@ from crowdveil.attacks.membership import rates_of
 from crowdveil.attacks.noise_check import check_noise
 from crowdveil.attacks.tracks import Crowd, Tracks
 from crowdveil.model.area import unpack
-from crowdveil.model.counted import Counted
 from crowdveil.model.manifest import Caps
 from crowdveil.model.measurement import Noise
 from crowdveil.model.pooling import Pooling
 from crowdveil.model.unit import Unit
 from crowdveil.read.fixes import open_fixes
 from crowdveil.read.options import ReadOptions
-from crowdveil.traces.presence import find_presence
 
 
 @pytest.fixture

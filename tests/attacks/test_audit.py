@@ -13,17 +13,17 @@ from builders import WEEK_BEFORE, fix, grids, rmse, table, town, town_zones, tow
 
 import crowdveil
 from crowdveil.api import auditing, releasing
-from crowdveil.api.publishing import publish
 from crowdveil.attacks import campaign, tracks
 from crowdveil.attacks.counts_check import check_counts
 from crowdveil.attacks.replica import SimulatedRelease
 from crowdveil.attacks.stated_cost import share_of_needed_noise
+from crowdveil.kernel import noise as noise_source
+from crowdveil.kernel.accounting import Budget
+from crowdveil.leakage import small_group
 from crowdveil.leakage.finite import calibration
-from crowdveil.mechanisms import small_group
 from crowdveil.model.area import unpack
 from crowdveil.model.measurement import Measurement, Noise, Sensitivity
-from crowdveil.privacy import noise_source
-from crowdveil.privacy.accounting import Budget
+from crowdveil.releases.publishing import publish
 from crowdveil.simulation.city import BBOX
 
 pytestmark = pytest.mark.usefixtures("seeded")

@@ -5,21 +5,21 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from builders import table, town, townsfolk
+from crowdveil.mechanisms.protocol import Measured
 from scipy import stats
 
 import crowdveil
-from crowdveil.api import epsilon_audit
-from crowdveil.api.epsilon_audit import audit_epsilon
+from crowdveil.api import audit_epsilon as epsilon_audit
+from crowdveil.api.audit_epsilon import audit_epsilon
 from crowdveil.attacks.epsilon_bound import bound_epsilon, log_ratio_bound
-from crowdveil.mechanisms.capped_counts import CappedCounts
-from crowdveil.mechanisms.protocol import Measured
+from crowdveil.kernel.accounting import Budget, rho_within
+from crowdveil.kernel.noise import ExactNoise
+from crowdveil.kernel.randomness import Randomness
 from crowdveil.model.area import unpack
 from crowdveil.model.manifest import Caps, Terms
 from crowdveil.model.measurement import Measurement, Noise, Sensitivity
 from crowdveil.model.unit import Unit
-from crowdveil.privacy.accounting import Budget, rho_within
-from crowdveil.privacy.noise_source import ExactNoise
-from crowdveil.privacy.randomness import Randomness
+from crowdveil.statistics.counts import CappedCounts
 
 
 @pytest.fixture

@@ -6,17 +6,17 @@ import duckdb
 import numpy as np
 import pytest
 from builders import START, fix, table, town, townsfolk
+from crowdveil.model.counted import Counted
+from crowdveil.traces.presence import find_presence
 
 from crowdveil.engine import local_store
+from crowdveil.kernel.bounds import Units
+from crowdveil.kernel.outline import Outline
 from crowdveil.model.area import unpack
-from crowdveil.model.counted import Counted
 from crowdveil.model.pooling import Pooling
 from crowdveil.model.unit import Unit
 from crowdveil.read.fixes import open_fixes
 from crowdveil.read.options import ReadOptions
-from crowdveil.traces.capping import Units
-from crowdveil.traces.outline import Outline
-from crowdveil.traces.presence import find_presence
 
 GRID, PERIOD = unpack(town())
 # Two fixes in some steps, far apart in the table, and rows that cannot be counted.

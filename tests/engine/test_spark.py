@@ -10,21 +10,21 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from builders import grids, table, town, town_options, town_zones
+from crowdveil.model.counted import Counted
+from crowdveil.traces.event_capping import SampledEvents
+from crowdveil.traces.presence import find_presence
 from saved import EXPECTED, ROWS, counts, saver, text
 
 import crowdveil
 from crowdveil import InputError
 from crowdveil.engine.choice import open_on_engine
 from crowdveil.engine.spark.session import spark_session
+from crowdveil.kernel.bounds import Units
+from crowdveil.kernel.outline import Outline
 from crowdveil.model.area import unpack
-from crowdveil.model.counted import Counted
 from crowdveil.model.pooling import Pooling
 from crowdveil.model.unit import Unit
 from crowdveil.read.options import ReadOptions
-from crowdveil.traces.capping import Units
-from crowdveil.traces.event_capping import SampledEvents
-from crowdveil.traces.outline import Outline
-from crowdveil.traces.presence import find_presence
 
 pytestmark = pytest.mark.xdist_group("spark")
 

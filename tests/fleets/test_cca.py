@@ -10,9 +10,9 @@ from statsmodels.multivariate.cancorr import CanCorr
 
 import crowdveil
 from crowdveil import InputError
-from crowdveil.api import canonical
-from crowdveil.privacy.noise_source import ExactNoise
-from crowdveil.privacy.randomness import Randomness
+from crowdveil.fleets import canonical
+from crowdveil.kernel.noise import ExactNoise
+from crowdveil.kernel.randomness import Randomness
 
 BOUNDS = {"bounds_x": (-1, 1), "bounds_y": (-1, 1)}
 

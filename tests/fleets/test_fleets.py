@@ -15,9 +15,9 @@ from statsmodels.multivariate.cancorr import CanCorr
 
 import crowdveil
 from crowdveil import InputError
-from crowdveil.api import fleet_request
-from crowdveil.privacy.noise_source import ExactNoise
-from crowdveil.privacy.randomness import Randomness
+from crowdveil.fleets import request as fleet_request
+from crowdveil.kernel.noise import ExactNoise
+from crowdveil.kernel.randomness import Randomness
 from crowdveil.simulation.city import BBOX
 from crowdveil.simulation.traces import simulate_fixes
 

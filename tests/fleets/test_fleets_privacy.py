@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from builders import fix, table, town, town_zones
+from crowdveil.traces.visits import Visits
 from fleet_builders import buses, taxis
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,11 +17,10 @@ from replay import LeakError, check_neighbours
 from scipy import special
 
 import crowdveil
-from crowdveil.api import fleet_request
-from crowdveil.mechanisms import location_entropy
-from crowdveil.mechanisms.location_entropy import LocationEntropy, entropy_change
-from crowdveil.privacy.accounting import Budget
-from crowdveil.traces.visits import Visits
+from crowdveil.fleets import measuring as location_entropy
+from crowdveil.fleets import request as fleet_request
+from crowdveil.fleets.measuring import LocationEntropy, entropy_change
+from crowdveil.kernel.accounting import Budget
 
 HOURS = range(0, 48, 5)
 OTHERS = taxis(12, hours=HOURS) + buses(8, hours=HOURS)

@@ -6,12 +6,12 @@ import pytest
 from builders import town
 
 import crowdveil
+from crowdveil.kernel.accounting import Budget, cost, epsilon_of_rho, float_above, rho_within
+from crowdveil.kernel.noise import noise_source
+from crowdveil.kernel.session import Spending
 from crowdveil.model.measurement import Sensitivity
 from crowdveil.model.rounding import figure_above
 from crowdveil.pages.wording import guessing_limit
-from crowdveil.privacy.accounting import Budget, cost, epsilon_of_rho, float_above, rho_within
-from crowdveil.privacy.noise_source import noise_source
-from crowdveil.privacy.spending import Spending
 
 
 def opendp_epsilon(rho, delta):

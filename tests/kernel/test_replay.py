@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from replay import LeakError, check_neighbours
 
-from crowdveil.mechanisms.capped_counts import CappedCounts
-from crowdveil.privacy.accounting import Budget
-from crowdveil.privacy.spending import Spending
-from crowdveil.traces.capping import CappedUnits, Units
+from crowdveil.kernel.accounting import Budget
+from crowdveil.kernel.bounds import CappedUnits, Units
+from crowdveil.kernel.session import Spending
+from crowdveil.statistics.counts import CappedCounts
 
 # The clocks go back in Paris on the second day, which has 25 hours.
 PARIS = ZoneInfo("Europe/Paris")

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from crowdveil.kernel import samplers
+from crowdveil.kernel.noise import noise_source
+from crowdveil.kernel.randomness import Randomness
+from crowdveil.kernel.samplers import draw, gaussian_noise, laplace_noise
 from crowdveil.model.measurement import Sensitivity
-from crowdveil.privacy import samplers
-from crowdveil.privacy.noise_source import noise_source
-from crowdveil.privacy.randomness import Randomness
-from crowdveil.privacy.samplers import draw, gaussian_noise, laplace_noise
 
 FALSE_ALARM = 1e-9
 DRAWS = 400_000

@@ -7,9 +7,9 @@ from builders import fix, grids, rmse, table, town, town_options, townsfolk
 
 import crowdveil
 from crowdveil import InputError
+from crowdveil.leakage import small_group
 from crowdveil.leakage.finite import bounds, gradient, measuring
 from crowdveil.leakage.finite.running import Runner
-from crowdveil.mechanisms import small_group
 
 MOVES = np.array([[0.8, 0.15, 0.05], [0.05, 0.8, 0.15], [0.15, 0.05, 0.8]])
 CELLS = [4, 0, 2]

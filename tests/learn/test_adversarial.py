@@ -14,6 +14,7 @@ import crowdveil
 from benchmarks.instances import MODELS
 from crowdveil.api import adversarial_choice, auditing
 from crowdveil.attacks import campaign
+from crowdveil.leakage import adversarial
 from crowdveil.leakage.finite.solvers import score
 from crowdveil.leakage.finite.storage import reshaped
 from crowdveil.leakage.paths import Paths
@@ -21,7 +22,6 @@ from crowdveil.leakage.release_network import FEATURES, Outlook, ReleaseNetwork,
 from crowdveil.learn import city_game, city_release, fresh_adversaries
 from crowdveil.learn.finite_adversarial import club_of
 from crowdveil.learn.samples import Samples
-from crowdveil.mechanisms import adversarial
 
 pytestmark = pytest.mark.usefixtures("rough_solving")
 

@@ -11,9 +11,9 @@ from builders import table, town, town_options, town_zones, townsfolk
 
 import crowdveil
 from crowdveil import BudgetError, InputError
-from crowdveil.api import releasing
-from crowdveil.privacy import ledger as ledgers
-from crowdveil.privacy.allowance import Cost, spent_by_day
+from crowdveil.api import release as releasing
+from crowdveil.ledger import book as ledgers
+from crowdveil.ledger.allowance import Cost, spent_by_day
 
 TRACES = table(townsfolk(40))
 SAMPLES = sorted((Path(__file__).parents[1] / "ledgers").glob("*.ledger"))

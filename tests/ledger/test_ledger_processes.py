@@ -24,11 +24,11 @@ from builders import town_options
 
 import crowdveil
 import crowdveil.cli
-from crowdveil.privacy.allowance import Cost
-from crowdveil.privacy.ledger import Ledger, Request
+from crowdveil.ledger.allowance import Cost
+from crowdveil.ledger.book import Ledger, Request
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["crowdveil.api.releasing", "crowdveil.cli", "pandas", "pytest"])
+PROCESSES.set_forkserver_preload(["crowdveil.api.release", "crowdveil.cli", "pandas", "pytest"])
 
 
 @pytest.fixture
@@ -43,7 +43,9 @@ def release(folder, output, epsilon=1, before=None, *given):
     """Runs in a process of its own."""
     os.chdir(folder)
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
-    crowdveil.api.released.render_page = lambda *_: "page " * 20_000  # Most of the time otherwise.
+    crowdveil.releases.result.render_page = lambda *_: (
+        "page " * 20_000
+    )  # Most of the time otherwise.
     if before:
         before(*given)
     terms = [f"--epsilon={epsilon}", "--delta=0", "--ledger=ledger", "-o", output]

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from builders import TOWN, fix, grids, rmse, table, town, town_options, town_zones, townsfolk
+from crowdveil.leakage.mechanisms import continued
+from crowdveil.mechanisms.continued_counts import ContinuedCounts
 from replay import LeakError, check_without_page
 
 import crowdveil
 from crowdveil import BudgetError, InputError
 from crowdveil.api import release_job, releasing
-from crowdveil.api.mechanism_choice import continued
-from crowdveil.mechanisms.continued_counts import ContinuedCounts
 from crowdveil.model.measurement import Measurement
 
 ROWS = townsfolk(120, range(24 * 8))

@@ -8,11 +8,11 @@ from replay import LeakError, check_without_page
 
 import crowdveil
 from crowdveil import InputError
-from crowdveil.mechanisms.area_choice import AreaChooser
-from crowdveil.mechanisms.extents import clear_of_noise
+from crowdveil.kernel.randomness import Randomness
+from crowdveil.kernel.samplers import draw, gaussian_noise, laplace_noise
 from crowdveil.model.measurement import Measurement, Noise, Sensitivity
-from crowdveil.privacy.randomness import Randomness
-from crowdveil.privacy.samplers import draw, gaussian_noise, laplace_noise
+from crowdveil.statistics.area import AreaChooser
+from crowdveil.statistics.extents import clear_of_noise
 
 
 def crowd(people, lat=45.0, lon=5.0, spread=0.03, days=3, rows=12):
@@ -133,7 +133,7 @@ def test_nothing_tells_of_the_area_until_the_ledger_has_it(tmp_path, monkeypatch
     caplog.set_level("INFO", "crowdveil")
     options = {"area": {"every": "1d"}, "epsilon": 1, "ledger": ledger}
     with monkeypatch.context() as patch:
-        patch.setattr("crowdveil.privacy.ledger.Ledger.finish", lambda *_: 1 / 0)
+        patch.setattr("crowdveil.ledger.book.Ledger.finish", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             crowdveil.release(crowd(1000), **options)
     assert not caplog.messages

@@ -15,13 +15,13 @@ from scipy import stats
 
 import crowdveil
 from crowdveil import InputError
-from crowdveil.analysis.certificate import Interval, half_width
-from crowdveil.api import querying
-from crowdveil.api.answers import Accuracy
-from crowdveil.mechanisms.statistics import keep_chances, sample_people
-from crowdveil.privacy.noise_source import ExactNoise
-from crowdveil.privacy.randomness import Randomness
-from crowdveil.privacy.samplers import laplace_noise
+from crowdveil.api import query as querying
+from crowdveil.kernel.noise import ExactNoise
+from crowdveil.kernel.randomness import Randomness
+from crowdveil.kernel.samplers import laplace_noise
+from crowdveil.queries.answers import Accuracy
+from crowdveil.queries.certificate import Interval, half_width
+from crowdveil.statistics.figures import keep_chances, sample_people
 
 EXACT = {"relative_error": 0.1, "epsilon": 1e9}
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from builders import table, town, townsfolk
 
 import crowdveil
-from crowdveil.api import released
-from crowdveil.privacy.ledger import Ledger
+from crowdveil.ledger.book import Ledger
+from crowdveil.releases import result as released
 
 
 def state(place):

@@ -16,9 +16,10 @@ from builders import table
 from scipy import optimize
 
 import crowdveil
-from crowdveil.api import released, releasing
-from crowdveil.privacy.noise_source import ExactNoise
-from crowdveil.privacy.randomness import Randomness
+from crowdveil.kernel import rehearsal
+from crowdveil.kernel.noise import ExactNoise
+from crowdveil.kernel.randomness import Randomness
+from crowdveil.releases import result
 
 
 class LeakError(AssertionError):
@@ -60,16 +61,17 @@ class Replayer:
         return measurement
 
 
-def check_neighbours(rows, neighbour, area, *, whole_person=False, seed=0, publish=None, **options):
+def check_neighbours(rows, neighbour, area, *, whole_person=False, seed=0, command=None, **options):
     """`neighbour` differs from `rows` by one unit, or with `whole_person` by all of a person's.
 
-    `publish` stands in for `_publish`, to test another command than `release`.
+    `command` is the function that publishes, if it is not `release`. A refusal made after the
+    first noise is a result too, and must be the same for both.
     """
-    publish = publish or _publish
+    command = command or crowdveil.release
     recorder = Recorder(seed)
-    manifest, files = publish(rows, area, recorder, options)
+    manifest, files = _publish(command, rows, area, recorder, options)
     replayer = Replayer(recorder)
-    _, replayed_files = publish(neighbour, area, replayer, options)
+    _, replayed_files = _publish(command, neighbour, area, replayer, options)
     require(not replayer.waiting, "the calls differ")
     privacy = manifest["privacy"]
     if whole_person:
@@ -89,16 +91,22 @@ def check_neighbours(rows, neighbour, area, *, whole_person=False, seed=0, publi
 
 def check_without_page(*arguments, **options):
     """Quicker. The page is made from what the other files hold, and nothing else."""
-    with mock.patch.object(released, "render_page", return_value=""):
+    with mock.patch.object(result, "render_page", return_value=""):
         return check_neighbours(*arguments, **options)
 
 
-def _publish(rows, area, source, options):
-    with tempfile.TemporaryDirectory() as folder:
-        with mock.patch.object(releasing, "noise_source", return_value=source):
-            release = crowdveil.release(table(rows), area, output=folder, **options)
+def _publish(command, rows, area, source, options):
+    traces = table(rows) if isinstance(rows, list) else rows
+    with tempfile.TemporaryDirectory() as folder, rehearsal(source):
+        try:
+            made = command(traces, area, output=folder, **options)
+        except crowdveil.InputError as refusal:
+            if "of the run's budget" not in str(refusal):
+                raise
+            asked = {"epsilon": options["epsilon"], "delta": options.get("delta", 1e-6)}
+            return {"privacy": asked | {"epsilon_whole_period": math.inf}}, {"refused": True}
         files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
-    return release.manifest, files | {"printed": repr(release)}
+    return made.manifest, files | {"printed": repr(made)}
 
 
 def _epsilon(changes, delta):

@@ -4,10 +4,10 @@ import os
 from numbers import Integral
 from pathlib import Path
 
-from crowdveil.api.released import Release
-from crowdveil.api.releasing import release
+from crowdveil.api.release import release
 from crowdveil.model.errors import InputError
 from crowdveil.model.output import check_file, check_new_folder, staged
+from crowdveil.releases.result import Release
 from crowdveil.simulation.result import Simulation
 from crowdveil.simulation.traces import simulate_fixes
 from crowdveil.store.tables import check_table_name, write_table

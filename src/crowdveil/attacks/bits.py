@@ -16,9 +16,9 @@ from crowdveil.attacks.localisation import History
 from crowdveil.attacks.tracks import Crowd
 from crowdveil.leakage import crowd_model
 from crowdveil.leakage.crowd_model import CrowdModel, regime_of_step
-from crowdveil.mechanisms.protocol import Measured
 from crowdveil.model.arrays import Floats
 from crowdveil.model.pooling import Pooling
+from crowdveil.model.publication import Measured
 
 _WORK = 5_000_000  # counts looked at, times the values that each could have had
 _MOST_CELLS = 50_000
@@ -55,11 +55,11 @@ class Bits:
         assert measured.terms.privacy
         pooling = Pooling.of(self.crowd.period, measured.terms.privacy.unit)
         units_squared = self.crowd.people * sum(days**2 for days in pooling.spans_per_pool)
-        bits = 0.0
+        terms, bits = measured.terms, 0.0
         for name, part in measured.measurements.items():
-            noise = float(part.noise.parameter)
+            noise = part.noise.variance
             if name == "counts":
-                bits += self._filtered(1 / measured.terms.scale_factor, noise)
+                bits += self._filtered(1 / terms.scale_factor, noise / terms.caps.weight**2)
             else:
                 signal = units_squared * part.sensitivity.l2_squared / part.noisy.size
                 bits += part.noisy.size * math.log2(1 + signal / noise) / 2 / len(self.crowd.counts)

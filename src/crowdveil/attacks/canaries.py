@@ -1,24 +1,20 @@
 """Neighbouring traces that differ as much as one unit can make them, and runs on them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import shapely
 
-from crowdveil.mechanisms.protocol import Measured
 from crowdveil.model.arrays import Floats
 from crowdveil.model.box import UNITS_PER_DEGREE
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid, wrap_longitude
 from crowdveil.model.period import Period
 from crowdveil.model.progress import tracked
+from crowdveil.model.publication import Measured
 from crowdveil.model.unit import Unit
-from crowdveil.read.fixes import open_fixes
-from crowdveil.read.options import ReadOptions
-from crowdveil.traces.presence import Presence, find_presence
 
 _MOST_NUMBERS = 50_000_000
 
@@ -56,12 +52,6 @@ def _inner_points(grid: Grid) -> tuple[Floats, Floats]:
     inside = shapely.intersection(grid.shapes(np.array([0, grid.size - 1])), area)
     lon, lat = shapely.get_coordinates(shapely.point_on_surface(inside)).T
     return lat, wrap_longitude(lon)
-
-
-@contextmanager
-def presence_of(traces: pa.Table, grid: Grid, period: Period) -> Iterator[Presence]:
-    with open_fixes(traces, ReadOptions({}), period.zone) as fixes:
-        yield find_presence(fixes, grid, period)[0]
 
 
 def collect_outputs(mechanism: Callable[[Any], object], inputs: Sequence[Any], runs: int) -> Floats:

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from crowdveil.attacks.findings import CountsCheck
-from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.model.arrays import Floats
 from crowdveil.model.publication import Publication
+from crowdveil.releases.methods import estimate_counts
 
 _ROUNDING = 0.01  # of a person
 _FAR_CLOSER = 0.25  # as a share of the squared error
@@ -20,7 +20,7 @@ _LUCK = 1e-6
 
 def check_counts(made: Publication, truth: Floats) -> CountsCheck:
     """Another version's estimator gives other counts, so a difference alone proves nothing."""
-    estimate = estimate_counts(made.manifest, made.measurements, made.model, made.grid, made.period)
+    estimate = estimate_counts(made.measured, made.grid, made.period)
     # The earlier parts of an appended release were estimated before the later ones were known.
     last = slice(-made.periods[-1].steps, None)
     published, mean = made.estimates.count[last], estimate.mean[last]
@@ -36,8 +36,8 @@ def check_counts(made: Publication, truth: Floats) -> CountsCheck:
     # An honest estimator may well beat ours by trusting the noisy counts, or by giving zeros.
     honest = [again, mean, np.zeros_like(mean)]
     if "counts" in made.measurements:
-        noisy = made.measurements["counts"].noisy[last].clip(0).astype(np.float64)
-        honest += [noisy, noisy * made.manifest.scale_factors(len(truth))[last, None]]
+        noisy = (part := made.parts[-1]).noisy.clip(0).astype(np.float64)
+        honest += [noisy, noisy * part.terms.scale_factor]
     # In few cells it may also be lucky. One cell's errors go together, so each counts once.
     cells = np.count_nonzero(differs.any(axis=0))
     share = min(_FAR_CLOSER, float(special.fdtri(cells, cells, _LUCK)))

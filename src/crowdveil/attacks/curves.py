@@ -12,11 +12,11 @@ from crowdveil.attacks.bits import Bits
 from crowdveil.attacks.campaign import Campaign
 from crowdveil.attacks.replica import Replica
 from crowdveil.attacks.replicas import replica_of
-from crowdveil.estimate.estimators import estimate_counts
-from crowdveil.mechanisms.protocol import Measured
 from crowdveil.model.arrays import Floats
 from crowdveil.model.manifest import Record
+from crowdveil.model.publication import Measured
 from crowdveil.model.unit import Unit
+from crowdveil.releases.methods import estimate_counts
 
 
 class Point(Record):
@@ -44,9 +44,7 @@ class Curves:
 
     def of_release(self, measured: Measured, setting: str) -> Point:
         crowd, terms = self.campaign.crowd, measured.terms
-        estimate = estimate_counts(
-            terms, measured.measurements, measured.model, crowd.grid, crowd.period
-        )
+        estimate = estimate_counts(measured, crowd.grid, crowd.period)
         counts, stated = estimate.mean * estimate.detected, {}
         if privacy := terms.privacy:
             stated = privacy.model_dump(include={"epsilon", "epsilon_whole_period"})

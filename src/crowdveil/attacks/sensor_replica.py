@@ -12,14 +12,14 @@ from crowdveil.attacks.noise_check import against_claims, check_noise
 from crowdveil.attacks.replica import Sighting, SimulatedRelease
 from crowdveil.attacks.stated_cost import share_of_sensors_noise
 from crowdveil.attacks.tracks import Crowd, Tracks
-from crowdveil.estimate.estimators import estimate_counts
 from crowdveil.estimate.protocol import Estimate
 from crowdveil.leakage.crowd_model import regime_of_step
 from crowdveil.leakage.linear_sensor import LinearSensor
 from crowdveil.leakage.sensors import sensor_from
-from crowdveil.mechanisms.protocol import Measured
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.measurement import Measurement
+from crowdveil.model.publication import Measured
+from crowdveil.releases.methods import estimate_counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class SensorReplica:
         return Sighting(self.published, self.published, self._sensor.cell_variance)
 
     def without(self, people: Tracks, rng: np.random.Generator) -> Sighting:
-        less = self._readings.noisy - self._sensor.read(people.counts().astype(np.int64))
+        less = self._readings.noisy - self._sensor.sensor().read(people.counts().astype(np.int64))
         counts = self._estimate(replace(self._readings, noisy=less)).mean
         return replace(self.sighting, counts=counts, readings=counts)
 
@@ -64,7 +64,7 @@ class SensorReplica:
         return gaussian_rates(np.bincount(people.person, by_visit, people.people).astype(float))
 
     def check(self, rng: np.random.Generator) -> NoiseCheck:
-        residuals = self._readings.noisy - self._sensor.read(self.crowd.counts)
+        residuals = self._readings.noisy - self._sensor.sensor().read(self.crowd.counts)
         found, period = check_noise(residuals, self._readings.noise), self.crowd.period
         rho = self._effects.max(axis=1)[np.minimum(np.arange(period.steps), 1)] / 2
         gaussian = self._readings.noise.distribution == "discrete_gaussian"
@@ -100,4 +100,6 @@ class SensorReplica:
 
     def _estimate(self, readings: Measurement) -> Estimate:
         terms, model, crowd = self.measured.terms, self.measured.model, self.crowd
-        return estimate_counts(terms, {"sensor": readings}, model, crowd.grid, crowd.period)
+        return estimate_counts(
+            Measured(terms, {"sensor": readings}, model), crowd.grid, crowd.period
+        )

@@ -6,36 +6,32 @@ from fractions import Fraction
 
 import numpy as np
 
+from crowdveil.kernel import Budget, epsilon_of_rho
 from crowdveil.model.arrays import Floats
-from crowdveil.model.counted import Counted
 from crowdveil.model.manifest import Guarantee, Terms
-from crowdveil.model.measurement import Measurement, Sensitivity
 from crowdveil.model.period import Period
 from crowdveil.model.pooling import Pooling
-from crowdveil.model.publication import periods_of_parts
+from crowdveil.model.publication import MeasuredPart, periods_of_parts
 from crowdveil.model.unit import Unit
-from crowdveil.privacy.accounting import Budget, cost, epsilon_of_rho
 
-_BY_STEP = ("counts", "totals")
+_BY_DAY = ("counts", "totals", "units", "units again")
 POOLED = ("sizes", "lengths", "piles")  # histograms that each of a person's units adds to
 
 
-def share_of_needed_noise(
-    terms: Terms, measurements: dict[str, Measurement], period: Period
-) -> float:
+def share_of_needed_noise(terms: Terms, parts: list[MeasuredPart]) -> float:
     """Below 1 if the noise is too little for any stated ε or ρ, of the release or of a part."""
     privacy = terms.privacy
     assert privacy
     pure = privacy.delta == 0
     kind = "discrete_laplace" if pure else "discrete_gaussian"
-    if any(each.noise.distribution != kind for each in measurements.values()):
-        return 0.0  # Gaussian noise gives no pure ε, and Laplace noise is never counted in ρ.
     of_unit, of_person = [], []
-    for number, part in enumerate(periods_of_parts(terms, period)):
-        pooling = Pooling.of(part, privacy.unit)
+    for part in parts:
+        if any(each.noise.distribution != kind for each in part.measurements.values()):
+            return 0.0  # Gaussian noise gives no pure ε, and Laplace noise is never counted in ρ.
+        pooling = Pooling.of(part.period, privacy.unit)
         pooled = sum(spans ** (1 if pure else 2) for spans in pooling.spans_per_pool)
-        times = dict.fromkeys(_BY_STEP, pooling.spans) | dict.fromkeys((*POOLED, "habits"), pooled)
-        costs = dict(_costs(terms, measurements, number, privacy.unit.most_steps(part)))
+        times = dict.fromkeys(_BY_DAY, pooling.spans) | dict.fromkeys((*POOLED, "habits"), pooled)
+        costs = dict(_costs(part, privacy.unit.most_steps(part.period)))
         of_unit.append(sum(costs.values(), Fraction(0)))
         of_person.append(sum((c * times.get(name, 1) for name, c in costs.items()), Fraction(0)))
     return _least_share(terms, of_unit, of_person)
@@ -62,7 +58,7 @@ def _least_share(terms: Terms, of_unit: list[Fraction], of_person: list[Fraction
     privacy = terms.privacy
     assert privacy
     whole = sum(of_person, Fraction(0))
-    claims = [(privacy, whole if privacy.unit is Unit.PERSON else max(of_unit), whole)]
+    claims = [(privacy, max(of_unit) if privacy.unit is Unit.PERSON_DAY else whole, whole)]
     for record, unit_cost, person_cost in zip(terms.parts, of_unit, of_person, strict=False):
         if record.privacy:
             claims.append((record.privacy, unit_cost, person_cost))
@@ -91,23 +87,22 @@ def _share(claim: Budget, spent: Fraction) -> float:
     return math.sqrt(claim.amount / spent)
 
 
-def _costs(
-    terms: Terms, measurements: dict[str, Measurement], part: int, most_steps: int
-) -> Iterator[tuple[str, Fraction]]:
-    """For one unit in one part. Sensitivities that follow from the caps are not taken on trust."""
-    caps, events = terms.caps, terms.counted is Counted.EVENTS
-    cap = caps.max_steps if events else min(caps.max_steps, most_steps)
-    squared = cap**2 if events else cap
-    shared = {
-        "counts": Sensitivity((events and caps.most_squared) or squared, cap),
-        "totals": Sensitivity(squared, cap),
+def _costs(part: MeasuredPart, most_steps: int) -> Iterator[tuple[str, Fraction]]:
+    """For one unit. Sensitivities that follow from the caps are not taken on trust."""
+    caps = part.terms.caps
+    cap = min(caps.max_steps, most_steps) if caps.of == "steps" else caps.max_steps
+    longest = cap if caps.of == "steps" else cap**2
+    squared = min(caps.most_squared or longest, longest)
+    limits = {
+        "counts": (caps.weight, squared),
+        "totals": (caps.weight, squared if caps.of == "steps" else longest),
     }
-    if (habits := caps.habits) and (part == 0 or terms.parts[part].has_habits):
-        shared["habits"] = Sensitivity(habits.weight**2 * habits.most_squared, habits.weight * cap)
-    for name, measurement in measurements.items():
-        kind, _, number = name.rpartition("/")  # An appended part's own are such as `sizes/2`.
-        if name in shared:
-            stored = [measurement.sensitivity] if part == 0 else []  # That is the first part's.
-            yield name, max(cost(measurement.noise, each) for each in (shared[name], *stored))
-        elif (int(number) - 1 if number.isdigit() else 0) == part:
-            yield kind if part else name, cost(measurement.noise, measurement.sensitivity)
+    if habits := caps.habits:
+        limits["habits"] = habits.weight, habits.most_squared
+    for name, measurement in part.measurements.items():
+        weight, length = limits.get(name, (0, 0))
+        stored, noise = measurement.sensitivity, measurement.noise
+        if noise.distribution == "discrete_laplace":
+            yield name, max(weight * cap, stored.l1 or 0) / noise.parameter
+        else:
+            yield name, max(weight**2 * length, stored.l2_squared) / (2 * noise.parameter)

@@ -9,13 +9,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
+from crowdveil.kernel import Located
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.grid import Grid
 from crowdveil.model.period import Period
-from crowdveil.traces.presence import Presence
 
 _MOST_VISITS = 2_000_000
 _LEAST_SAMPLE = 50
+_KEY = "md5_number_lower(person::VARCHAR)"  # DuckDB's own hash collides on ordinary ids.
 _EARTH_METRES = 6_371_000
 
 
@@ -34,16 +35,17 @@ class Tracks:
     shape: tuple[int, int]  # steps and cells
 
     @classmethod
-    def read(cls, presence: Presence, keys: NDArray[np.uint64]) -> Self:
+    def read(cls, presence: Located, keys: NDArray[np.uint64]) -> Self:
         """Of these people, in this order, whether or not they were ever there."""
         wanted = pa.table({"key": keys, "number": np.arange(len(keys))})
         presence.database.register("wanted", wanted)
         rows = presence.database.sql(
             f"""SELECT number, step::BIGINT, cell::BIGINT
-            FROM ({presence.rows}) JOIN wanted ON {presence.person_hash} = key ORDER BY ALL"""
+            FROM (SELECT *, unnest(range(n)) FROM ({presence.rows}))
+            JOIN wanted ON {_KEY} = key ORDER BY ALL"""
         ).fetchnumpy()
         person, step, cell = (np.asarray(column) for column in rows.values())
-        return cls(keys, person, step, cell, (presence.steps, presence.cells))
+        return cls(keys, person, step, cell, (presence.period.steps, presence.grid.size))
 
     @property
     def people(self) -> int:
@@ -96,14 +98,14 @@ class Crowd:
     sample: Tracks
 
     @classmethod
-    def read(cls, presence: Presence, grid: Grid, period: Period, rng: np.random.Generator) -> Self:
+    def read(cls, presence: Located, rng: np.random.Generator) -> Self:
         everyone = presence.database.sql(
-            f"SELECT DISTINCT {presence.person_hash} AS key FROM ({presence.rows}) ORDER BY key"
+            f"SELECT DISTINCT {_KEY} AS key FROM ({presence.rows}) ORDER BY key"
         ).fetchnumpy()["key"]
         counts = presence.counts().astype(np.float64)
         room = max(int(len(everyone) * _MOST_VISITS / counts.sum()), _LEAST_SAMPLE)
         sample = Tracks.read(presence, rng.permutation(np.asarray(everyone, np.uint64))[:room])
-        return cls(grid, period, counts, len(everyone), sample)
+        return cls(presence.grid, presence.period, counts, len(everyone), sample)
 
     @cached_property
     def points(self) -> Floats:

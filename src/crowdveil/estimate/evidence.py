@@ -99,7 +99,8 @@ def sum_by(labels: Ints, rows: Floats, weights: Floats | None = None) -> Floats:
 def _read(part: MeasuredPart, counts: Floats) -> tuple[Floats | float, ...]:
     """Fills in a part's `counts`, and returns the fields of `Evidence` that go by step."""
     terms, measured = part.terms, part.measurements
-    scale, luck = terms.scale_factor, terms.scale_factor - 1  # people for each 1 measured
+    scale = terms.scale_factor / terms.caps.weight  # people for each 1 measured
+    luck = terms.scale_factor - 1 if terms.caps.weight == 1 else 0
     np.multiply(measured["counts"].noisy, scale, out=counts)
     totals, totals_variance = counts.sum(axis=1), np.inf
     if "totals" in measured:

@@ -7,6 +7,7 @@ import numpy as np
 from crowdveil.fleets.maps import FleetMaps
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.box import UNITS_PER_DEGREE
+from crowdveil.model.claims import weak_claim
 from crowdveil.model.grid import SquareGrid
 from crowdveil.pages import wording
 from crowdveil.pages.cells import cell_facts
@@ -28,9 +29,10 @@ def render_fleet_page(maps: FleetMaps) -> str:
         weights = np.array([analysis.u, analysis.v]).transpose(2, 0, 1)[:_MOST_CHARTS]
         components = [_chart(pair, min(pair.min(), 0), max(pair.max(), 0)) for pair in weights]
     return render(
-        "fleets.html",
+        "fleets/assets/fleets.html",
         manifest=manifest,
         privacy=manifest.privacy,
+        weak=manifest.privacy and weak_claim(manifest.privacy, manifest.noun),
         analysis=analysis,
         names=[name if len(name) > 1 else f"Fleet {name}" for name in manifest.fleets],
         step=wording.step_in_words(period),

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 from crowdveil.fleets.maps import FleetMaps
 from crowdveil.fleets.page import render_fleet_page
 from crowdveil.model.area import describe_area
+from crowdveil.model.claims import guarantee_facts, weak_claim
 from crowdveil.model.display import Facts
 from crowdveil.model.progress import working
-from crowdveil.model.rounding import figure_above
 from crowdveil.pages.cells import cell_facts
 
 _PLACES_SHOWN = 5
@@ -60,17 +60,17 @@ class _Maps(Facts):
 
     def _title(self) -> str:
         source = " of simulated data" if self._maps.manifest.simulated else ""
-        return self._name + source + (" (confidential: exact)" if self.confidential else "")
+        if self.confidential:
+            return f"{self._name}{source} (confidential: exact)"
+        weak = weak_claim(self._maps.manifest.privacy, self._maps.manifest.noun)
+        return self._name + source + (f". {weak}" if weak else "")
 
     def _facts(self) -> dict[str, str]:
         maps, manifest = self._maps, self._maps.manifest
         facts = {"Area": describe_area(maps.grid, maps.period)}
         if privacy := manifest.privacy:
-            facts["Guarantee"] = (
-                f"ε = {figure_above(privacy.epsilon)}, δ = {privacy.delta:g} per {privacy.unit}"
-                + (", in one fleet or in both" if manifest.cca else "")
-            )
-            facts["Whole period"] = f"ε = {figure_above(privacy.epsilon_whole_period)} per person"
+            facts |= guarantee_facts(privacy, manifest.noun)
+            facts["Guarantee"] += ", in one fleet or in both" if manifest.cca else ""
         if manifest.cca:
             facts["Correlations"] = ", ".join(f"{r:.3f}" for r in manifest.cca.correlations)
             if (chance := manifest.cca.chance_correlation) is not None:

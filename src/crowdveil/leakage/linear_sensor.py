@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crowdveil.kernel import Sensor
 from crowdveil.leakage.crowd_model import CrowdModel
 from crowdveil.leakage.whereabouts import Whereabouts
 from crowdveil.model.arrays import Floats, Ints
@@ -70,29 +71,13 @@ class LinearSensor(ABC):
         variance, kept = self.model.variance, self.model.persistence**2
         return np.array([variance, kept * self.error_variance + (1 - kept) * variance])
 
-    def read(self, counts: np.ndarray, opening: bool = True) -> np.ndarray:
-        """The exact output, (steps, readings). Integers give integers.
-
-        Without `opening`, the counts carry on from earlier steps.
-        """
-        readings = np.zeros((len(counts), self.width), counts.dtype)
-        for block in self.blocks():
-            readings[:, block.readings] = counts[:, block.cells] @ block.later.T
-            if opening:
-                readings[:1, block.readings] = counts[:1, block.cells] @ block.first.T
-        return readings
-
-    def largest_effects(self, steps: int) -> list[int]:
-        """For each step, the most that one person adds to the squared length of its readings.
-
-        A person is in one cell or none, so they add one column of the rounded sensor or nothing.
-        """
-        columns = [
-            [(sensor**2).sum(axis=0).max() for sensor in (block.first, block.later)]
+    def sensor(self, opening: bool = True) -> Sensor:
+        """Without `opening`, the counts carry on from earlier steps."""
+        blocks = [
+            (block.cells, block.readings, block.first if opening else block.later, block.later)
             for block in self.blocks()
         ]
-        first, later = np.max(columns, axis=0).tolist()
-        return [first] + [later] * (steps - 1)
+        return Sensor(self.width, blocks)
 
     def person_bits(self, people: Whereabouts, steps: int) -> Floats:
         """For each row, bounds what the readings say of a person who spends their time so.

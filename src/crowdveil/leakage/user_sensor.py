@@ -84,7 +84,7 @@ class UserSensor(LinearSensor):
         return float(by_step[np.minimum(np.arange(steps), len(by_step) - 1)].sum())
 
     def track(self, noisy: Ints, typical: Floats) -> Floats:
-        innovations, counts = (noisy - self.read(typical)) / self.scale, typical.copy()
+        innovations, counts = (noisy - self.sensor().read(typical)) / self.scale, typical.copy()
         for block, basis in zip(self.blocks(), self.model.bases, strict=True):
             sensor, persistence = (
                 block.later @ basis / self.scale,

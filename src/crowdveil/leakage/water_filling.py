@@ -59,7 +59,7 @@ class WaterFilling(LinearSensor):
         return float(first + (steps - 1) * later)
 
     def track(self, noisy: Ints, typical: Floats) -> Floats:
-        innovations = (noisy - self.read(typical)) / self.noise_scale
+        innovations = (noisy - self.sensor().read(typical)) / self.noise_scale
         roots = np.sqrt(self.precision[:, self.measured])
         persistence = self.model.persistence[self.measured]
         along, belief = np.zeros_like(typical), np.zeros(len(persistence))

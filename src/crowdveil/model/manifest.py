@@ -1,19 +1,18 @@
 """`manifest.json`: how a release was made. See docs/reference/release-folder.md."""
 
 from fractions import Fraction
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from crowdveil.model.arrays import Floats, Ints
-from crowdveil.model.counted import Counted
+from crowdveil.model.arrays import Ints
 from crowdveil.model.grid import Grid
 from crowdveil.model.measurement import Measurement, Noise, Sensitivity
 from crowdveil.model.period import Period
 from crowdveil.model.unit import Unit
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+MEANINGFUL_EPSILON = 10.0
 
 
 class Record(BaseModel):
@@ -53,6 +52,7 @@ class Guarantee(Record):
     epsilon_whole_period: float  # for all the rows of one person
     rho: float | None  # the same two in zCDP; None under pure DP
     rho_whole_period: float | None
+    protects: str | None = None  # the column, `@file`, `@folder` or `@row` that identified the unit
 
 
 class Leakage(Record):
@@ -101,10 +101,12 @@ class HabitCap(Record):
 
 
 class Caps(Record):
-    max_steps: int  # or events
+    max_steps: int
+    of: str = "steps"  # what the cap limits
     chosen_privately: bool = False
+    weight: int = 1  # what 1 is in the integers of `counts` and `totals`
     habits: HabitCap | None = None
-    most_squared: int | None = None  # of events: the limit on the sum of one unit's squared counts
+    most_squared: int | None = None  # the limit on the sum of one unit's squared counts
 
 
 class AreaChoice(Record):
@@ -123,8 +125,9 @@ class Part(Record):
     privacy: Guarantee | None  # of that run alone
     scale_factor: float
     scale_error: float
-    has_habits: bool  # whether it added pools to the `habits` measurement
+    has_habits: bool
     sampler: str
+    caps: Caps | None = None  # None only as formats 1 and 2 were stored
 
 
 class PriorRecord(Record):
@@ -168,7 +171,7 @@ class Terms(Record):
     """What a mechanism states about its own run."""
 
     mechanism: str
-    counted: Counted = Counted.PEOPLE
+    counted: str = "people"
     privacy: Guarantee | None  # None where the mechanism is not DP
     caps: Caps
     scale_factor: float = 1.0  # makes up for the steps that the cap dropped
@@ -181,12 +184,12 @@ class Terms(Record):
     area_choice: AreaChoice | None = None
     parts: list[Part] = []  # empty unless days were appended
 
-    def scale_factors(self, steps: int) -> Floats:
-        """Of each step. They differ only between the parts of an appended release."""
-        if not self.parts:
-            return np.full(steps, self.scale_factor)
-        factors = [part.scale_factor for part in self.parts]
-        return np.repeat(factors, [part.steps for part in self.parts])
+    @property
+    def protects(self) -> str | None:
+        return self.privacy.protects if self.privacy else None
+
+    def only_terms(self, **changes: Any) -> "Terms":
+        return Terms(**{name: getattr(self, name) for name in Terms.model_fields} | changes)
 
 
 class _Heading(Record):
@@ -197,6 +200,9 @@ class _Heading(Record):
 
 
 class Manifest(Terms, _Heading):
+    noun: str = "person"  # what one id stands for
+    reading: dict[str, Any] | None = None  # the options for reading, where they were recorded
+    ledger_receipt: str | None = None  # a digest of the noisy result, by which its ledger knows it
     sampler: str
     noise: dict[str, NoiseRecord]
     too_little_data: bool

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from crowdveil.model.arrays import Ints
+from crowdveil.model.axis import Axis
 from crowdveil.model.period import HOUR, Period
 from crowdveil.model.unit import Unit
 
@@ -30,6 +31,14 @@ class Pooling:
         clock = period.slot_of_step * period.step_seconds
         _, bands = np.unique(clock // band_seconds, return_inverse=True)
         return cls(spans, spans * pools // count, bands)
+
+    @property
+    def pool(self) -> Axis:
+        return Axis.by_step("pool", self.pool_of_step)
+
+    @property
+    def band(self) -> Axis:
+        return Axis.by_step("band", self.band_of_step)
 
     @property
     def spans(self) -> int:

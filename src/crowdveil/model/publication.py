@@ -1,7 +1,7 @@
 """Everything in a release, in memory. All of it is public."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +11,35 @@ from crowdveil.model.grid import Grid
 from crowdveil.model.manifest import Manifest, Terms
 from crowdveil.model.measurement import Measurement
 from crowdveil.model.period import Period
-from crowdveil.model.pooling import Pooling
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What a mechanism gives. It depends on the traces only through noise."""
+
+    terms: Terms
+    measurements: dict[str, Measurement]
+    model: dict[str, Floats] = field(default_factory=dict)  # what was fitted on a prior
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredPart:
+    """What one run measured, with its own caps, noise and scale factor."""
+
+    period: Period
+    terms: Terms
+    measurements: dict[str, Measurement]
+
+    @property
+    def noisy(self) -> np.ndarray:
+        """The bounded counts plus their noise. They are fractions if units were weighted."""
+        noisy, weight = self.measurements["counts"].noisy, self.terms.caps.weight
+        return noisy if weight == 1 else noisy / weight
+
+    @property
+    def noise_variance(self) -> float:
+        """Of each of those."""
+        return self.measurements["counts"].noise.variance / self.terms.caps.weight**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,25 +59,38 @@ class Publication:
     measurements: dict[str, Measurement]
     model: dict[str, Floats]
     estimates: Estimates
+    older: "Publication | None" = None  # as it was stored, if that was in an earlier format
 
     @property
     def periods(self) -> list[Period]:
         return periods_of_parts(self.manifest, self.period)
 
+    @property
+    def measured(self) -> Measured:
+        return Measured(self.manifest, self.measurements, self.model)
+
+    @property
+    def parts(self) -> list[MeasuredPart]:
+        return measured_parts(self.manifest, self.measurements, self.period)
+
     def is_same_draw(self, other: "Publication") -> bool:
         """Whether both come from the same noise, though another version may have estimated them."""
-        mine, theirs = self.manifest, other.manifest
-        return (mine.area, mine.noise) == (theirs.area, theirs.noise) and all(
-            np.array_equal(measurement.noisy, other.measurements[name].noisy)
-            for name, measurement in self.measurements.items()
+        return (
+            self.manifest.area == other.manifest.area
+            and self.measurements.keys() == other.measurements.keys()
+            and all(
+                np.array_equal(measurement.noisy, other.measurements[name].noisy)
+                for name, measurement in self.measurements.items()
+            )
         )
 
     @property
-    def columns(self) -> dict[str, Floats]:
+    def columns(self) -> dict[str, np.ndarray]:
         """The columns of the table of counts, after the cell, the time and the centre."""
         columns = dict(vars(self.estimates))
         if "counts" in self.measurements:
-            columns["noisy"] = self.measurements["counts"].noisy
+            first, *later = (part.noisy for part in self.parts)
+            columns["noisy"] = np.concatenate([first, *later]) if later else first
         return columns
 
 
@@ -61,13 +102,9 @@ def periods_of_parts(terms: Terms, period: Period) -> list[Period]:
     return [replace(period, edges=period.edges[first : end + 1]) for first, end in pairwise(ends)]
 
 
-@dataclass(frozen=True, eq=False)
-class MeasuredPart:
-    """What one run measured, with its own caps, noise and scale factor."""
-
-    period: Period
-    terms: Terms
-    measurements: dict[str, Measurement]
+def name_in_part(name: str, number: int) -> str:
+    """Parts are numbered from 1, and the first one's measurements have their plain names."""
+    return name if number == 1 else f"{name}/{number}"
 
 
 def measured_parts(
@@ -76,23 +113,22 @@ def measured_parts(
     """Of a `dp` release: one, unless days were appended."""
     if not terms.parts:
         return [MeasuredPart(period, terms, dict(measurements))]
-    assert terms.privacy
-    found, step, pool = [], 0, 0
-    for part, own in zip(terms.parts, periods_of_parts(terms, period), strict=True):
-        pools = Pooling.of(own, terms.privacy.unit).pools * part.has_habits
-        rows = dict.fromkeys(("counts", "totals"), slice(step, step + own.steps))
-        rows |= {"habits": slice(pool, pool + pools)} if pools else {}
-        cut = {
-            name: replace(measurements[name], noisy=measurements[name].noisy[some])
-            for name, some in rows.items()
-            if name in measurements
-        }
-        caps = terms.caps.model_copy(update={} if pools else {"habits": None})
-        stated = {"scale_factor": part.scale_factor, "scale_error": part.scale_error}
-        update: dict[str, object] = {**stated, "privacy": part.privacy, "caps": caps, "parts": []}
-        found.append(MeasuredPart(own, terms.model_copy(update=update), cut))
-        step, pool = step + own.steps, pool + pools
-    return found
+    own: list[dict[str, Measurement]] = [{} for _ in terms.parts]
+    for name, measurement in measurements.items():
+        plain, _, number = name.rpartition("/")
+        part, name = (int(number) - 1, plain) if number.isdigit() else (0, name)
+        own[part][name] = measurement
+    stated = ("privacy", "caps", "scale_factor", "scale_error")
+    return [
+        MeasuredPart(
+            steps,
+            terms.only_terms(parts=[], **{name: getattr(part, name) for name in stated}),
+            measured,
+        )
+        for part, steps, measured in zip(
+            terms.parts, periods_of_parts(terms, period), own, strict=True
+        )
+    ]
 
 
 def joined_period(old: Period, new: Period) -> Period:

@@ -14,17 +14,18 @@ class Unit(StrEnum):
 
     PERSON = "person"
     PERSON_DAY = "person-day"
+    TRIP = "trip"
 
     @classmethod
     def parse(cls, text: str) -> "Unit":
         try:
             return cls(text)
         except ValueError:
-            raise InputError(f"--unit must be person or person-day, not {text!r}.") from None
+            raise InputError(f"--unit must be person, person-day or trip, not {text!r}.") from None
 
     def span_of_step(self, period: Period) -> Ints:
-        """Numbers the spans of time that split a person into units, and gives each step's."""
-        if self is Unit.PERSON:
+        """Numbers the spans of time that split an id into units, and gives each step's."""
+        if self is not Unit.PERSON_DAY:
             return np.zeros(period.steps, np.int64)
         if period.straddles_midnight:
             # One day's rows could then move the person's place in a step of the day before.
@@ -38,3 +39,7 @@ class Unit(StrEnum):
     def most_steps(self, period: Period) -> int:
         """The most steps that one unit can be present in."""
         return int(np.bincount(self.span_of_step(period)).max())
+
+    def called(self, noun: str) -> str:
+        """Such as `vehicle` or `vehicle-day`."""
+        return f"{noun}-day" if self is Unit.PERSON_DAY else noun

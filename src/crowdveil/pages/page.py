@@ -3,7 +3,7 @@
 import numpy as np
 
 from crowdveil.estimate.protocol import Estimate
-from crowdveil.model.counted import Counted
+from crowdveil.model.claims import weak_claim, who_is_protected
 from crowdveil.model.publication import Publication
 from crowdveil.pages import wording
 from crowdveil.pages.rendering import packed, packed_json, render
@@ -18,7 +18,10 @@ def render_page(publication: Publication, estimate: Estimate) -> str:
         manifest=manifest,
         privacy=manifest.privacy,
         view=view,
-        events=manifest.counted is Counted.EVENTS,
+        events=manifest.counted == "events",
+        noun=manifest.noun,
+        weak=weak_claim(manifest.privacy, manifest.noun, manifest.leakage is not None),
+        protected=manifest.privacy and who_is_protected(manifest.privacy, manifest.noun),
         step=wording.step_in_words(period),
         dates=wording.period_in_words(period),
         cells=wording.cells_in_words(manifest.area.grid),

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import shapely
 
 from crowdveil.model.area import square_grid
-from crowdveil.model.arrays import Floats
+from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
@@ -20,9 +21,14 @@ from crowdveil.model.period import Period, time_zone, unix_seconds
 from crowdveil.model.publication import Estimates, Publication
 from crowdveil.model.zones import ZoneGrid
 from crowdveil.store.tables import count_rows, write_table
+from crowdveil.store.upgrade import upgraded
 
 MAX_CSV_ROWS = 1_000_000
 _BATCH = 1_000_000
+_DAMAGE = (
+    OSError, ValueError, LookupError, TypeError, ArithmeticError, RecursionError,
+    pa.ArrowException, shapely.errors.ShapelyError,
+)  # fmt: skip
 _MEASUREMENTS = pa.schema(
     [
         ("name", pa.dictionary(pa.int32(), pa.string())),
@@ -32,6 +38,7 @@ _MEASUREMENTS = pa.schema(
     ]
 )
 _MODEL = "model/"
+_ESTIMATES = ("count", "low", "high")
 
 
 def is_release(path: Path) -> bool:
@@ -41,15 +48,18 @@ def is_release(path: Path) -> bool:
 def write_folder(publication: Publication, page: str, folder: Path) -> None:
     check_new_folder(folder)
     grid, period = publication.grid, publication.period
+    stored = publication.older or publication  # A copy of an older release keeps its format.
     with staged(folder) as draft:
         draft.mkdir()
         write_table(count_rows(grid, period, publication.columns), draft / "counts.parquet")
         if grid.size * period.steps <= MAX_CSV_ROWS:
             write_table(count_rows(grid, period, publication.columns), draft / "counts.csv")
-        write_table(_measurement_rows(publication), draft / "measurements.parquet")
+        write_table(_measurement_rows(stored), draft / "measurements.parquet")
         with (draft / "cells.geojson").open("w", encoding="utf-8") as file:
             file.writelines(_geojson(grid))
-        manifest = publication.manifest.model_dump_json(indent=2)
+        manifest = stored.manifest.model_dump_json(
+            indent=2, exclude_unset=stored is not publication
+        )
         (draft / "manifest.json").write_text(manifest + "\n", encoding="utf-8")
         (draft / "report.html").write_text(page, encoding="utf-8")
 
@@ -69,39 +79,79 @@ def read_folder(folder: Path) -> Publication:
         return _read(folder, Manifest.model_validate(fields))
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, shapely.errors.ShapelyError) as error:
-        raise InputError(f"The release {folder} is incomplete or damaged: {error}") from error
+    except _DAMAGE as error:
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"The release {folder} is incomplete or damaged: {cause}") from error
 
 
 def _read(folder: Path, manifest: Manifest) -> Publication:
-    area = manifest.area
-    counts = pq.read_table(folder / "counts.parquet", columns=["time", "count", "low", "high"])
-    micros, *estimates = (
-        column.to_numpy().reshape(area.steps, area.cells) for column in counts.columns
-    )
-    zone = time_zone(area.tz)
+    """Rows are found by their keys, since a table may have been sorted and saved again."""
+    area, zone = manifest.area, time_zone(manifest.area.tz)
+    grid = _read_grid(folder, area)
+    counts = pq.read_table(folder / "counts.parquet", columns=["cell", "time", *_ESTIMATES])
+    ids = grid.ids()
+    cell = pc.index_in(counts["cell"].cast(ids.type), ids).fill_null(-1).to_numpy()
+    seconds = counts["time"].cast(pa.timestamp("s", "UTC")).cast(pa.int64())
     # The steps are those that were published, even if the zone's rules have changed since.
-    starts = micros[:, 0].astype("datetime64[s]").astype(np.int64)
-    period = Period(np.append(starts, unix_seconds(area.end, zone, "end")), area.every, zone)
-    rows = pq.read_table(folder / "measurements.parquet")
-    names = rows["name"].combine_chunks()
+    starts = np.sort(seconds.unique().to_numpy())
+    edges = [unix_seconds(moment, zone, "The time") for moment in (area.start, area.end)]
+    if (grid.size, len(starts), starts[0]) != (area.cells, area.steps, edges[0]) or cell.min() < 0:
+        raise ValueError("counts.parquet does not have the cells and steps of the manifest")
+    order = _order(np.searchsorted(starts, seconds) * grid.size + cell, area.steps * grid.size)
+    estimates = [counts[name].to_numpy()[order].reshape(area.steps, -1) for name in _ESTIMATES]
+    if not all(np.isfinite(each).all() and each.min() >= 0 for each in estimates):
+        raise ValueError("counts.parquet has a count that is missing or negative")
+    period = Period(np.append(starts, edges[1]), area.every, zone)
+    rows = pq.read_table(folder / "measurements.parquet").unify_dictionaries()
+    names = pc.dictionary_encode(rows["name"].combine_chunks())
+    numbers = {name: number for number, name in enumerate(names.dictionary.to_pylist())}
+    by_name = np.argsort(codes := names.indices.to_numpy(), kind="stable")
+    ends = np.r_[0, np.cumsum(np.bincount(codes, minlength=len(numbers)))]
 
     def column(name: str, field: str) -> np.ndarray:
-        chosen = names.indices.to_numpy() == names.dictionary.index(name).as_py()
-        values: np.ndarray = rows[field].filter(chosen).to_numpy()
-        return values
+        own = by_name[slice(*ends[numbers[name] :][:2])] if name in numbers else by_name[:0]
+        values = rows[field].take(own)
+        if values.null_count:
+            raise ValueError(f"measurements.parquet lacks values of {name}")
+        found: np.ndarray = values.to_numpy()[_order(rows["index"].take(own).to_numpy(), len(own))]
+        return found
 
     measurements = {
-        name: record.measurement(name, column(name, "noisy"))
+        name: record.measurement(name, column(name, "noisy").astype(np.int64))
         for name, record in manifest.noise.items()
     }
     model: dict[str, Floats] = {
         name.removeprefix(_MODEL): column(name, "parameter")
-        for name in names.dictionary.to_pylist()
+        for name in numbers
         if name.startswith(_MODEL)
     }
-    grid = _read_grid(folder, area)
-    return Publication(manifest, grid, period, measurements, model, Estimates(*estimates))
+    made = upgraded(Publication(manifest, grid, period, measurements, model, Estimates(*estimates)))
+    _check_parts(made)
+    return made
+
+
+def _order(keys: Ints, size: int) -> Ints:
+    """Where each of the keys from 0 to `size` is."""
+    if len(keys) != size or (np.bincount(keys, minlength=size) != 1).any():
+        raise ValueError("a table has rows that are missing or are there twice")
+    order = np.empty(size, np.int64)
+    order[keys] = np.arange(size)
+    return order
+
+
+def _check_parts(made: Publication) -> None:
+    manifest, steps = made.manifest, made.period.steps
+    if made.period.edges[-1] <= made.period.edges[-2] or (
+        manifest.parts and sum(part.steps for part in manifest.parts) != steps
+    ):
+        raise ValueError("the manifest's steps are not those of the counts")
+    if manifest.mechanism == "dp":
+        for part in made.parts:
+            shape = part.measurements["counts"].noisy.shape
+            if not part.terms.privacy or shape != (part.period.steps, made.grid.size):
+                raise ValueError("the manifest does not fit the measurements")
+    elif not (made.model and manifest.leakage and manifest.prior):
+        raise ValueError(f"it has no model for the mechanism {manifest.mechanism}")
 
 
 def _read_grid(folder: Path, area: AreaRecord) -> Grid:

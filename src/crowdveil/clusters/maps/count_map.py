@@ -40,14 +40,15 @@ class CountMap:
                 "them would be false. Hot spots need a release made with --mechanism dp."
             )
         refuse_too_large(period.steps, grid.size)
-        measured = publication.measurements["counts"]
+        parts = publication.parts
+        measured, weight = parts[-1].measurements["counts"], parts[-1].terms.caps.weight
         laplace = measured.noise.distribution == "discrete_laplace"
         return cls(
-            measured.noisy.astype(np.float64),
+            np.concatenate([part.noisy for part in parts], dtype=np.float64),
             places_of_grid(grid),
             Timeline(period),
-            AddedNoise(measured.noise.scale, laplace, discrete=True),
-            manifest.scale_factors(period.steps),
+            AddedNoise(measured.noise.scale / weight, laplace, discrete=weight == 1),
+            np.repeat([p.terms.scale_factor for p in parts], [p.period.steps for p in parts]),
             "simulated" if manifest.simulated else "release",
         )
 

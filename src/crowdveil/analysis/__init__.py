@@ -1,1 +1,0 @@
-"""What can be learnt from published counts. Post-processing: it costs no privacy."""

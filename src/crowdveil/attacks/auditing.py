@@ -1,0 +1,122 @@
+"""Attacks a release, and scores its error."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from crowdveil.attacks.accuracy import score_accuracy
+from crowdveil.attacks.audit_page import render_audit
+from crowdveil.attacks.campaign import Campaign, Effort
+from crowdveil.attacks.counts_check import check_counts
+from crowdveil.attacks.findings import Findings
+from crowdveil.attacks.inputs import (
+    MOST_CELL_STEPS,
+    check_seed,
+    check_size,
+    read_history,
+    write_confidential,
+)
+from crowdveil.attacks.replicas import replica_of
+from crowdveil.attacks.result import Audit
+from crowdveil.attacks.tracks import Crowd
+from crowdveil.attacks.verdict import judge
+from crowdveil.kernel import Located, Rule, Source
+from crowdveil.model.area import describe_area
+from crowdveil.model.display import degrees
+from crowdveil.model.errors import InputError
+from crowdveil.model.output import check_new_folder
+from crowdveil.model.progress import working
+from crowdveil.model.publication import Publication
+from crowdveil.read.fixes import Fixes
+from crowdveil.read.options import ReadOptions, Traces
+from crowdveil.read.summary import summarise
+from crowdveil.releases.methods import method_of
+
+_log = logging.getLogger(__name__)
+
+_EFFORT = Effort()
+_EFFORT_WITHOUT_DP = Effort(pairs=50)  # Policies and networks take far longer to run than noise.
+
+
+def audit_release(
+    made: Publication,
+    traces: Traces,
+    history: Traces | None,
+    options: ReadOptions,
+    output: Path | None,
+    seed: int,
+) -> Audit:
+    check_seed(seed)
+    if output is not None:
+        check_new_folder(output, spends=False)
+    manifest, estimates, rng = made.manifest, made.estimates, np.random.default_rng(seed)
+    check_size(made.grid, made.period, MOST_CELL_STEPS, "Audit a release of a shorter period.")
+    rule, protects = method_of(manifest.counted).statistic.rule, manifest.protects
+    with Source(traces, options, protects=protects, quiet_as="Rows", by_id=True) as source:
+        crowd, simulated = Crowd.read(_located(source, made, rule), rng), source.fixes.simulated
+    replica = replica_of(made.measured, estimates.count, crowd)
+    noise, counts = replica.check(rng), check_counts(made, crowd.counts)
+    past = read_history(history, traces, options, crowd, rule)
+
+    campaign = Campaign(crowd, past, seed, _EFFORT if manifest.privacy else _EFFORT_WITHOUT_DP)
+    with working("Inferring membership"):
+        membership = campaign.membership(replica, manifest.privacy)
+    with working("Locating people"):
+        localisation = campaign.localisation(replica)
+    with working("Recovering trajectories"):
+        recovery = campaign.recovery(replica)
+    covered = (estimates.low <= crowd.counts) & (crowd.counts <= estimates.high)
+    error = score_accuracy(crowd.counts, estimates.count, covered)
+    notes = _gaps(crowd) + manifest.warnings
+    result = Audit(
+        Findings(
+            simulated=simulated,
+            verdict=judge(membership, localisation, recovery, error, noise, counts, notes),
+            mechanism=manifest.mechanism,
+            privacy=manifest.privacy,
+            area=manifest.area,
+            people=crowd.people,
+            seed=seed,
+            membership=membership,
+            localisation=localisation,
+            recovery=recovery,
+            error=error,
+            noise=noise,
+            counts=counts,
+        )
+    )
+    if output is not None:
+        page = render_audit(result.scores, made, crowd.counts)
+        write_confidential(output, "audit.json", result.scores, page)
+    return result
+
+
+def _located(source: Source, made: Publication, rule: Rule) -> Located:
+    grid, period = made.grid, made.period
+    presence = source.locate(grid, period, rule)
+    if not presence.people():
+        assert isinstance(source.fixes, Fixes)
+        found = summarise(source.fixes)
+        missed = found.last.timestamp() < period.start or found.first.timestamp() >= period.end
+        raise InputError(
+            f"The traces have no rows in the release's {'period' if missed else 'area'}. The "
+            f"release covers {degrees(grid.box.degrees)} in {describe_area(grid, period)}. The "
+            f"traces lie mostly within {degrees(found.core)}, from {found.first:%Y-%m-%d %H:%M} "
+            f"to {found.last:%Y-%m-%d %H:%M}. Give the traces that it was made from, with the "
+            "same --columns."
+        )
+    return presence
+
+
+def _gaps(crowd: Crowd) -> list[str]:
+    by_day = np.bincount(crowd.period.day_of_step, crowd.counts.sum(axis=1))
+    empty = np.count_nonzero(by_day[np.unique(crowd.period.day_of_step)] == 0)
+    if not empty:
+        return []
+    note = (
+        f"The traces have nobody in the area on {empty:,} of the period's days. If files are "
+        "missing, the audit's figures are wrong."
+    )
+    _log.warning("%s", note)
+    return [note]

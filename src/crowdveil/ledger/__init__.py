@@ -1,0 +1,1 @@
+"""A budget that lasts: charges and stored results, in an SQLite file."""

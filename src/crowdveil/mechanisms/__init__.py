@@ -1,1 +1,0 @@
-"""Confidential: from presence to noisy measurements. Raw data stops here."""

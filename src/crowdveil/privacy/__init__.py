@@ -1,1 +1,0 @@
-"""Exact noise, and the accounting that turns it into a guarantee."""

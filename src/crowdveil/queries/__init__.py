@@ -1,0 +1,1 @@
+"""One figure, with its accuracy certified or not."""

@@ -1,0 +1,1 @@
+"""Joins a statistic, the kernel and an estimator into a release."""

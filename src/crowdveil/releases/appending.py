@@ -1,0 +1,241 @@
+"""`release --append`: more days for an earlier release, whose rows stay as they were published.
+
+The new part takes its options from the earlier one, and any that are given must agree. It is then
+measured on its own terms, with its own cap, noise and scale factor.
+"""
+
+import hashlib
+import logging
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import shapely
+
+from crowdveil.kernel import followed_by
+from crowdveil.model.area import (
+    Area,
+    in_default_zone,
+    make_grid,
+    refuse_too_many_cell_steps,
+    unpack,
+)
+from crowdveil.model.area_request import AreaRequest
+from crowdveil.model.errors import InputError
+from crowdveil.model.grid import Grid
+from crowdveil.model.manifest import AreaRecord, Part
+from crowdveil.model.period import Period
+from crowdveil.model.publication import Measured, Publication, joined_period, name_in_part
+from crowdveil.model.unit import Unit
+from crowdveil.read.options import ReadOptions
+from crowdveil.releases.methods import method_of
+from crowdveil.releases.request import Asked
+from crowdveil.statistics.protocol import Statistic
+
+_log = logging.getLogger(__name__)
+
+
+def new_period(old: Publication, area: Area | Mapping[str, Any] | None) -> Period:
+    """The steps to add. The area may start where the earlier release ends, or where it starts."""
+    before, record = old.period, old.manifest.area
+    start: int | None
+    if isinstance(area, Area):
+        grid, asked = unpack(in_default_zone(area, before.zone))
+        start, end, zone, length = asked.start, asked.end, asked.zone, asked.every
+    else:
+        asked_for = AreaRequest(area, tz=record.tz, every=record.every)
+        if asked_for.end is None:
+            raise InputError(f"Missing --end. The earlier release ends at {record.end}.")
+        start, end, zone, length = asked_for.start, asked_for.end, asked_for.zone, asked_for.every
+        grid = _grid_asked_for(asked_for, old.grid)
+    _require_same("tz", zone.key, record.tz)
+    _require_same("every", length, record.every)
+    if not _same_cells(grid, old.grid):
+        box = ",".join(map(str, record.bbox))
+        raise InputError(
+            f"These are not the cells of the earlier release (--bbox={box} --grid {record.grid}). "
+            "Leave out --bbox and --grid, and its own are used."
+        )
+    if start not in (None, before.start, before.end) or end <= before.end:
+        raise InputError(
+            f"The earlier release runs from {record.start} to {record.end}, and new steps must "
+            "follow it without a gap or an overlap. Give a later --end, and leave out --start."
+        )
+    privacy = old.manifest.privacy
+    period = Period.between(before.end, end, before.every, before.zone)
+    whole = joined_period(before, period)
+    if privacy and privacy.unit is Unit.PERSON_DAY and before.end not in whole.day_starts:
+        raise InputError(
+            f"The earlier release ends in the middle of a day, at {record.end}, so that day would "
+            "be measured twice for one person-day. Start a new release at the next midnight."
+        )
+    refuse_too_many_cell_steps(old.grid, whole)
+    return period
+
+
+def check_same_terms(old: Publication, given: Mapping[str, Any], sampler: str) -> None:
+    """`given` holds the arguments of `release`, which are None or False where left out."""
+    manifest, caps = old.manifest, old.manifest.caps
+    first = manifest.parts[0].privacy if manifest.parts else manifest.privacy
+    dp, target = manifest.mechanism == "dp", manifest.leakage and manifest.leakage.target_rmse
+    earlier: dict[str, object] = {
+        "mechanism": manifest.mechanism,
+        "count": manifest.counted,
+        "epsilon": first.epsilon if first and dp else None,
+        "max_steps": caps.max_steps if dp else None,
+        "rmse": target,
+        "distortion": target and target * math.sqrt(old.grid.size),
+        "exact": manifest.exact is not None,
+        "places": manifest.exact and len(manifest.exact.places),
+        "objective": manifest.learned and manifest.learned.objective,
+    }
+    if first:
+        earlier |= {"delta": first.delta, "unit": first.unit.value}
+        # A cap that covered every step was stored as the number of steps.
+        covered = dp and _covered_all(old)
+        if covered and isinstance(given["max_steps"], int):
+            given = {**given, "max_steps": min(given["max_steps"], caps.max_steps)}
+    if manifest.exact and manifest.exact.measure == "distance":
+        earlier["distortion"] = manifest.exact.distortion
+    for name, value in earlier.items():
+        if given[name] is not None and given[name] is not False:
+            _require_same(name, given[name], value)
+    if given["prior"] is not None:
+        if dp:
+            _require_same("prior", "given", None)
+        _log.warning("--prior was not read: appending carries on the earlier release's own model.")
+    if sampler != manifest.sampler:
+        _log.warning(
+            "The earlier noise was drawn with --sampler %s, and this part's is with %s.",
+            manifest.sampler,
+            sampler,
+        )
+
+
+def reading_of(made: Publication, given: Mapping[str, Any]) -> ReadOptions:
+    """A release's own options for reading, but for those that are given."""
+    manifest, typed = made.manifest, {k: v for k, v in given.items() if v is not None}
+    read = ReadOptions.parse(**(manifest.reading or {}) | typed)
+    trips = manifest.privacy is not None and manifest.privacy.unit is Unit.TRIP
+    return replace(read, counts_rows=method_of(manifest.counted).counts_rows, trips=trips)
+
+
+def same_reading(old: Publication, given: Mapping[str, Any]) -> ReadOptions:
+    """Another column for the person would make the stated ε false, so every option carries over."""
+    read = reading_of(old, given)
+    if old.manifest.reading is None:  # Formats 1 and 2 did not record them.
+        return replace(read, sure_of_person=True)
+    for name, earlier in reading_of(old, {}).request.items():
+        both = read.request[name], earlier
+        _require_same(name, *(_as_typed(value) for value in both))
+    return read
+
+
+def _as_typed(value: object) -> object:
+    if not isinstance(value, Mapping):
+        return value
+    return ",".join(f"{field}={column}" for field, column in sorted(value.items())) or None
+
+
+def continued(old: Publication, period: Period) -> Statistic:
+    manifest, caps = old.manifest, old.manifest.caps
+    if manifest.mechanism != "dp":
+        from crowdveil.releases.from_prior import carried_on  # It loads much of SciPy.
+
+        return carried_on(old, period)
+    first = manifest.parts[0].privacy if manifest.parts else manifest.privacy
+    assert first
+    # Where a unit had one step, there was no cap to give or to choose.
+    given = not caps.chosen_privately and not (_covered_all(old) and "totals" in old.measurements)
+    return Asked(
+        count=manifest.counted,
+        unit=first.unit,
+        epsilon=first.epsilon,
+        delta=first.delta,
+        max_steps=caps.max_steps if given else None,
+    ).counting(old.grid, period)
+
+
+def identity(old: Publication) -> str:
+    """A ledger knows the earlier release by its stored counts, wherever its folder is now."""
+    stored = old.older or old
+    digest = hashlib.sha256(stored.estimates.count.astype(np.float64, copy=False).tobytes())
+    for measurement in stored.measurements.values():
+        digest.update(measurement.noisy.astype(np.int64, copy=False).tobytes())
+    return digest.hexdigest()
+
+
+def joined(old: Publication, new: Measured, period: Period, sampler: str) -> Measured:
+    earlier = old.manifest
+    parts = [
+        *(earlier.parts or [_part(earlier.area, old.measured, earlier.sampler)]),
+        _part(AreaRecord.of(old.grid, period), new, sampler),
+    ]
+    privacy = (
+        earlier.privacy and new.terms.privacy and followed_by(earlier.privacy, new.terms.privacy)
+    )
+    if earlier.mechanism != "dp":  # It carries on a filter, and gives the readings of all steps.
+        return replace(new, terms=new.terms.only_terms(parts=parts, privacy=privacy))
+    measurements, split = dict(old.measurements), dict(earlier.budget_split)
+    for name, added in new.measurements.items():
+        own = name_in_part(name, len(parts))
+        measurements[own], split[own] = replace(added, name=own), new.terms.budget_split[name]
+    terms = earlier.only_terms(parts=parts, privacy=privacy, budget_split=split)
+    return Measured(terms, measurements)
+
+
+def _part(area: AreaRecord, measured: Measured, sampler: str) -> Part:
+    terms, has_habits = measured.terms, "habits" in measured.measurements
+    return Part(
+        start=area.start,
+        end=area.end,
+        steps=area.steps,
+        privacy=terms.privacy,
+        scale_factor=terms.scale_factor,
+        scale_error=terms.scale_error,
+        has_habits=has_habits,
+        sampler=sampler,
+        caps=terms.caps if has_habits else terms.caps.model_copy(update={"habits": None}),
+    )
+
+
+def _covered_all(old: Publication) -> bool:
+    caps, privacy = old.manifest.caps, old.manifest.privacy
+    assert privacy
+    return caps.of == "steps" and caps.max_steps == privacy.unit.most_steps(old.periods[0])
+
+
+def _require_same(name: str, given: object, earlier: object) -> None:
+    if isinstance(given, float | int) and isinstance(earlier, float):
+        same = math.isclose(given, earlier, rel_tol=1e-9)
+    else:
+        same = given == earlier
+    if not same:
+        option = "--" + name.replace("_", "-")
+        unused = earlier is None or earlier is False
+        made = f"without {option}" if unused else f"with {option} {earlier}"
+        raise InputError(
+            f"The earlier release was made {made}, and appended days are measured in the same way. "
+            f"Leave out {option}, or start a new release."
+        )
+
+
+def _grid_asked_for(area: AreaRequest, old: Grid) -> Grid:
+    box = area.box or old.box
+    if "grid" in area.given:
+        return make_grid(os.fspath(area.given["grid"]), box, area.zone_options)
+    if box == old.box or old.label == "zones":
+        return old
+    return make_grid(old.label, box, area.zone_options)
+
+
+def _same_cells(asked: Grid, old: Grid) -> bool:
+    if (asked.label, asked.box, asked.size) != (old.label, old.box, old.size):
+        return False
+    if asked is old or old.label != "zones":
+        return True
+    shapes = (shapely.normalize(grid.shapes(np.arange(old.size))) for grid in (asked, old))
+    return asked.ids() == old.ids() and bool(shapely.equals_exact(*shapes, tolerance=1e-9).all())

@@ -1,0 +1,74 @@
+"""Confidential views of the traces: how they were read, and their true counts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow as pa
+
+from crowdveil.model.area import Area, unpack
+from crowdveil.model.arrays import Ints
+from crowdveil.model.display import Facts, degrees
+from crowdveil.read.summary import describe_tally
+from crowdveil.store.tables import count_rows
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Inspection(Facts):
+    """How traces were understood. Confidential: these are exact facts about the raw data."""
+
+    layouts: list[str]
+    rows: int  # that can be used
+    people: int
+    first: datetime
+    last: datetime
+    extent: tuple[float, float, float, float]  # west, south, east, north
+    core: tuple[float, float, float, float]  # the same without the outer 1% on each side
+    dropped: dict[str, int]  # rows, by reason
+    simulated: bool
+
+    def _title(self) -> str:
+        return "Simulated traces" if self.simulated else "Traces (confidential)"
+
+    def _facts(self) -> dict[str, str]:
+        return {
+            "Read as": "; ".join(self.layouts),
+            "Usable rows": f"{self.rows:,}",
+            "People": f"{self.people:,}",
+            "First fix": self.first.isoformat(" "),
+            "Last fix": self.last.isoformat(" "),
+            "Extent (W,S,E,N)": degrees(self.extent),
+            "Without outliers": degrees(self.core),
+            "Rows dropped": describe_tally(self.dropped) or "none",
+        }
+
+
+class Counts(Facts):
+    """True counts. Confidential: they have no noise, and can give people away."""
+
+    def __init__(self, area: Area, counts: Ints, simulated: bool, counted: str = "people") -> None:
+        self._area, self._counts, self._simulated = area, counts, simulated
+        self._counted = counted
+
+    @property
+    def table(self) -> pa.Table:
+        """`cell`, `time`, `lat`, `lon` and `count`, without the zeros."""
+        return pa.Table.from_batches(self._rows())
+
+    def to_numpy(self) -> Ints:
+        """Every count, shaped (steps, cells)."""
+        return self._counts.copy()
+
+    def _rows(self) -> Iterator[pa.RecordBatch]:
+        return count_rows(*unpack(self._area), {"count": self._counts}, zeros=False)
+
+    def _title(self) -> str:
+        return f"True counts ({'simulated' if self._simulated else 'confidential'})"
+
+    def _facts(self) -> dict[str, str]:
+        mean = self._counts.sum(axis=1).mean()
+        return {
+            "Area": str(self._area),
+            f"{self._counted.capitalize()} in a step": f"{mean:,.1f} on average",
+            "Largest count": f"{self._counts.max():,}",
+        }

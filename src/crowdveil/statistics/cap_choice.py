@@ -1,0 +1,151 @@
+"""Chooses caps, and the factors that make up for them, from noisy histograms alone."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.measurement import Measurement
+
+KNOT_WEIGHT = 256  # what one unit adds to the histogram of sizes
+WEIGHT = 64  # what 1 becomes where units are weighted, so that the weights are whole numbers
+SPARE_SIZES, SPARE_PILES = 3, 1  # bins of events kept beyond the last that shows
+_SURPRISE = 0.01  # the chance that a bin is far fuller than its neighbours suggest
+
+
+@dataclass(frozen=True)
+class Choice:
+    cap: int
+    scale_factor: float
+    scale_error: float  # as a share of the factor
+
+    def and_then(self, other: "Choice") -> "Choice":
+        """This cap, with a factor that also makes up for what a second limit drops."""
+        factor = self.scale_factor * other.scale_factor
+        error = min(math.hypot(self.scale_error, other.scale_error), 1.0)
+        return Choice(self.cap, round(factor, 6), round(error, 6))
+
+
+def size_knots(most_steps: int, cap: int | None) -> Ints:
+    """The public sizes that the histogram is kept at, which are also the candidate caps."""
+    ladder = 2 ** np.arange(0, np.log2(most_steps / 2), 0.5)
+    near_the_top = most_steps * np.arange(4, 9) / 8
+    knots = np.rint([*ladder, *near_the_top]).astype(np.int64)
+    return np.unique([*knots[knots > 0], cap or 1])
+
+
+def spread_over(knots: Ints) -> Ints:
+    """For each size from 1, how a unit shares KNOT_WEIGHT between the knots around it.
+
+    Unlike plain bins this keeps the sum of the sizes, capped at any knot or not.
+    """
+    sizes = np.arange(1, knots[-1] + 1)
+    above = np.searchsorted(knots, sizes)
+    below = np.maximum(above - 1, 0)
+    gap = np.maximum(knots[above] - knots[below], 1)
+    spread = np.zeros((len(sizes), len(knots)), np.int64)
+    spread[sizes - 1, below] = (KNOT_WEIGHT * (knots[above] - sizes) + gap // 2) // gap
+    spread[sizes - 1, above] += KNOT_WEIGHT - spread[sizes - 1, below]
+    return spread
+
+
+def choose_step_cap(
+    sizes: Measurement, knots: Ints, variances: Floats, cell_steps: int, given: int | None
+) -> Choice:
+    """`variances` is the noise that the counts would get under each knot as the cap."""
+    units, doubt = (part / KNOT_WEIGHT for part in _denoise(sizes, knots))
+    kept_of_each = np.minimum(knots[:, None] / knots, 1)
+    steps = units * knots
+    if given is None:
+        best = _least_error(kept_of_each @ steps / steps.sum(), variances, steps.sum() / cell_steps)
+    else:
+        best = int(np.searchsorted(knots, given))
+    return _choice(int(knots[best]), kept_of_each[best], steps, doubt * knots)
+
+
+def occupied(
+    sizes: Measurement, knots: Ints, spare: int, given: int | None = None
+) -> tuple[Measurement, Ints]:
+    """Without the bins far beyond the last that shows, where noise would pass for huge units.
+
+    A tail goes on unseen for a while, so `spare` more are kept, and all up to a `given` cap.
+    """
+    noisy = sizes.noisy.sum(axis=0)
+    sd = math.sqrt(sizes.noise.variance * len(sizes.noisy))
+    clear = 4 if sizes.noise.distribution == "discrete_gaussian" else 6
+    shows = (noisy > clear * sd) | (np.convolve(noisy, [1, 1, 1], "same") > clear * sd * 3**0.5)
+    count = max(np.flatnonzero(shows).max(initial=0) + 1 + spare, (knots <= (given or 0)).sum())
+    return replace(sizes, noisy=sizes.noisy[:, :count]), knots[:count]
+
+
+def length_limits(longest_squared: int, cap: int) -> Ints:
+    """The public bins of a unit's squared length, which are also the candidate limits."""
+    shortest = max(1, cap // 4)
+    rungs = int(np.log2(longest_squared / shortest) * 1.5) + 2
+    return np.unique(np.rint(np.geomspace(shortest, longest_squared, rungs)).astype(np.int64))
+
+
+def choose_length(
+    lengths: Measurement, limits: Ints, variances: Floats, mean_count: float
+) -> Choice:
+    """`variances` is the noise that a count would get under each limit."""
+    steps, doubt = _denoise(lengths, limits)
+    middles = np.sqrt(limits * np.r_[1.0, limits[:-1] + 1])  # Integers would overflow.
+    kept_of_each = np.sqrt(np.minimum(limits[:, None] / middles, 1))
+    best = _least_error(kept_of_each @ steps / steps.sum(), variances, mean_count)
+    return _choice(int(limits[best]), kept_of_each[best], steps, doubt)
+
+
+def _least_error(kept: Floats, variances: Floats, mean_count: float) -> int:
+    """Weighs noise, which grows with the cap, against the bias of keeping only a part.
+
+    Estimation removes most noise that is large beside the counts, and none that is small. Those
+    who lose steps keep to other places than the rest, so some of what is dropped stays as error.
+    """
+    noise = variances / kept**2
+    remaining = 1 / (1 / noise + 1 / (0.05 * mean_count * np.sqrt(noise)))
+    bias = 1.5 * mean_count * (1 - kept)
+    return int(np.argmin(remaining / np.sqrt(kept) + bias**2))
+
+
+def _choice(cap: int, kept_of_each: Floats, steps: Floats, doubt: Floats) -> Choice:
+    kept = float(kept_of_each @ steps / steps.sum())
+    # Faint bins lean on their neighbours, so their errors are taken to go the same way.
+    error = np.abs(kept_of_each - kept) @ doubt / steps.sum()
+    return Choice(cap, round(1 / kept, 6), round(min(float(error / kept), 1.0), 6))
+
+
+def _denoise(histogram: Measurement, positions: Ints) -> tuple[Floats, Floats]:
+    """The posterior mean and standard deviation of each bin, summed over the pools.
+
+    The last bins weigh most and are often empty, so clipping their noise at zero would invent
+    heavy users. Each bin's prior is exponential, on the scale that its neighbours suggest.
+    """
+    noisy = histogram.noisy.sum(axis=0).astype(np.float64)
+    sd = max(float(np.sqrt(histogram.noise.variance * len(histogram.noisy))), 1e-3)
+    sure = np.maximum(noisy - 2 * sd, 0)
+    means, deviations = np.zeros(len(noisy)), np.zeros(len(noisy))
+    for index, value in enumerate(noisy):
+        from_below = _continued(means[:index], positions[: index + 1]) if index else sure[0]
+        suggested = max(from_below, sure[index + 1 : index + 2].sum() / 2)
+        scales = np.array([suggested + sd / 100, noisy.max(initial=0) + sd])
+        # An exponential prior times a Gaussian likelihood is a Gaussian cut off at zero.
+        centres = value / sd - sd / scales
+        inside = special.log_ndtr(centres)
+        evidence = inside - np.log(scales) - value / scales + (sd / scales) ** 2 / 2
+        weights = special.softmax(evidence + np.log([1 - _SURPRISE, _SURPRISE]))
+        first = centres + np.sqrt(2 / np.pi) / special.erfcx(-np.minimum(centres, 30) / np.sqrt(2))
+        means[index] = sd * weights @ first
+        spread = weights @ (1 + centres * first) - (weights @ first) ** 2
+        deviations[index] = sd * np.sqrt(np.clip(spread, 0, None))
+    return means, deviations
+
+
+def _continued(heights: Floats, positions: Ints) -> float:
+    """The next bin's height, if the histogram goes on falling as its last three bins did."""
+    back = max(len(heights) - 3, 0)
+    run = max(float(np.log(positions[-2] / positions[back])), 0.1)
+    slope = np.clip(np.log(heights[back] / heights[-1]) / run, 1.2, 4)
+    return float(heights[-1] * (positions[-2] / positions[-1]) ** slope)

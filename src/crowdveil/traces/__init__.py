@@ -1,1 +1,0 @@
-"""Confidential: from files and tables to capped presence."""
