@@ -128,7 +128,7 @@ def test_long_ids_keep_their_digits_in_json(save):
 
 
 def test_json_past_the_limit_is_refused(save, monkeypatch):
-    monkeypatch.setattr("crowdveil.read.json_files._MOST_CHARACTERS", 1000)
+    monkeypatch.setattr("crowdveil.read.formats.json_files._MOST_CHARACTERS", 1000)
     assert counts(save(JSON["lines.jsonl"], "a.jsonl")) == EXPECTED
     for name in ("list.json", "indented.json"):
         with pytest.raises(InputError, match="Save it as JSON Lines"):
@@ -184,7 +184,7 @@ def test_workbooks(form, save):
 
 def test_files_longer_than_one_block(save, monkeypatch):
     for reader in ("sheets", "json_files", "gpx"):
-        monkeypatch.setattr(f"crowdveil.read.{reader}.BLOCK_ROWS", 3)
+        monkeypatch.setattr(f"crowdveil.read.formats.{reader}.BLOCK_ROWS", 3)
     assert counts(save(workbook(**SHEETS["dates"]), "a.xlsx")) == EXPECTED
     assert counts(save(JSON["list.json"], "a.json")) == EXPECTED
     assert counts([save(gpx(rows), f"{person}.gpx") for person, rows in PEOPLE.items()]) == EXPECTED

@@ -200,7 +200,7 @@ def test_a_folder_name_never_replaces_a_column(save):
 
 
 def test_endless_uneven_rows_are_refused_before_they_fill_memory(save, monkeypatch):
-    monkeypatch.setattr("crowdveil.read.delimited._MOST_UNEVEN", 20)
+    monkeypatch.setattr("crowdveil.read.formats.delimited._MOST_UNEVEN", 20)
     with pytest.raises(InputError, match="as many delimiters"):
         counts(save(SAME["trailing commas"]))
 

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from crowdveil.engine.scanning import AnyFixes
 from crowdveil.model.errors import InputError
 from crowdveil.read.fixes import open_fixes
-from crowdveil.read.frames import is_spark_frame
+from crowdveil.read.formats.frames import is_spark_frame
 from crowdveil.read.options import ReadOptions, Traces
 from crowdveil.read.sources import items
 

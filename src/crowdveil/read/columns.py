@@ -10,7 +10,7 @@ from crowdveil.model.coordinate_systems import checked_crs, crs_name
 from crowdveil.model.errors import InputError
 from crowdveil.read.files import bare_name, own_folder
 from crowdveil.read.options import FROM_PATH, NOT_COLUMNS, ONE_PERSON, ROW, ReadOptions
-from crowdveil.read.time_columns import named_as_utc, roles, with_other_parts
+from crowdveil.read.times.header import named_as_utc, roles, with_other_parts
 from crowdveil.read.usual_names import (
     TRIP_ENDS,
     TRIP_ID,

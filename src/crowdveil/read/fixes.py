@@ -13,13 +13,12 @@ from crowdveil.model.period import time_zone
 from crowdveil.model.progress import working
 from crowdveil.read.archives import scratch_folder
 from crowdveil.read.database import connect
-from crowdveil.read.dates import ORDERS, Clue, clues_sql, describe_orders, settle
-from crowdveil.read.local_time import EARLIEST, LATEST
+from crowdveil.read.formats.relation import NO_ROWS, Source
 from crowdveil.read.options import ROW, ReadOptions, Traces
 from crowdveil.read.projection import projected_sql, register_projection
-from crowdveil.read.source import NO_ROWS, Source
 from crowdveil.read.sources import attach, protected_by
-from crowdveil.read.times import (
+from crowdveil.read.times.date_order import ORDERS, Clue, clues_sql, describe_orders, settle
+from crowdveil.read.times.parsing import (
     ORDER_UNSETTLED,
     ZONED,
     DateOrder,
@@ -27,6 +26,7 @@ from crowdveil.read.times import (
     time_sql,
     zoned_sql,
 )
+from crowdveil.read.times.zones import EARLIEST, LATEST
 from crowdveil.read.values import MISSING_IDS, Value, coordinate_sql, person_sql, quoted
 
 MISSHAPEN = "too few or too many values"

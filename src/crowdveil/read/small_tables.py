@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from crowdveil.read.files import SHEETS, is_parquet, kind, open_bytes, reading
+from crowdveil.read.formats.sheets import sheet_texts
+from crowdveil.read.formats.text_layout import DELIMITERS, head
 from crowdveil.read.options import checked_encoding
-from crowdveil.read.sheets import sheet_texts
-from crowdveil.read.text_layout import DELIMITERS, head
 
 
 def table_rows(path: Path, encoding: str = "utf-8") -> list[list[str]]:

@@ -13,7 +13,6 @@ import duckdb
 from crowdveil.model.errors import InputError
 from crowdveil.read.archives import unpacked
 from crowdveil.read.columns import ColumnMap
-from crowdveil.read.delimited import delimited_parts, geolife_parts
 from crowdveil.read.files import (
     JSON,
     SHEETS,
@@ -26,16 +25,17 @@ from crowdveil.read.files import (
     own_folder,
     reading,
 )
-from crowdveil.read.frames import table_sources
-from crowdveil.read.gpx import gpx_parts
-from crowdveil.read.json_files import begins_as_json, json_parts
+from crowdveil.read.formats.delimited import delimited_parts, geolife_parts
+from crowdveil.read.formats.frames import table_sources
+from crowdveil.read.formats.gpx import gpx_parts
+from crowdveil.read.formats.json_files import begins_as_json, json_parts
+from crowdveil.read.formats.parquet import parquet_sources
+from crowdveil.read.formats.relation import Source
+from crowdveil.read.formats.sheets import sheet_parts
+from crowdveil.read.formats.text_rows import TEXT_FIELDS, TextPart, TextRows
 from crowdveil.read.options import ReadOptions, Traces
-from crowdveil.read.parquet import parquet_sources
-from crowdveil.read.sheets import sheet_parts
-from crowdveil.read.source import Source
-from crowdveil.read.text_rows import TEXT_FIELDS, TextPart, TextRows
-from crowdveil.read.time_columns import doubts_about_zone
-from crowdveil.read.time_parts import TimeParts
+from crowdveil.read.times.header import doubts_about_zone
+from crowdveil.read.times.joining import TimeParts
 from crowdveil.read.values import Value
 
 _log = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ from crowdveil.model.errors import InputError
 from crowdveil.read.archives import mirrored
 from crowdveil.read.columns import ColumnMap
 from crowdveil.read.files import is_parquet, traces_among
-from crowdveil.read.frames import array_sources, is_spark_frame, table_columns
+from crowdveil.read.formats.frames import array_sources, is_spark_frame, table_columns
+from crowdveil.read.formats.parquet import read_metadata
 from crowdveil.read.options import ReadOptions, Traces
-from crowdveil.read.parquet import read_metadata
 from crowdveil.read.sources import Attached, attach_files, is_url, items, trace_files
 
 _SHARE_BYTES = 128 << 20

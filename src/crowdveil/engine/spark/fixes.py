@@ -20,12 +20,12 @@ from crowdveil.engine.spark.session import spark_session
 from crowdveil.engine.spark.shards import Shards
 from crowdveil.model.errors import InputError
 from crowdveil.model.progress import working
-from crowdveil.read.dates import describe_orders, settle
-from crowdveil.read.frames import is_spark_frame
+from crowdveil.read.formats.frames import is_spark_frame
 from crowdveil.read.options import ReadOptions, Traces
 from crowdveil.read.sources import NOTHING_GIVEN, items, protected_by, review
 from crowdveil.read.summary import Digest, joined_digests
-from crowdveil.read.times import DateOrder
+from crowdveil.read.times.date_order import describe_orders, settle
+from crowdveil.read.times.parsing import DateOrder
 
 _log = logging.getLogger(__name__)
 

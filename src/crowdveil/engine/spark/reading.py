@@ -18,12 +18,12 @@ from crowdveil.model.errors import CrowdveilError
 from crowdveil.read.archives import scratch_folder
 from crowdveil.read.columns import ColumnMap
 from crowdveil.read.database import connect
-from crowdveil.read.dates import Clue
 from crowdveil.read.files import NoTraces
 from crowdveil.read.fixes import Fixes
 from crowdveil.read.options import ReadOptions
 from crowdveil.read.summary import Digest, digest
-from crowdveil.read.times import DateOrder
+from crowdveil.read.times.date_order import Clue
+from crowdveil.read.times.parsing import DateOrder
 
 
 @dataclass

@@ -12,8 +12,8 @@ from zoneinfo import ZoneInfo
 import duckdb
 
 from crowdveil.model.errors import InputError
-from crowdveil.read.local_time import instant_sql
-from crowdveil.read.time_parts import TimeParts
+from crowdveil.read.times.joining import TimeParts
+from crowdveil.read.times.zones import instant_sql
 from crowdveil.read.values import quoted
 
 DateOrder = Literal["day", "month", "year"]  # which comes first

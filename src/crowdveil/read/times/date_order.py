@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from crowdveil.model.errors import InputError
-from crowdveil.read.local_time import EARLIEST, LATEST
-from crowdveil.read.times import SHORT_YEAR, DateOrder
+from crowdveil.read.times.parsing import SHORT_YEAR, DateOrder
+from crowdveil.read.times.zones import EARLIEST, LATEST
 
 _log = logging.getLogger(__name__)
 

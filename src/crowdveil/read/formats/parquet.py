@@ -19,9 +19,9 @@ from crowdveil.read.columns import (
     with_own_crs,
 )
 from crowdveil.read.files import partitions
-from crowdveil.read.geometry import GeometryColumn, geometry_column, point_sql
+from crowdveil.read.formats.geometry import GeometryColumn, geometry_column, point_sql
+from crowdveil.read.formats.relation import Source, typed_sources
 from crowdveil.read.options import FROM_PATH, ReadOptions
-from crowdveil.read.source import Source, typed_sources
 from crowdveil.read.values import Value, quoted
 
 _MICROSECONDS = {"s": "1e6", "ms": "1e3", "us": "1", "ns": "1e-3"}

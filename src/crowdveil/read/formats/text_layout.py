@@ -19,7 +19,7 @@ from crowdveil.read.columns import (
     match_columns,
 )
 from crowdveil.read.files import bare_name, open_bytes, reading
-from crowdveil.read.header_line import HeaderLine
+from crowdveil.read.formats.header_line import HeaderLine
 from crowdveil.read.options import FIELDS, NOT_COLUMNS, ONE_PERSON, ReadOptions
 from crowdveil.read.usual_names import is_position
 

@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import ColumnMap, fixed_columns
 from crowdveil.read.files import open_bytes
+from crowdveil.read.formats.text_rows import BLOCK_ROWS, Block
 from crowdveil.read.options import ReadOptions
-from crowdveil.read.text_rows import BLOCK_ROWS, Block
 
 _log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import GEOMETRY, ColumnMap, match_columns, with_own_crs
-from crowdveil.read.geometry import coordinates
+from crowdveil.read.formats.geometry import coordinates
+from crowdveil.read.formats.relation import Source, typed_sources
 from crowdveil.read.options import FROM_PATH, ReadOptions
-from crowdveil.read.source import Source, typed_sources
 from crowdveil.read.values import Value
 
 

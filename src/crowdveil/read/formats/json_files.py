@@ -13,9 +13,9 @@ from typing import Any
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import ColumnMap, MissingColumn, match_columns, with_own_crs
 from crowdveil.read.files import JSON_LINES, NoTraces, kind, open_bytes
-from crowdveil.read.json_records import CRS_FIELD, Flattener, Record
+from crowdveil.read.formats.json_records import CRS_FIELD, Flattener, Record
+from crowdveil.read.formats.text_rows import BLOCK_ROWS, Block
 from crowdveil.read.options import ReadOptions
-from crowdveil.read.text_rows import BLOCK_ROWS, Block
 from crowdveil.read.usual_names import TRIP_ID, fields_named, matching
 
 _MOST_CHARACTERS = 200_000_000  # of one value, which takes about twelve times that in memory

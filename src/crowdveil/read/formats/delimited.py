@@ -13,15 +13,15 @@ import pyarrow.csv
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import ColumnMap, fixed_columns
 from crowdveil.read.files import open_bytes
-from crowdveil.read.options import ReadOptions
-from crowdveil.read.text_layout import (
+from crowdveil.read.formats.text_layout import (
     TextLayout,
     find_layout,
     fitting_delimiters,
     head,
     split_row,
 )
-from crowdveil.read.text_rows import Block
+from crowdveil.read.formats.text_rows import Block
+from crowdveil.read.options import ReadOptions
 from crowdveil.read.usual_names import plain
 
 _GEOLIFE_PREAMBLE = 6

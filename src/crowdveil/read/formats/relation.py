@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from crowdveil.read.columns import ColumnMap
+from crowdveil.read.formats.text_rows import TextRows
 from crowdveil.read.options import ONE_PERSON, ROW
-from crowdveil.read.text_rows import TextRows
-from crowdveil.read.time_parts import TimeParts
+from crowdveil.read.times.joining import TimeParts
 from crowdveil.read.values import Value, quoted
 
 

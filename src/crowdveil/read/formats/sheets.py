@@ -16,10 +16,10 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import ColumnMap, match_columns
 from crowdveil.read.files import NoTraces, open_bytes
+from crowdveil.read.formats.text_layout import HEAD_LINES, by_position, is_row_of_data
+from crowdveil.read.formats.text_rows import BLOCK_ROWS, Block
 from crowdveil.read.options import ReadOptions
-from crowdveil.read.text_layout import HEAD_LINES, by_position, is_row_of_data
-from crowdveil.read.text_rows import BLOCK_ROWS, Block
-from crowdveil.read.times import YEAR_LAST
+from crowdveil.read.times.parsing import YEAR_LAST
 from crowdveil.read.usual_names import fields_named
 
 _log = logging.getLogger(__name__)
