@@ -185,6 +185,17 @@ def test_refusals_on_executors_reach_the_user_as_they_are(spark, save):
         counts(table(ROWS), engine="spark")
 
 
+def test_no_part_of_a_folder_is_left_out(spark, save, tmp_path):
+    save(text(rows=ROWS[:50]), "in/a.csv")
+    save(text(rows=ROWS[50:]), "in/_part2/b.csv")
+    save("", "in/_SUCCESS")
+    with pytest.raises(InputError, match=r"_part2/b\.csv, which may be traces"):
+        counts(f"file://{tmp_path}/in", engine="spark")
+    save(text("person,time,lon,lat", rows=ROWS[:3]), "in/c.csv")
+    with pytest.raises(InputError, match=r"c\.csv, 3 rows .* swapped"):
+        counts(tmp_path / "in", engine="spark")
+
+
 def test_a_share_that_fails_when_it_is_read_again_stops_the_run(spark, save):
     file, (grid, period) = save(text()), unpack(town())
     with open_on_engine("spark", file, ReadOptions({}), period.zone) as fixes:

@@ -179,9 +179,9 @@ def test_files_that_seem_to_state_a_coordinate_system_but_do_not(tmp_path):
     assert town(grid=file, zone_crs=2154).cells == 3
 
 
-def test_layers_that_are_not_read_are_named(tmp_path, caplog):
+def test_no_layer_is_taken_for_the_zones_by_its_place_in_the_file(tmp_path):
     shapes, kind = shapely.to_wkb(IN_METRES), {"crs": "EPSG:2154", "geometry_type": "Polygon"}
     for layer, some in {"wards": shapes, "outline": shapes[:1]}.items():
         pyogrio.raw.write(tmp_path / "z.gpkg", some, [], [], layer=layer, **kind)
-    assert town(grid=tmp_path / "z.gpkg").cells == 3
-    assert "['wards', 'outline']" in caplog.text
+    with pytest.raises(InputError, match="'wards', 'outline'"):
+        town(grid=tmp_path / "z.gpkg")

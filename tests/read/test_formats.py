@@ -171,7 +171,8 @@ SHEETS = {
                                           ["Printed", "25/12/2024"]]},
     "a summary as wide": {"a": [HEADER, *CELLS], "b": [["person", 12, 13, 14], ["a", 1, 2, 3]]},
     "a summary with a title": {"a": [HEADER, *CELLS],
-                               "b": [["By day"], ["Route", "Day", "Km", "Litres"], CELLS[0]]},
+                               "b": [["By day"], ["Route", "Day", "Km", "Litres"],
+                                     [*CELLS[0][:2], 45.5, 5.25]]},
     "two sheets and notes": {"n": [["Read me"]], "a": [HEADER, *CELLS[:9]],
                              "b": [HEADER[::-1], *(row[::-1] for row in CELLS[9:])]},
 }  # fmt: skip
@@ -180,6 +181,17 @@ SHEETS = {
 @pytest.mark.parametrize("form", SHEETS)
 def test_workbooks(form, save):
     assert counts(save(workbook(**SHEETS[form]), "traces.xlsx")) == EXPECTED
+
+
+def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
+    book, row = openpyxl.Workbook(), 4
+    for cells in [[], ["Title"], HEADER, *CELLS]:
+        book.active.append([None, *cells])
+    for rows in PEOPLE.values():
+        book.active.merge_cells(f"B{row}:B{row + len(rows) - 1}")
+        row += len(rows)
+    book.save(tmp_path / "a.xlsx")
+    assert counts(tmp_path / "a.xlsx") == EXPECTED
 
 
 def test_files_longer_than_one_block(save, monkeypatch):
@@ -193,7 +205,7 @@ def test_files_longer_than_one_block(save, monkeypatch):
 def test_workbooks_with_options(save):
     bare = save(workbook(a=[[None, *row] for row in CELLS]), "bare.xlsx")
     assert counts(bare, columns="person=2,time=3,lat=4,lon=5", time_format="%d %H") == EXPECTED
-    with pytest.raises(InputError, match=r"No sheet of .* has a header"):
+    with pytest.raises(InputError, match="no header names its time"):
         counts(bare)
 
 
@@ -203,7 +215,7 @@ def test_what_a_spreadsheet_has_damaged_is_refused(save):
         counts(save(workbook(a=[HEADER, *half_swapped]), "a.xlsx"))
     lost = [["a", CELLS[9][1], missing, missing] for missing in (None, "NULL")]
     for first in (CELLS[9], ["a", None, 45, 5], *lost):
-        with pytest.raises(InputError, match=r"'b' of .* seems to carry on"):
+        with pytest.raises(InputError, match=r"'b' of .* may hold traces"):
             counts(save(workbook(a=[HEADER, *CELLS[:9]], b=[first, *CELLS[10:]]), "a.xlsx"))
     with pytest.raises(InputError, match="lost digits"):
         counts(save(workbook(a=[HEADER, [1234567890123450, *CELLS[0][1:]]]), "a.xlsx"))
@@ -281,6 +293,8 @@ def test_gpx_is_in_utc_and_its_person_is_the_file_or_the_folder(save, tmp_path, 
     save("", "files/empty.gpx")
     assert counts(tmp_path / "folders", columns="person=@folder", time_format="%d") == EXPECTED
     assert "GPX" not in caplog.text
+    with pytest.raises(InputError, match="several folders"):
+        counts(tmp_path / "folders")
     assert counts(tmp_path / "files", TOKYO) == EXPECTED
     assert "Each GPX file counts as one person" in caplog.text
 
@@ -436,10 +450,7 @@ def test_a_folder_of_mixed_formats_and_other_files(save, tmp_path, caplog):
     for name in ("d.json", "e.xlsx", "f.plt", "g.parquet", "~$c.xlsx"):
         save("", f"all/{name}")
     assert counts(tmp_path / "all") == EXPECTED
-    assert all(name in caplog.text for name in ("about.json", "stations.json"))
-    save("", "all/backup.tar")
-    assert counts(tmp_path / "all") == EXPECTED
-    assert "backup.tar" in caplog.text
+    assert not caplog.messages
 
 
 def test_two_digit_years_that_nothing_settles_are_refused(save):

@@ -285,17 +285,9 @@ def test_doubtful_columns_get_a_warning(save, caplog):
     assert "only dates" in caplog.text
 
 
-def test_what_may_have_been_lost_gets_a_warning(save, tmp_path, caplog):
-    save(text(), "all/a.csv")
-    save(text("person,time,lon,lat"), "all/b.csv")
-    save(text(), "all/_k3a/c.csv")
-    assert counts(tmp_path / "all") == EXPECTED
-    assert f"longitude exchanged: {len(ROWS)}." in caplog.text
-    assert "_k3a" in caplog.text
+def test_a_column_of_kinds_gets_a_warning(save, caplog):
     counts(save(text("id,vehicle,time,lat,lon", "{person},bus,{unix},{lat},{lon}", ROWS * 2)))
     assert "ids in the area: 1." in caplog.text
-    counts(save(SAME["two-digit year first"]))
-    assert "with the year first" in caplog.text
 
 
 @pytest.mark.parametrize("delimiter", [",", " ", ";"])

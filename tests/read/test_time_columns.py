@@ -40,7 +40,7 @@ def saved(tmp_path):
         ("timestamp,am_pm", "{t:%FT%T,%p}"),
         ("timestamp,am_pm", "{t:%F %T},midday"),
         ("timestamp,am_pm", "{unix},{t:%p}"),
-        ("timestamp_utc,am_pm", "{u:%F %T},{t:%p}"),
+        ("timestamp_utc,am_pm", "{u:%F %T,%p}"),
         ("date,time,ampm", "{t:%Y.%m.%d,%I:%M},{half}"),
         ("timestamp,date,day,hour,minute", "{t:%F %T,%F,%d,%H,%M}"),
         ("date,date_utc,time_utc", "{t:%F},{u:%F,%R}"),
@@ -51,9 +51,8 @@ def saved(tmp_path):
         ("date,hour", "{t:%F %T},{t.hour}"),
         ("date,day,time", "{t:%F,%a,%R}"),
         ("Date (UTC),Time (UTC)", "{u:%F,%R}"),
-        ("date,time_utc,ampm", "{u:%F,%I:%M,%p}"),
         ("utc_date,time", "{u:%F,%R}"),
-        ("utc_date,timestamp", "{u:%F},{u:%F %R}"),
+        ("utc_date,timestamp", "{u:%F},{t:%FT%T%z}"),
         ("utc_date,day,time", "{u:%F},{t:%d,%F %R}"),
         ("local_date,timestamp_utc", "{t:%F},{u:%F %R}"),
     ],
@@ -72,7 +71,9 @@ def test_the_same_counts(names, values, saved):
         ("GMTTIME", "{u:%F %R}", {"columns": "time=GMTTIME"}),
         ("timestamp_utc,ampm", "{u:%F %I:%M,%p}", {"time_format": "%Y-%m-%d %I:%M %p"}),
         ("mgmt_time", "{t:%F %R}", {"columns": "time=mgmt_time"}),
-        ("Time GMT/BST", "{t:%F %R}", {"columns": "time=2"}),
+        ("timestamp_utc,am_pm", "{u:%F %T},{t:%p}", {"columns": "time=timestamp_utc"}),
+        ("date,time_utc,ampm", "{u:%F,%I:%M,%p}", {"columns": "time=date+time_utc+ampm"}),
+        ("utc_date,timestamp", "{u:%F},{u:%F %R}", {"times_in": "UTC"}),
         ("time,utc_offset", "{u:%F %R},+00:00", {"columns": "time=time+utc_offset"}),
         ("time,utc_offset", "{u:%FT%R},+00", {"columns": "time=time+utc_offset"}),
         ("timestamp,AM/PM", "{t:%FT%I:%M,%p}", {"columns": "time=timestamp+AM/PM"}),
@@ -87,28 +88,6 @@ def test_the_same_counts_with_an_option(names, values, options, saved):
     assert counts(saved(names, values), TOKYO, **options) == EXPECTED
 
 
-def test_a_zone_that_is_named_but_not_read_gets_a_warning(saved, caplog):
-    assert counts(saved("T (UTC+9)", "{t:%F %R}"), TOKYO, columns="time=2") == EXPECTED
-    counts(saved("time,utc_offset", "{t:%F %R},+09:00"), TOKYO)
-    assert all(f"zone in {name!r} is not" in caplog.text for name in ("T (UTC+9)", "utc_offset"))
-
-
-def test_hints_at_utc_that_are_not_followed_get_a_warning(saved, caplog):
-    counts(saved("timestamp_utc,am_pm", "{u:%F %I:%M,%p}"), TOKYO)
-    assert "'am_pm' is not read" in caplog.text
-    counts(saved("date,time_utc,am_pm", "{u:%F,%I:%M,%p}"), TOKYO)
-    assert "'am_pm' is taken to be in UTC" in caplog.text
-    counts(saved("eventgmt", "{u:%F %R}"), TOKYO, columns="time=eventgmt")
-    assert "zone in 'eventgmt' is not read" in caplog.text
-
-
-def test_a_date_that_speaks_for_the_clock_gets_a_warning(saved, caplog):
-    counts(saved("Date (UTC),Time (UTC)", "{u:%F,%R}"), TOKYO)
-    assert "read as UTC" not in caplog.text
-    counts(saved("utc_date,timestamp", "{u:%F},{t:%F %R}"), TOKYO)
-    assert "read as UTC, as 'utc_date' says" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("names", "values", "options", "message"),
     [
@@ -116,6 +95,9 @@ def test_a_date_that_speaks_for_the_clock_gets_a_warning(saved, caplog):
         ("date,time,ampm", "{t:%F,%I:%M,%p}", {"time_format": "%Y-%m-%d %I:%M"}, "%p in any"),
         ("date,time_utc,ampm", "{u:%F,%I:%M,%p}", {"time_format": "%Y-%m-%d %I:%M"}, "%p in any"),
         ("date,time_utc,ampm", "{u:%F,%R},{t:%p}", {}, "AM and PM disagrees"),
+        ("timestamp_utc,am_pm", "{u:%F %I:%M,%p}", {}, "AM and PM disagrees"),
+        ("utc_date,timestamp", "{u:%F},{t:%F %R}", {}, "may be local.*--times-in"),
+        ("time,utc_offset", "{t:%F %R},540", {}, "If a column gives the zones"),
         ("date,hour,minute,upload_timestamp", "{t:%F,%H,%M},{unix}", {}, "'minute'"),
         ("date,time,ampm", "{t:%F,%I:%M},nachm.", {}, "nachm"),
         ("time,tz", "{u:%F %R},Europe/Paris", {"columns": "time=time+tz"}, "Europe/Paris"),
@@ -135,10 +117,10 @@ def test_a_twelve_hour_date_does_not_overrule_its_clock(saved):
     )
 
 
-def test_times_in_32_bits_get_a_warning(caplog):
+def test_times_in_32_bits_are_refused():
     frame = pd.DataFrame(row | {"time": row["time"].timestamp()} for row in ROWS)
-    counts(frame.astype({"time": "float32"}))
-    assert "32-bit" in caplog.text
+    with pytest.raises(InputError, match="32-bit"):
+        counts(frame.astype({"time": "float32"}))
 
 
 def test_typed_parts(tmp_path):

@@ -69,6 +69,18 @@ def test_the_systems_rules_are_not_used_and_a_zone_can_be_sent_to_another_proces
         ("user,time", "a,13/05/2024 14:00", {"times_in": "Europe/Paris"}),
         ("user,time", "a,2024-05-13 12:00Z", {"times_in": "Europe/Paris"}),
         ("user,time_utc", "a,2024-05-13 14:00", {"times_in": "Europe/Paris"}),
+        ("user,time,utc_offset", "a,2024-05-13 14:00,+02:00", {}),
+        ("user,time,utc_offset", "a,2024-05-13 06:30,-5.5", {}),
+        ("user,time,tz_offset", "a,2024-05-13 07:00,-0500", {}),
+        ("user,time,gmt_offset", "a,2024-05-13 14:00,7200", {}),
+        ("user,time,utc_offset", "a,2024-05-13 21:00,", {}),
+        ("user,time,utc_offset", "a,2024-05-13 12:00Z,+02:00", {}),
+        ("user,time,utc_offset", "a,2024-05-13 12:00,+02:00", {"times_in": "UTC"}),
+        ("user,time_utc,utc_offset", "a,2024-05-13 12:00,+02:00", {}),
+        ("user,date,time,ampm,timezone", "a,2024-05-13,2:00,PM,Europe/Paris", {}),
+        ("user,T (UTC-3)", "a,2024-05-13 09:00", {"columns": "time=2"}),
+        ("user,Time GMT/BST", "a,2024-05-13 13:00", {"columns": "time=2"}),
+        ("user,eventgmt", "a,2024-05-13 12:00", {"columns": "time=2"}),
         ("MMSI,BaseDateTime", "1,2024-05-13T12:00:00", {}),
         ("MMSI,local_time", "1,2024-05-13T21:00:00", {}),
         ("individual-local-identifier,timestamp", "a,2024-05-13 12:00:00.000", {}),
@@ -81,6 +93,13 @@ def test_the_systems_rules_are_not_used_and_a_zone_can_be_sent_to_another_proces
 def test_the_zone_of_a_time_in_tokyos_traces(names, values, options, tmp_path):
     file = saver(tmp_path)(f"{names},lat,lon\n{values},45,5\n")
     assert read(file, tz="Asia/Tokyo", **options)[0][1] == NOON * 10**6
+
+
+def test_typed_times_each_in_a_zone_of_their_own():
+    clocks = [datetime.fromisoformat(f"2024-05-13T{hour}") for hour in ("14", "08", "12", "12")]
+    rows = {"user": [1, 2, 3, 4], "time": clocks, "lat": [1] * 4, "lon": [1] * 4}
+    found = read(pa.table(rows | {"tz": ["Europe/Paris", "-04:00", None, "CST"]}))
+    assert [micros for _, micros, *_ in sorted(found)] == [NOON * 10**6] * 3 + [None]
 
 
 def test_an_unknown_zone_names_its_option():

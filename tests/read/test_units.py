@@ -1,5 +1,6 @@
 """Who or what a unit is, and what the result says of it."""
 
+import hashlib
 import json
 from dataclasses import replace
 
@@ -105,6 +106,29 @@ def test_a_unit_is_called_what_its_column_says():
     }
 
 
+UUID = "3f2b8c1e-7a44-4d19-9b0c-5e6f7a8b9c0d"
+DIGEST = hashlib.sha256(b"ann").hexdigest()
+ONE_ID = [
+    [UUID, UUID.upper(), f"{{{UUID.upper()}}}", UUID.replace("-", ""), f"urn:uuid:{UUID}"],
+    [f"000{UUID[3:]}", f"000{UUID[3:]}".upper().replace("-", "")],
+    ["a4:5e:60:c2:0f:1b", "A4-5E-60-C2-0F-1B", "a45e.60c2.0f1b", "A45E60C20F1B"],
+    [DIGEST, DIGEST.upper()],
+    *([id] for id in ("ann", "Ann", "0", "000", "AbCdEfGhIjKl", "abcdefghijkl", "é\0a", "é\0b")),
+]
+ZERO = "00000000-0000-0000-0000-000000000000"
+NO_ID = [ZERO, "0" * 32, ZERO.replace("0", "F"), "00:00:00:00:00:00", "02:00:00:00:00:00", "0" * 15]
+NO_ID += [hashlib.sha1(ZERO.encode()).hexdigest(), hashlib.md5(b"").hexdigest().upper(), "", None]
+
+
+@pytest.mark.parametrize("form", ["table", "json"])
+def test_one_device_is_one_unit_and_those_that_opted_out_are_none(form, save):
+    groups = enumerate([NO_ID, *ONE_ID])
+    rows = [fix(id, 0, 0) | {"lat": number} for number, ids in groups for id in ids]
+    found = units(table(rows) if form == "table" else save(json.dumps(rows, default=str), "a.json"))
+    assert found.pop(None) == [0] * len(NO_ID)
+    assert sorted(found.values()) == [[n] * len(ids) for n, ids in enumerate(ONE_ID, 1)]
+
+
 def test_an_id_is_hashed_alike_whoever_else_is_there():
     def hashes(*ids):
         rows = table([fix(id, 0, number) for number, id in enumerate(ids)])
@@ -112,4 +136,7 @@ def test_an_id_is_hashed_alike_whoever_else_is_there():
             key = "person" if fixes.hashed else "hash(person::VARCHAR)"
             return fixes.run("", f"SELECT {key} FROM ({fixes.sql()}) ORDER BY lat, lon")
 
-    assert hashes("ann", "bob") == hashes("ann", "bob", "ann ")[:2]
+    alike = [f"site{site:04}-dev{device:04}" for site in range(30) for device in range(30)]
+    assert len(set(hashes(*alike))) < len(units(table([fix(id, 0, 0) for id in alike]))) == 900
+    for others in (["ann "], [None], alike):
+        assert hashes("ann", UUID.upper()) == hashes("ann", UUID.upper(), *others)[:2]

@@ -2,10 +2,12 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 
-from crowdveil.engine.scanning import AnyFixes, check_times, digested
+from crowdveil.engine.scanning import AnyFixes, check_times, digested, surveyed
 from crowdveil.model.box import Box
 from crowdveil.model.period import Period
+from crowdveil.read.file_faults import may_hide_a_file, refuse_misread_files, rows_by_file
 from crowdveil.read.summary import describe_tally, nothing_inside, report_unusable, summary_of
 
 _log = logging.getLogger(__name__)
@@ -24,6 +26,9 @@ def review_rows(fixes: AnyFixes, box: Box, period: Period, rows: RowCounts) -> N
     readable = rows.used + sum(rows.outside.values())
     if rows.unusable and not readable:
         summary_of(digested(fixes), fixes.layouts)  # It refuses, and names the cause.
+    if may_hide_a_file(fixes.inputs, rows.unusable, rows.swapped, rows.used):
+        shares = surveyed(fixes, partial(rows_by_file, box=box))
+        refuse_misread_files([each for share in shares for each in share], box)
     check_times(fixes, rows.unusable, readable)
     _log.info("Read as %s.", "; ".join(fixes.layouts))
     _log.info("Rows used: %s", describe_tally({"inside": rows.used, **rows.outside}))

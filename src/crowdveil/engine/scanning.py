@@ -1,10 +1,10 @@
 """One pass over the fixes, on whichever engine reads them, and the table that it leaves."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 import duckdb
 import numpy as np
@@ -14,7 +14,10 @@ from crowdveil.engine import local_store
 from crowdveil.engine.local_store import LocalStore
 from crowdveil.model.arrays import Ints
 from crowdveil.read.fixes import BAD_TIME, Fixes
-from crowdveil.read.summary import Digest, digest, refuse_garbled_times
+from crowdveil.read.inputs import Inputs
+from crowdveil.read.summary import Digest, digest, joined_digests, refuse_garbled_times
+
+_Found = TypeVar("_Found")
 
 
 class Store(Protocol):
@@ -82,6 +85,7 @@ class Scanned:
 class RemoteFixes(Protocol):
     """Fixes that are read on other machines. What they were like is known after `scan`."""
 
+    inputs: Inputs
     layouts: list[str]
     protects: str
     simulated: bool
@@ -89,7 +93,8 @@ class RemoteFixes(Protocol):
 
     def scan(self, scan: Scan) -> Scanned: ...
 
-    def digest(self) -> Digest: ...
+    def survey(self, look: Callable[[Fixes], _Found]) -> list[_Found]:
+        """What `look` finds in each share, in another pass."""
 
 
 AnyFixes: TypeAlias = Fixes | RemoteFixes
@@ -132,4 +137,8 @@ def check_times(fixes: AnyFixes, unusable: dict[str, int], usable_rows: int) -> 
 
 
 def digested(fixes: AnyFixes) -> Digest:
-    return digest(fixes) if isinstance(fixes, Fixes) else fixes.digest()
+    return joined_digests(surveyed(fixes, digest))
+
+
+def surveyed(fixes: AnyFixes, look: Callable[[Fixes], _Found]) -> list[_Found]:
+    return [look(fixes)] if isinstance(fixes, Fixes) else fixes.survey(look)

@@ -1,6 +1,7 @@
 """Coordinate systems other than longitude and latitude on WGS 84."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import shapely
@@ -11,13 +12,21 @@ from crowdveil.model.errors import InputError
 DEGREES = "OGC:CRS84"
 
 
+def to_degrees(crs: object) -> Any:
+    """PROJ's transformer. It never fetches a grid, whose name would show where the points are."""
+    import pyproj.network
+
+    pyproj.network.set_network_enabled(False)  # type: ignore[attr-defined]
+    return pyproj.Transformer.from_crs(crs, DEGREES, always_xy=True)
+
+
 def checked_crs(crs: object, source: str) -> str | None:
     """As text that PROJ reads, or None if it is longitude and latitude on WGS 84."""
     import pyproj  # Slow to load, and most inputs do not need it.
 
     try:
         system = pyproj.CRS.from_user_input(crs)
-        pyproj.Transformer.from_crs(system, DEGREES)
+        to_degrees(system)
     except pyproj.exceptions.ProjError:
         system = None
     if system is None or not (system.is_projected or system.is_geographic):
@@ -34,9 +43,7 @@ def crs_name(crs: str) -> str:
 
 def shapes_in_degrees(shapes: Shapes, crs: str) -> Shapes:
     """One that crosses the antimeridian is cut there, or it would reach round the other way."""
-    import pyproj
-
-    project = pyproj.Transformer.from_crs(crs, DEGREES, always_xy=True).transform
+    project = to_degrees(crs).transform
     moved: Shapes = shapely.transform(shapes, project, interleaved=False)
     west, _, east, _ = shapely.bounds(moved).T
     for wide in np.flatnonzero(np.isfinite(west + east) & (east - west > 180)):

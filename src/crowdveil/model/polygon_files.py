@@ -1,7 +1,6 @@
 """Reads a file of polygons, in any format and coordinate system that GDAL knows."""
 
 import json
-import logging
 import re
 import tarfile
 import zipfile
@@ -15,8 +14,6 @@ from crowdveil.model.arrays import Shapes
 from crowdveil.model.coordinate_systems import DEGREES, checked_crs, crs_name, shapes_in_degrees
 from crowdveil.model.errors import InputError
 
-_log = logging.getLogger(__name__)
-
 _DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile)
 
 
@@ -25,8 +22,9 @@ def read_polygons(path: Path, crs: str | int | None) -> tuple[pa.Table, Shapes]:
     import pyogrio  # GDAL is slow to load, and only zone files need it.
 
     try:
-        layers = pyogrio.list_layers(_gdal_name(path))[:, 0].tolist()
-        meta, table = pyogrio.read_arrow(_gdal_name(path), layer=0)
+        listed = pyogrio.list_layers(_gdal_name(path)).tolist()
+        layers = [name for name, kind in listed if kind and not re.search("Point|Line", kind)]
+        meta, table = pyogrio.read_arrow(_gdal_name(path), layer=layers[0] if layers else 0)
         geometry = meta["geometry_name"] or "wkb_geometry"
         shapes = shapely.from_wkb(table[geometry].to_numpy(), on_invalid="fix")
     except (RuntimeError, KeyError, ValueError, shapely.errors.ShapelyError, *_DAMAGE) as error:
@@ -34,11 +32,9 @@ def read_polygons(path: Path, crs: str | int | None) -> tuple[pa.Table, Shapes]:
             f"{path} cannot be read as zones ({error}). Give GeoJSON, a GeoPackage or a shapefile."
         ) from error
     if len(layers) > 1:
-        _log.warning(
-            "Of the layers %s in %s, only the first is read. For another, save it as a file of its "
-            "own.",
-            layers,
-            path,
+        raise InputError(
+            f"Any of the layers {layers} in {path} could be the zones. Save the right one as a "
+            "file of its own."
         )
     _refuse_skipped_features(path, len(table))
     shapes = _in_degrees(shapes, meta["crs"], crs, path)

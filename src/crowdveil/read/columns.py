@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 from crowdveil.model.coordinate_systems import checked_crs, crs_name
 from crowdveil.model.errors import InputError
 from crowdveil.read.files import bare_name, own_folder
 from crowdveil.read.options import FROM_PATH, NOT_COLUMNS, ONE_PERSON, ROW, ReadOptions
-from crowdveil.read.times.header import named_as_utc, roles, with_other_parts
+from crowdveil.read.times.header import named_as_utc, own_zone, roles, with_other_parts
 from crowdveil.read.usual_names import (
     TRIP_ENDS,
     TRIP_ID,
@@ -49,22 +49,21 @@ class ColumnMap:
     label: int | None = None
     traveller: int | str | None = None  # whose trip it is, where `person` numbers their trips
     crs: str | None = None  # None for longitude and latitude
-    form: Literal["text", "typed", "track"] = "text"  # A track's times are UTC by its format.
+    is_track: bool = False  # Its format names the fields, and its times are UTC.
     arrival: "ColumnMap | None" = None  # the second fix of a row that is a trip
     ending_is_check: bool = False  # The time's last column is not read, but must agree with it.
-    time_is_guessed: bool = False  # The user did not say which columns make it up.
-    coarse_time: bool = False  # It is stored in 32 bits.
+    date_gave_zone: bool = False  # Only the name of the date's column says UTC.
+    zone: int | str | None = None  # of its times: a column, or the one that the header names
 
     @property
     def ends(self) -> "list[ColumnMap]":
         return [self, self.arrival] if self.arrival else [self]
 
-    @property
+    @cached_property
     def used(self) -> list[int]:
-        person = [each for each in (self.person, self.traveller) if isinstance(each, int)]
-        label = [] if self.label is None else [self.label]
         fixes = (column for end in self.ends for column in (*end.time, end.lat, end.lon))
-        return [*person, *fixes, *label]
+        columns = (self.person, self.traveller, *fixes, self.label, self.zone)
+        return [column for column in columns if isinstance(column, int)]
 
     @property
     def simulated(self) -> bool:
@@ -78,7 +77,7 @@ class ColumnMap:
     def time_is_utc(self) -> bool:
         """Whether the format or the header says so of the times that have no offset."""
         parts = [self.names[i] for i in self.time_roles[:2] if self.names and i is not None]
-        return self.form == "track" or named_as_utc(parts, self.names)
+        return self.is_track or named_as_utc(parts, self.names)
 
     def protects(self, options: ReadOptions) -> str:
         """The unit's column as the user gave it, or else as the header spells it."""
@@ -103,6 +102,7 @@ class ColumnMap:
             for end in self.ends
         )
         person = "" if self.person == ONE_PERSON else f"person={show(self.person)},"
+        fixes += "" if self.zone is None else f", times in the zone {show(self.zone)}"
         return person + fixes + (f" in {crs_name(self.crs)}" if self.crs else "")
 
 
@@ -129,6 +129,7 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
     shared = tuple(names), label, traveller, options.crs
     if not chosen.keys() - {"person"} and (ends := _trip_ends(names)):
         start, arrival = (ColumnMap(person, (end[0],), end[1], end[2], *shared) for end in ends)
+        start, arrival = (_with_zone(end, options) for end in (start, arrival))
         return distinct(start if options.counts_rows else replace(start, arrival=arrival))
     checked = False
     if "time" not in chosen:
@@ -138,7 +139,15 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
     else:
         time = (find("time"),)
     found = ColumnMap(person, time, find("lat"), find("lon"), *shared)
-    return distinct(replace(found, ending_is_check=checked, time_is_guessed="time" not in chosen))
+    return distinct(_with_zone(replace(found, ending_is_check=checked), options))
+
+
+def _with_zone(columns: ColumnMap, options: ReadOptions) -> ColumnMap:
+    if options.times_in:
+        return columns
+    own = named_as_utc([columns.names[columns.time_roles[1]]], columns.names)
+    zone = own_zone(columns.time, columns.names)
+    return replace(columns, zone=zone, date_gave_zone=columns.time_is_utc and not own)
 
 
 def _unit(names: Sequence[str], options: ReadOptions, source: str) -> int | str:
@@ -164,7 +173,7 @@ def fixed_columns(names: Sequence[str], person: str, options: ReadOptions, path:
     chosen = {} if options.one_person else {"trip" if options.trips else "person": person}
     chosen |= {field: column for field, column in options.columns.items() if column in FROM_PATH}
     columns = match_columns(names, replace(options, columns=chosen, crs=None), str(path))
-    return replace(columns, form="track")
+    return replace(columns, is_track=True)
 
 
 def with_own_crs(columns: ColumnMap, crs: object, source: Path | str) -> ColumnMap:

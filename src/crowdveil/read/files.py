@@ -3,7 +3,6 @@
 import csv
 import glob
 import io
-import logging
 import lzma
 import os
 import re
@@ -20,8 +19,6 @@ import pyarrow as pa
 
 from crowdveil.model.errors import InputError
 
-_log = logging.getLogger(__name__)
-
 PARQUET = {".parquet", ".parq", ".pq", ".geoparquet"}
 JSON_LINES = {".jsonl", ".ndjson", ".geojsonl", ".geojsons"}
 JSON = {".json", ".geojson", *JSON_LINES}
@@ -30,9 +27,22 @@ TAR = {".tar", ".tgz", ".tbz2", ".txz"}
 TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ""}
 _READ = PARQUET | JSON | SHEETS | TEXT | {".gpx", ".plt"}
 _COMPRESSED = {".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip"}
-_NOT_TRACES = re.compile(r"([._]|~\$).*|(.*[-_.])?(readme|licen[cs]e)", re.IGNORECASE)
 _GEOLIFE_TRIPS = "Trajectory"
-_TOOLS_FOLDERS = {"_temporary", "_spark_metadata", "_delta_log", "__MACOSX", "__pycache__"}
+# What tools leave beside traces, and what comes with a data set. Anything else may be traces.
+_LITTER_FOLDERS = re.compile(
+    r"_temporary|_spark_metadata|_delta_log|__MACOSX|__pycache__|\$RECYCLE\.BIN|\.(git|hg|svn|dvc"
+    r"|idea|vscode|venv|cache|\w+_cache|ipynb_checkpoints|hoodie|snapshots?|trash.*|.*staging.*)",
+    re.IGNORECASE,
+)
+_LITTER = re.compile(
+    r"(\._|\.[~#]|~\$).*|.*~|#.*#|\.[^.]*|_(SUCCESS|(common_)?metadata|(started|committed)_.*)"
+    r"|.*_\$folder\$|Thumbs\.db|desktop\.ini|_cabs\.txt"
+    r"|(.*[-_.])?(readme|licen[cs]e|copying|notice|citation|changelog|(md5|sha\d+)sums)(\.txt)?"
+    r"|.*\.(crc|sw[a-p]|bak|orig|lock|md5|sha\d+|sig|md|rst|pdf|docx?|pptx?|html?|png|jpe?g|gif|svg"
+    r"|py|r|sh|ipynb|toml|ya?ml|cff|bib|prj|cpg|csvt|qmd|qml|qgz|ledger)",
+    re.IGNORECASE,
+)
+_TIME = r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}\b|\d\d?:\d\d[:.\d]*|(?<![\d.])[12]\d{9,}(\.\d+)?"
 _DAMAGE = (
     OSError, EOFError, csv.Error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error,
 )  # fmt: skip
@@ -51,28 +61,42 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     matches = [path] if path.is_dir() else glob.glob(str(path), recursive=True)  # noqa: PTH207
     if not text or not matches:
         raise InputError(f"There is no file or folder {text!r}. Check the path.")
-    return traces_among([file for match in matches for file in _files_in(Path(match))], text)
+    kept = (Path(match) for match in matches if path.is_dir() or not _is_litter_folder(match))
+    return traces_among([file for match in kept for file in _files_in(match)], text)
 
 
 def traces_among(found: Sequence[Path], source: str) -> list[Path]:
-    """Goes by names alone."""
+    """Goes by names alone. What may be traces is read or refused, and never left out."""
     people = {file.parent.parent for file in found if file.parent.name == _GEOLIFE_TRIPS}
     paths = sorted(set(found) - {folder / "labels.txt" for folder in people})
-    files = [file for file in paths if holds_traces(file)]
-    packed = [file for file in paths if kind(file) in TAR and not file.name.startswith(".")]
-    files = files or packed  # Beside other traces, an archive is most likely a copy of them.
-    if not files:
+    files = [file for file in paths if not is_litter(Path(file.name))]
+    if not any(kind(file) in _READ | TAR for file in files):
         raise InputError(f"{source} holds no files of a kind that crowdveil reads. Check the path.")
-    if skipped := sorted({file.name for file in paths} - {file.name for file in files}):
-        more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
-        _log.warning(
-            "Not read, as their names are not those of traces: %s", ", ".join(skipped[:5]) + more
+    unpacked = any(kind(file) in _READ for file in files)
+    for file in files:
+        if kind(file) in TAR and unpacked:
+            doubt = "is an archive, which may be more traces or a copy of those beside it"
+        elif kind(file) not in _READ | TAR:
+            doubt = "may be traces, and its name does not say how to read it"
+        else:
+            continue
+        raise InputError(
+            f"{file} {doubt}. Move it away, or name the files to read, as in 'FOLDER/*.csv'. A "
+            "file that is named is always read."
         )
     return files
 
 
-def holds_traces(path: Path) -> bool:
-    return kind(path) in _READ and not _NOT_TRACES.fullmatch(bare_name(path))
+def is_litter(name: Path) -> bool:
+    """`name` is a file's, with any folders below the one that was asked for."""
+    own = _uncompressed(name).name
+    return bool(_LITTER.fullmatch(own)) or any(map(_is_litter_folder, name.parent.parts))
+
+
+def may_hold_fixes(text: str) -> bool:
+    """Whether something with no usual names for a fix has a time and two coordinates in it."""
+    rest, times = re.subn(_TIME, " ", text)
+    return bool(times) and len(re.findall(r"\d[.,]\d{3,}|\d{6,}", rest)) >= 2
 
 
 def kind(path: Path) -> str:
@@ -101,7 +125,7 @@ def partitions(path: Path) -> dict[str, str]:
 
 
 def zipped_traces(archive: zipfile.ZipFile) -> list[str]:
-    return [name for name in archive.namelist() if name[-1:] != "/" and holds_traces(Path(name))]
+    return [name for name in archive.namelist() if name[-1:] != "/" and not is_litter(Path(name))]
 
 
 def open_bytes(path: Path) -> IO[bytes]:
@@ -149,12 +173,12 @@ def _files_in(path: Path) -> Iterator[Path]:
         yield path
         return
     for entry in path.iterdir():
-        # Hidden and underscored folders hold copies and half-written parts.
-        if entry.is_dir() and entry.name.startswith("_"):
-            if entry.name not in _TOOLS_FOLDERS:
-                _log.warning("Not read, as its name starts with _: %s. To read it, name it.", entry)
-        elif not entry.name.startswith("."):
+        if not _is_litter_folder(entry):
             yield from _files_in(entry)
+
+
+def _is_litter_folder(path: Path | str) -> bool:
+    return bool(_LITTER_FOLDERS.fullmatch(Path(path).name))
 
 
 def _uncompressed(path: Path) -> Path:

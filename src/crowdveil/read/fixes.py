@@ -12,13 +12,14 @@ from crowdveil.model.errors import InputError
 from crowdveil.model.period import time_zone
 from crowdveil.model.progress import working
 from crowdveil.read.archives import scratch_folder
-from crowdveil.read.database import connect
-from crowdveil.read.formats.relation import NO_ROWS, Source
+from crowdveil.read.database import connect, interruptible
+from crowdveil.read.formats.relation import NO_ROWS, Attached, Source
 from crowdveil.read.options import ROW, ReadOptions, Traces
 from crowdveil.read.projection import projected_sql, register_projection
-from crowdveil.read.sources import attach, protected_by
+from crowdveil.read.sources import attach
 from crowdveil.read.times.date_order import ORDERS, Clue, clues_sql, describe_orders, settle
 from crowdveil.read.times.parsing import (
+    JOINED,
     ORDER_UNSETTLED,
     ZONED,
     DateOrder,
@@ -26,11 +27,13 @@ from crowdveil.read.times.parsing import (
     time_sql,
     zoned_sql,
 )
-from crowdveil.read.times.zones import EARLIEST, LATEST
-from crowdveil.read.values import MISSING_IDS, Value, coordinate_sql, person_sql, quoted
+from crowdveil.read.times.zones import EARLIEST, LATEST, register_own_zones
+from crowdveil.read.values import Value, coordinate_sql, id_text, person_sql, quoted
 
 MISSHAPEN = "too few or too many values"
 BAD_TIME = "unreadable time"
+NO_FIX = "position 0, 0 (no fix)"
+_TRIMMED = Value('"trimmed id"', "VARCHAR", trimmed=True)
 
 # Why a row cannot be used. The first that applies is counted, and none looks at another row.
 FAULTS = {
@@ -38,104 +41,117 @@ FAULTS = {
     BAD_TIME: f"micros IS NULL OR micros < {EARLIEST} OR micros >= {LATEST}",
     "unreadable latitude or longitude": "lat IS NULL OR lon IS NULL",
     "latitude or longitude out of range or NaN": "abs(lat) > 90 OR abs(lon) > 180",
-    "position 0, 0 (no fix)": "lat = 0 AND lon = 0",
+    NO_FIX: "lat = 0 AND lon = 0",
 }
 
 
 class Fixes:
     """Nothing is read until a query runs, and each query reads the sources anew."""
 
-    def __init__(
-        self,
-        database: duckdb.DuckDBPyConnection,
-        sources: list[Source],
-        options: ReadOptions,
-        zone: ZoneInfo,
-        share: str = "",
-    ) -> None:
+    def __init__(self, attached: Attached, zone: ZoneInfo, share: str = "") -> None:
         """`share` tells these rows from their copies in any other part of the same traces."""
-        self.database, self.zone, self._options, self._share = database, zone, options, share
-        self.protects = protected_by([each for one in sources for each in one.columns], options)
-        self._clock = time_zone(options.times_in) if options.times_in else zone
+        self.database, self.inputs, self.zone = attached.database, attached.inputs, zone
+        self.protects, self.simulated = self.inputs.protects, self.inputs.simulated
         self.period: tuple[int, int] | None = None  # in micros: it helps to read two-digit years
         self.orders: tuple[DateOrder, ...] = ()
-        self._sources = sources or [NO_ROWS]
-        self._labelled = options.label is not None
-        self._texts = [source.text for source in self._sources if source.text]
+        self._attached, self._options, self._share = attached, self.inputs.options, share
+        self._clock = time_zone(self._options.times_in) if self._options.times_in else zone
+        self._sources = attached.sources or [NO_ROWS]
+        self._texts = sum(each.is_text for each in self.inputs.read)
+        self._damage_told = False
         systems = {source.crs for source in self._sources}
-        self._projections = {crs: register_projection(database, crs) for crs in systems if crs}
-        check_time_format(database, options.time_format)
+        self._projections = {c: register_projection(self.database, c) for c in systems if c}
+        self._own_zones = any(source.zone for source in self._sources)
+        if self._own_zones:
+            register_own_zones(self.database)
+        check_time_format(self.database, self._options.time_format)
 
     @property
     def layouts(self) -> list[str]:
-        layouts = (layout for source in self._sources for layout in source.layouts)
-        return [*dict.fromkeys(layouts), *describe_orders(self.orders)]
-
-    @property
-    def simulated(self) -> bool:
-        maps = [columns for source in self._sources for columns in source.columns]
-        return bool(maps) and all(columns.simulated for columns in maps)
+        return [*self.inputs.layouts, *describe_orders(self.orders)]
 
     @property
     def misshapen(self) -> int:
         """Rows that the latest query never saw, because they could not be split into values."""
-        return sum(text.misshapen for text in self._texts)
+        return self.inputs.misshapen.total()
 
-    @cached_property
+    @property
     def known_rows(self) -> int:
         """0 if there is text, which cannot be counted without reading it."""
-        if self._texts:
-            return 0
-        counts = (f"SELECT count(*) FROM {source.relation}" for source in self._sources)
-        return sum(self.run("Reading the traces", sql)[0][0] for sql in counts)
+        fixes = (each.rows * len(each.columns.ends) for each in self.inputs.read)
+        return 0 if self._texts else sum(fixes)
+
+    @property
+    def hashed(self) -> bool:
+        """Whether `person` holds `hash(id)`, which takes far less memory to group by.
+
+        It does only where no two ids share a hash, so nobody is merged. That depends on everyone's
+        rows, so nothing else may: order people by the hash and then by `person`, which comes to
+        the same either way.
+        """
+        return self._respelled is not None
 
     @cached_property
-    def hashed(self) -> bool:
-        """Whether `person` holds a hash of the id, which takes far less memory to group by.
+    def _respelled(self) -> int | None:
+        """How many ids the table `respelled` gives another hash than they have as written.
 
-        It does only where that changes nothing: no id needs tidying, and no two share a hash.
-        Text files are too slow to read twice for that check.
+        None if ids are not hashed. Text is too slow to read twice for that.
         """
         texts = all(source.person.type == "VARCHAR" for source in self._sources)
         if self._texts or self._options.trips or not texts:
-            return False
+            return None
         ids = (f"SELECT {source.person.sql} FROM {source.relation}" for source in self._sources)
-        ((harmless,),) = self.run(
+        self.run(
             "Finding the people",
-            f"""SELECT count(*) = count(DISTINCT hash(id))
-                AND bool_and(id = {person_sql(Value("id", "VARCHAR"))})
-            FROM (
-                SELECT unnest([NULL, {", ".join(map(quoted, MISSING_IDS))}]) AS id
-                UNION {" UNION ".join(ids)}
-            )""",
+            f"""CREATE TABLE respelled AS
+            SELECT hash(id) AS written, {person_sql(Value("id", "VARCHAR"))} AS tidy
+            FROM (SELECT NULL::VARCHAR AS id UNION {" UNION ".join(ids)})""",
         )
-        return bool(harmless)
+        ((distinct, changed),) = self.database.execute(
+            """SELECT count(*) = count(DISTINCT written)
+                AND count(DISTINCT tidy) = count(DISTINCT hash(tidy)) FILTER (tidy IS NOT NULL),
+                count(*) FILTER (written != hash(tidy))
+            FROM respelled"""
+        ).fetchall()
+        self.database.execute(
+            """CREATE OR REPLACE TABLE respelled AS
+            SELECT written, if(tidy IS NULL, NULL, hash(tidy)) AS tidy
+            FROM respelled WHERE written != hash(tidy) OR tidy IS NULL"""
+        )
+        return int(changed) if distinct else None
 
     def sql(self) -> str:
         """A query for `run`. Rows with nothing in them are not rows.
 
-        It also has `raw_time`, for messages, and `label` if one was asked for.
+        It also has `origin` and `raw_time`, for messages, and `label` if one was asked for.
         """
         self._define_view()
         return "SELECT * FROM cleaned_fixes"
 
     def run(self, task: str, sql: str) -> list[tuple[Any, ...]]:
         """Runs a statement that reads the sources, again if their dates had to be settled."""
+        self._attached.parts_read = 0
         try:
-            with working(task, self._fraction_done):
-                return self.database.execute(sql).fetchall()
+            with working(task, self._fraction_done), interruptible(self.database):
+                rows = self.database.execute(sql).fetchall()
         except duckdb.Error as error:
-            for text in self._texts:
-                if text.error:
-                    raise text.error from None
+            if self._attached.error:
+                raise self._attached.error from None
             if isinstance(error, duckdb.OutOfMemoryException):
                 raise
             if self.orders or ORDER_UNSETTLED not in str(error):
                 cause = str(error).splitlines()[0].removeprefix("Invalid Input Error: ")
                 raise InputError(f"The traces cannot be read: {cause}") from error
-        self._settle_dates()
-        self._define_view()
-        return self.run(task, sql)
+            self._settle_dates()
+            self._define_view()
+            return self.run(task, sql)
+        self._judge_damage()
+        return rows
+
+    def _judge_damage(self) -> None:
+        if not self._damage_told and (damage := self.inputs.damage):
+            self._damage_told = True
+            self.inputs.pass_over(damage)
 
     def _settle_dates(self) -> None:
         self.orders = settle(self.date_clues())
@@ -147,19 +163,18 @@ class Fixes:
     def _rows(self, times: dict[str, Sequence[DateOrder]]) -> str:
         rows = " UNION ALL ".join(self._rows_of(source, times) for source in self._sources)
         if not all(map(self._is_utc, self._sources)):
-            zoned = ", ".join(f"{zoned_sql(name, self._clock)} AS {name}" for name in times)
-            rows = f"SELECT * REPLACE ({zoned}) FROM ({rows})"
+            zoned = (f"{zoned_sql(name, self._clock, self._own_zones)} AS {name}" for name in times)
+            rows = f"SELECT * REPLACE ({', '.join(zoned)}) FROM ({rows})"
         if self.protects == ROW:  # Identical rows are numbered, in the same way at both ends.
             copy = "row_number() OVER (PARTITION BY person, trip_end)"
             person = f"concat_ws('.', person, {quoted(self._share)}, {copy})"
             return f"SELECT * EXCLUDE (trip_end) REPLACE ({person} AS person) FROM ({rows})"
-        if self._all_integers:
-            return rows
-        missing = [*map(quoted, MISSING_IDS)]
+        if self._respelled:
+            return f"""SELECT fix.* REPLACE (if(written IS NULL, person, tidy) AS person)
+                FROM ({rows}) AS fix LEFT JOIN respelled ON person = written"""
         if self.hashed:
-            missing = [f"hash({text})" for text in [*missing, "NULL"]]
-        person = f"CASE WHEN person NOT IN ({', '.join(missing)}) THEN person END"
-        return f"SELECT * REPLACE ({person} AS person) FROM ({rows})"
+            return f"SELECT * REPLACE (nullif(person, hash(NULL::VARCHAR)) AS person) FROM ({rows})"
+        return rows
 
     def _rows_of(self, source: Source, times: dict[str, Sequence[DateOrder]]) -> str:
         crs, utc = source.crs, self._is_utc(source)
@@ -171,16 +186,18 @@ class Fixes:
             },
             "lat": coordinate_sql(source.lat, projected=bool(crs)),
             "lon": coordinate_sql(source.lon, projected=bool(crs)),
-            "raw_time": source.time.joined.text,
+            "raw_time": f"trim({JOINED}::VARCHAR)",
+            "origin": source.origin,
         }
         if self.protects == ROW:
-            values["trip_end"] = source.end
-        if self._labelled and source.label:
+            values["trip_end"] = source.is_arrival
+        if self._own_zones:
+            values["zone"] = source.zone.text if source.zone else "''"
+        if self._options.label is not None and source.label:
             values["label"] = f"nullif(nfc_normalize({source.label.text}), '')"
         selected = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
-        rows = f"SELECT {selected} FROM {source.relation}"
-        if source.text:
-            rows += f" WHERE {source.time.joined.sql} != '' OR {source.lat.sql} != ''"
+        once = f"{source.time.joined.sql} AS {JOINED}, {id_text(source.person)} AS {_TRIMMED.sql}"
+        rows = f"SELECT {selected} FROM (SELECT *, {once} FROM {source.relation})"
         return projected_sql(rows, self._projections[crs]) if crs else rows
 
     def date_clues(self) -> list[Clue]:
@@ -193,9 +210,10 @@ class Fixes:
     def _is_utc(self, source: Source) -> bool:
         """Whether none of its times can be on another clock."""
         clock = source.time.clock
-        if clock.instant or clock.type in ZONED or self._clock.key == "UTC":
+        if clock.instant or clock.type in ZONED:
             return True
-        return clock.utc and not self._options.times_in
+        named = clock.utc and not self._options.times_in
+        return not source.zone and (named or self._clock.key == "UTC")
 
     def _person(self, source: Source) -> str:
         person = source.person
@@ -203,12 +221,12 @@ class Fixes:
             return f"md5_number_lower({person.sql})"
         if source.traveller:  # The length keeps 1 and 23 apart from 12 and 3.
             whose, trip = person_sql(source.traveller), person_sql(person)
-            missing = ", ".join(map(quoted, MISSING_IDS))
-            both = f"length({trip}) || ':' || {trip} || coalesce({whose}, '')"
-            return f"CASE WHEN {trip} NOT IN ({missing}) THEN {both} END"
+            return f"length({trip}) || ':' || {trip} || coalesce({whose}, '')"
         if self._all_integers:  # Distinct integers are distinct as text, and need no hash.
             return person.sql
-        return f"hash({person.sql})" if self.hashed else person_sql(person)
+        if self.hashed:
+            return f"hash({person.sql})"
+        return person_sql(person if person.is_number else _TRIMMED)
 
     @property
     def _all_integers(self) -> bool:
@@ -219,8 +237,7 @@ class Fixes:
 
     def _fraction_done(self) -> float | None:
         if self._texts:
-            parts = sum(len(text.parts) for text in self._texts)
-            return sum(text.parts_read for text in self._texts) / parts if parts > 1 else None
+            return self._attached.parts_read / self._texts if self._texts > 1 else None
         percent = self.database.query_progress()
         return percent / 100 if percent > 0 else None
 
@@ -228,7 +245,7 @@ class Fixes:
 @contextmanager
 def open_fixes(traces: Traces, options: ReadOptions, zone: ZoneInfo) -> Iterator[Fixes]:
     with scratch_folder() as scratch, connect() as database:
-        yield Fixes(database, attach(database, traces, options, scratch), options, zone)
+        yield Fixes(attach(database, traces, options, scratch), zone)
 
 
 def fault_sql(faults: dict[str, str], otherwise: str) -> str:

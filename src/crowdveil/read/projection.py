@@ -8,17 +8,15 @@ import numpy as np
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from crowdveil.model.coordinate_systems import DEGREES
+from crowdveil.model.coordinate_systems import to_degrees
 
 
 def register_projection(database: duckdb.DuckDBPyConnection, crs: str) -> str:
     """The name of a new SQL function from x and y to degrees. Each point is moved on its own."""
-    import pyproj
-
-    transformer = pyproj.Transformer.from_crs(crs, DEGREES, always_xy=True)
     # pyproj keeps state for each thread. Python frees it after every call from one of DuckDB's
     # threads, and the next call crashes, so a thread of Python's own does the work.
     worker = ThreadPoolExecutor(1)
+    transformer = worker.submit(to_degrees, crs).result()
 
     def project(x: pa.ChunkedArray, y: pa.ChunkedArray) -> pa.Array:
         east, north = x.to_numpy(), y.to_numpy()

@@ -16,9 +16,9 @@ _log = logging.getLogger(__name__)
 
 _MOST_DAY_NUMBER = 100_000
 # Databases write 0000-00-00 or 0001-01-01 for no time, and devices any time for no fix.
-_GARBLED = r"""code < 0 AND regexp_matches(raw_time, '\d') AND NOT starts_with(raw_time, '000')
+GARBLED = r"""code < 0 AND regexp_matches(raw_time, '\d') AND NOT starts_with(raw_time, '000')
     AND (lat != 0 OR lon != 0)"""
-_SWAPPED = "Latitude and longitude look swapped: exchange them with --columns lat=…,lon=…"
+SWAPPED = "Latitude and longitude look swapped: exchange them with --columns lat=…,lon=…"
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ def digest(fixes: Fixes) -> Digest:
                 approx_quantile(lon, [0.01, 0.99]) FILTER (code = 0),
                 approx_quantile(lat, [0.01, 0.99]) FILTER (code = 0),
                 count(*) FILTER (abs(lat) > 90 AND abs(lat) <= 180 AND abs(lon) <= 90),
-                count(*) FILTER ({_GARBLED}),
-                coalesce(max(raw_time) FILTER ({_GARBLED}), max(raw_time) FILTER (code < 0))
+                count(*) FILTER ({GARBLED}),
+                coalesce(max(raw_time) FILTER ({GARBLED}), max(raw_time) FILTER (code < 0))
             FROM (SELECT *, {fault_sql(FAULTS, "0")} AS code FROM ({fixes.sql()}))
             GROUP BY code""",
         )
@@ -113,7 +113,7 @@ def nothing_inside(summary: Summary, box: Box, period: Period) -> InputError:
     lon, lat = (left + right) / 2, (bottom + top) / 2
     swapped = lat + 360 * (lat < west)  # in case the box crosses the antimeridian
     if south <= lon < north and swapped < east + 360 * (east < west):
-        remedy = f"{_SWAPPED}, or correct --bbox (W,S,E,N)."
+        remedy = f"{SWAPPED}, or correct --bbox (W,S,E,N)."
     elif 0 < summary.last.timestamp() < _MOST_DAY_NUMBER:
         remedy = "The times look like a spreadsheet's day numbers: format them as dates there."
     elif summary.last.timestamp() < period.start or summary.first.timestamp() >= period.end:
@@ -160,7 +160,7 @@ def _nothing_usable(found: Digest, layouts: list[str]) -> InputError:
     if max(unusable, key=unusable.__getitem__) == BAD_TIME:
         remedy = _about_bad_time(found)
     elif 2 * found.swapped > sum(unusable.values()):
-        remedy = f"{_SWAPPED}."
+        remedy = f"{SWAPPED}."
     return InputError(
         f"No row of the traces can be used ({describe_tally(unusable)}). They were read as "
         f"{'; '.join(layouts)}. {remedy}"
@@ -171,5 +171,6 @@ def _about_bad_time(found: Digest) -> str:
     return (
         f"A time reads {found.bad_time or ''!r}. Give its --time-format, such as '%d/%m/%y %H:%M', "
         "or join two columns with --columns time=DATE+TIME. If the date or the digits are gone, as "
-        "after a spreadsheet, export the file again."
+        "after a spreadsheet, export the file again. If a column gives the zones, they must be "
+        "offsets such as +02:00 or names such as Europe/Paris, or be overruled by --times-in."
     )

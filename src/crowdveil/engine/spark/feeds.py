@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -15,11 +16,13 @@ import pyarrow as pa
 from crowdveil.model.errors import InputError
 from crowdveil.read.archives import mirrored
 from crowdveil.read.columns import ColumnMap
-from crowdveil.read.files import is_parquet, traces_among
+from crowdveil.read.files import is_litter, is_parquet, traces_among
 from crowdveil.read.formats.frames import array_sources, is_spark_frame, table_columns
 from crowdveil.read.formats.parquet import read_metadata
+from crowdveil.read.formats.relation import Attached
+from crowdveil.read.inputs import Inputs
 from crowdveil.read.options import ReadOptions, Traces
-from crowdveil.read.sources import Attached, attach_files, is_url, items, trace_files
+from crowdveil.read.sources import attach_files, is_url, items, trace_files
 
 _SHARE_BYTES = 128 << 20
 _LEAST_SHARES = 4
@@ -67,7 +70,10 @@ def _plans(files: Sequence[Path]) -> Iterator[tuple[list[Path], range | None]]:
     together: list[Path] = []
     filled = 0
     for file, size in sizes.items():
-        if size > most and is_parquet(file) and (metadata := read_metadata(file)):
+        metadata = None
+        with suppress(InputError):  # The task that reads it will say so.
+            metadata = read_metadata(file) if size > most and is_parquet(file) else None
+        if metadata:
             groups, first = metadata.num_row_groups, 0
             for _, some in groupby(range(groups), lambda group: group * size // groups // most):  # noqa: B023
                 rows = sum(metadata.row_group(group).num_rows for group in some)
@@ -107,6 +113,7 @@ def _from_url(session: Any, url: str, options: ReadOptions, taken: set[str]) -> 
 
     It leaves out the files that are `taken` already, and adds its own to those.
     """
+    _refuse_hidden_traces(session, url)
     files = session.read.format("binaryFile").option("recursiveFileLookup", "true").load(url)
     listed = {_place(row.path): row for row in files.select("path", "length").collect()}
     as_listed = list(listed) in ([], [_place(url)])  # Spark does not list empty files.
@@ -121,6 +128,37 @@ def _from_url(session: Any, url: str, options: ReadOptions, taken: set[str]) -> 
             )
     files = files.where(files.path.isin([row.path for row in wanted])).select("path", "content")
     return Feed(files, partial(_fetched_shares, options))
+
+
+def _refuse_hidden_traces(session: Any, url: str) -> None:
+    """Spark passes over every name that starts with _ or a dot, and has no option to read them."""
+    for name in _names_under(session, url):
+        if any(part[0] in "_." for part in name.parts) and not is_litter(name):
+            raise InputError(
+                f"{url} holds {name}, which may be traces, and Spark reads nothing whose name "
+                "starts with _ or a dot. Rename it, or move it away."
+            )
+
+
+def _names_under(session: Any, url: str) -> Iterator[Path]:
+    """Over Spark Connect, only this machine's folders can be listed."""
+    if not hasattr(session, "_jvm"):
+        root = _place(url)
+        files = root.rglob("*") if url.startswith("file:") else iter(())
+        yield from (file.relative_to(root) for file in files if file.is_file())
+        return
+    pattern = session._jvm.org.apache.hadoop.fs.Path(url)
+    system = pattern.getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+    pending = [(each, Path(each.getPath().getName())) for each in system.globStatus(pattern) or ()]
+    if len(pending) == 1 and pending[0][0].isDirectory():  # Its own name does not matter.
+        pending = [(pending[0][0], Path())]
+    while pending:
+        entry, name = pending.pop()
+        if not entry.isDirectory():
+            yield name
+        elif not is_litter(name / "part.csv"):
+            entries = system.listStatus(entry.getPath())
+            pending += [(each, name / each.getPath().getName()) for each in entries]
 
 
 def _place(url: str) -> Path:
@@ -148,12 +186,16 @@ def _from_frame(frame: Any, options: ReadOptions) -> Feed:
     columns = table_columns(list(frame.columns), options)
     numbered = frame.toDF(*(f"column_{index}" for index in range(len(frame.columns))))
     used = numbered.select([f"column_{index}" for index in columns.used])
-    return Feed(used, partial(_frame_shares, columns))
+    return Feed(used, partial(_frame_shares, columns, options))
 
 
-def _frame_shares(columns: ColumnMap, batches: Iterator[pa.RecordBatch]) -> Iterator[Share]:
-    def share(table: pa.Table, database: duckdb.DuckDBPyConnection, _: Path) -> Attached:
-        return Attached(array_sources(database, "frame", columns, table.columns), [], [])
+def _frame_shares(
+    columns: ColumnMap, options: ReadOptions, batches: Iterator[pa.RecordBatch]
+) -> Iterator[Share]:
+    def share(table: pa.Table, database: duckdb.DuckDBPyConnection, scratch: Path) -> Attached:
+        attached = Attached(database, Inputs(options), scratch)
+        array_sources(attached, "the DataFrame", columns, table.columns)
+        return attached
 
     held, rows = [], 0
     for batch in batches:

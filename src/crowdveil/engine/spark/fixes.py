@@ -3,7 +3,7 @@
 import logging
 import pickle
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from typing import Any
@@ -20,10 +20,11 @@ from crowdveil.engine.spark.session import spark_session
 from crowdveil.engine.spark.shards import Shards
 from crowdveil.model.errors import InputError
 from crowdveil.model.progress import working
+from crowdveil.read.fixes import Fixes
 from crowdveil.read.formats.frames import is_spark_frame
+from crowdveil.read.inputs import Inputs
 from crowdveil.read.options import ReadOptions, Traces
-from crowdveil.read.sources import NOTHING_GIVEN, items, protected_by, review
-from crowdveil.read.summary import Digest, joined_digests
+from crowdveil.read.sources import NOTHING_GIVEN, items
 from crowdveil.read.times.date_order import describe_orders, settle
 from crowdveil.read.times.parsing import DateOrder
 
@@ -50,11 +51,11 @@ class SparkFixes:
     def __init__(
         self, feeds: list[Feed], options: ReadOptions, zone: ZoneInfo, cleanup: ExitStack
     ) -> None:
-        self._feeds, self._options, self._cleanup = feeds, options, cleanup
+        self._feeds, self._cleanup, self.inputs = feeds, cleanup, Inputs(options)
         self._orders: tuple[DateOrder, ...] = ()
         self.zone, self.simulated, self.misshapen = zone, False, 0
         self.layouts: list[str] = []
-        self.protects = protected_by([], options)
+        self.protects = self.inputs.protects
 
     def scan(self, scan: Scan) -> Scanned:
         with working("Reading the traces on Spark"):
@@ -66,11 +67,13 @@ class SparkFixes:
         store = Shards(self._kept(by_person), scan)
         return Scanned(store, sum((Counter(note.rows_by_code) for note in notes), Counter()))
 
-    def digest(self) -> Digest:
-        return joined_digests([note.digest for note in self._read(None)[1] if note.digest])
+    def survey(self, look: Callable[[Fixes], Any]) -> list[Any]:
+        return [note.found for note in self._read(None, look)[1]]
 
-    def _read(self, scan: Scan | None) -> tuple[Any, list[Note]]:
-        reading = Reading(self._options, self.zone, self._orders, scan)
+    def _read(
+        self, scan: Scan | None, look: Callable[[Fixes], object] | None = None
+    ) -> tuple[Any, list[Note]]:
+        reading = Reading(self.zone, self._orders, scan, look)
         schema = from_arrow_schema(reading.schema)
         parts = (
             feed.frame.mapInArrow(reading.of(feed.shares, number), schema)
@@ -85,19 +88,20 @@ class SparkFixes:
         if all(note.clues is None for note in notes):
             return scanned, notes
         self._orders = settle([clue for note in notes for clue in note.clues or []])
-        return self._read(scan)
+        return self._read(scan, look)
 
     def _take_note(self, notes: list[Note]) -> None:
         for warning in dict.fromkeys(warning for note in notes for warning in note.warnings):
             _log.warning("%s", warning)
-        maps = [columns for note in notes for columns in note.columns]
-        files = list({file: None for note in notes for file in note.files})
-        review(maps, files, [reason for note in notes for reason in note.foreign])
-        self.protects = protected_by(maps, self._options)
-        layouts = sorted({layout for note in notes for layout in note.layouts})
-        self.layouts = layouts + describe_orders(self._orders)
-        self.simulated = bool(maps) and all(columns.simulated for columns in maps)
-        self.misshapen = sum(note.misshapen for note in notes)
+        shares = [note.inputs for note in notes if note.inputs]
+        inputs = self.inputs
+        inputs.read = [each for share in shares for each in share.read]
+        inputs.unread = [each for share in shares for each in share.unread]
+        inputs.review()
+        inputs.pass_over(inputs.damage)
+        self.layouts = inputs.layouts + describe_orders(self._orders)
+        self.protects, self.simulated = inputs.protects, inputs.simulated
+        self.misshapen = inputs.misshapen.total()
 
     def _kept(self, frame: Any) -> Any:
         self._cleanup.callback(frame.unpersist)

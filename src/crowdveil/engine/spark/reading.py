@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -16,12 +17,9 @@ from crowdveil.engine.scanning import Scan, make_table
 from crowdveil.engine.spark.feeds import Share
 from crowdveil.model.errors import CrowdveilError
 from crowdveil.read.archives import scratch_folder
-from crowdveil.read.columns import ColumnMap
 from crowdveil.read.database import connect
-from crowdveil.read.files import NoTraces
 from crowdveil.read.fixes import Fixes
-from crowdveil.read.options import ReadOptions
-from crowdveil.read.summary import Digest, digest
+from crowdveil.read.inputs import Inputs
 from crowdveil.read.times.date_order import Clue
 from crowdveil.read.times.parsing import DateOrder
 
@@ -32,14 +30,10 @@ class Note:
 
     refusal: CrowdveilError | None = None
     clues: list[Clue] | None = None  # if its dates need an order, which only the driver can settle
-    digest: Digest | None = None
+    inputs: Inputs | None = None
+    found: Any = None  # by a survey
     rows_by_code: dict[int, int] = field(default_factory=dict)
     groups: int = 0
-    misshapen: int = 0
-    layouts: list[str] = field(default_factory=list)
-    columns: list[ColumnMap] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)
-    foreign: list[NoTraces] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -55,13 +49,16 @@ class _SomeFixes(Fixes):
     def _settle_dates(self) -> None:
         raise _Unsettled
 
+    def _judge_damage(self) -> None:
+        """The driver does, since it sees all the files."""
+
 
 @dataclass(frozen=True)
 class Reading:
-    options: ReadOptions
     zone: ZoneInfo
     orders: tuple[DateOrder, ...]
-    scan: Scan | None  # None asks for a digest instead of rows
+    scan: Scan | None
+    look: Callable[[Fixes], object] | None  # what a survey runs, in place of a scan
 
     @property
     def schema(self) -> pa.Schema:
@@ -93,23 +90,17 @@ class Reading:
 
     def _read(self, share: Share, name: str, scratch: Path, note: Note) -> Iterator[pa.RecordBatch]:
         with connect(cores=1) as database:
-            attached = share(database, scratch)
-            note.columns, note.files, note.foreign = (
-                attached.columns,
-                attached.files,
-                attached.foreign,
-            )
-            fixes = _SomeFixes(database, attached.sources, self.options, self.zone, name)
-            note.layouts, fixes.orders = fixes.layouts, self.orders
+            fixes = _SomeFixes(share(database, scratch), self.zone, name)
+            note.inputs, fixes.orders = fixes.inputs, self.orders
             try:
                 if self.scan is None:
-                    note.digest = digest(fixes)
+                    note.found = self.look and self.look(fixes)
                     return
                 make_table(fixes, self.scan, self.scan.placed(fixes), as_part=True)
             except _Unsettled:
                 note.clues = fixes.date_clues()
                 return
-            note.rows_by_code, note.misshapen = self.scan.tally(database), fixes.misshapen
+            note.rows_by_code = self.scan.tally(database)
             rows = f"""SELECT person::VARCHAR, {", ".join(self.scan.numbers)}, NULL::BLOB
                 FROM {self.scan.table} WHERE {self.scan.usable}"""
             for batch in database.sql(rows).to_arrow_reader(1 << 16):

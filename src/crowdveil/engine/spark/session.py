@@ -1,11 +1,12 @@
 """Finds or starts a Spark session, and puts its failures into words."""
 
 import os
+import signal
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,10 @@ def spark_session(given: Any) -> Iterator[Any]:
                 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
                 folders = {"spark.local.dir": spill, "spark.sql.warehouse.dir": spill}
                 builder = builder.config(map={**_THIS_MACHINE_ONLY, **folders})
+            handler = signal.getsignal(signal.SIGINT)
             session = builder.getOrCreate()
+            with suppress(ValueError, TypeError):  # Only the main thread's handler is replaced.
+                signal.signal(signal.SIGINT, handler)
             try:
                 yield session
             finally:

@@ -20,7 +20,7 @@ from crowdveil.read.formats.text_layout import (
     head,
     split_row,
 )
-from crowdveil.read.formats.text_rows import Block
+from crowdveil.read.formats.text_rows import Block, raw_bytes
 from crowdveil.read.options import ReadOptions
 from crowdveil.read.usual_names import plain
 
@@ -64,7 +64,7 @@ class Delimited:
 
     @property
     def _is_geolife(self) -> bool:
-        return self.columns.form == "track"
+        return self.columns.is_track
 
     def blocks(self) -> Iterator[Block]:
         path, layout = self.path, self.layout
@@ -155,6 +155,8 @@ class Delimited:
 def _rows_of_words(batch: pa.RecordBatch, columns: ColumnMap) -> Iterator[list[str]]:
     """Those with two different words for lat and lon. Missing values are spelled alike."""
     lat, lon = batch[columns.lat], batch[columns.lon]
+    if raw_bytes(lat).max(initial=0) < ord("A"):
+        return iter(())
     words = pc.and_(pc.match_substring_regex(lat, r"^\W*\pL"), pc.not_equal(lat, lon))
     return (list(row.values()) for row in batch.filter(words).to_pylist())
 

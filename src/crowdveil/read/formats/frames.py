@@ -2,20 +2,19 @@
 
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import GEOMETRY, ColumnMap, match_columns, with_own_crs
 from crowdveil.read.formats.geometry import coordinates
-from crowdveil.read.formats.relation import Source, typed_sources
+from crowdveil.read.formats.relation import Attached, typed_sources
+from crowdveil.read.inputs import Input
 from crowdveil.read.options import FROM_PATH, ReadOptions
-from crowdveil.read.values import Value
+from crowdveil.read.values import Value, quoted
 
 
-def table_sources(
-    database: duckdb.DuckDBPyConnection, name: str, table: Any, options: ReadOptions
-) -> list[Source]:
+def table_sources(attached: Attached, name: str, table: Any) -> None:
+    options = attached.inputs.options
     if is_spark_frame(table):
         raise InputError("Only `aggregate` and `release` take a Spark DataFrame. Use toArrow().")
     if hasattr(table, "collect_schema"):  # Polars, lazy or not.
@@ -31,18 +30,19 @@ def table_sources(
         raise InputError(
             f"Traces must be paths, or pandas, Polars or Arrow tables, not {type(table).__name__}."
         )
-    return array_sources(database, name, columns, arrays)
+    array_sources(attached, name, columns, arrays)
 
 
 def array_sources(
-    database: duckdb.DuckDBPyConnection, name: str, columns: ColumnMap, arrays: list[pa.Array]
-) -> list[Source]:
+    attached: Attached, name: str, columns: ColumnMap, arrays: list[pa.Array]
+) -> None:
     """`arrays` are the used columns, in that order."""
-    names = [f"column_{index}" for index in columns.used]
-    database.register(name, pa.table(arrays, names))
-    types = (kind for _, kind, *_ in database.execute(f"DESCRIBE {name}").fetchall())
-    values = dict(zip(columns.used, map(Value, names, types), strict=True))
-    return typed_sources(name, values, columns, "table")
+    fields = {index: f"column_{index}" for index in columns.used}
+    attached.database.register(name, pa.table(arrays, list(fields.values())))
+    types = (kind for _, kind, *_ in attached.database.execute(f'DESCRIBE "{name}"').fetchall())
+    values = dict(zip(fields, map(Value, fields.values(), types), strict=True))
+    attached.sources += typed_sources(f'"{name}"', values, columns, quoted(name))
+    attached.inputs.read.append(Input(name, f"table, {columns}", columns, False, len(arrays[0])))
 
 
 def is_spark_frame(item: object) -> bool:

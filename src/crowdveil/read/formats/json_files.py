@@ -12,7 +12,7 @@ from typing import Any
 
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import ColumnMap, MissingColumn, match_columns, with_own_crs
-from crowdveil.read.files import JSON_LINES, NoTraces, kind, open_bytes
+from crowdveil.read.files import JSON_LINES, NoTraces, kind, may_hold_fixes, open_bytes
 from crowdveil.read.formats.json_records import CRS_FIELD, Flattener, Record
 from crowdveil.read.formats.text_rows import BLOCK_ROWS, Block
 from crowdveil.read.options import ReadOptions
@@ -26,8 +26,12 @@ _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda
 
 
 def begins_as_json(path: Path, encoding: str) -> bool:
+    return bool(_OPENING.match(_start(path, encoding, 1 << 10)))
+
+
+def _start(path: Path, encoding: str, characters: int = 1 << 20) -> str:
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
-        return bool(_OPENING.match(text.read(1 << 10)))
+        return text.read(characters)
 
 
 def json_parts(path: Path, options: ReadOptions) -> list["Json"]:
@@ -44,9 +48,13 @@ def json_parts(path: Path, options: ReadOptions) -> list["Json"]:
                 crs = record.get(CRS_FIELD)
                 return [Json(path, with_own_crs(columns, crs, path) if crs else columns, options)]
     if not any(refusals):
+        if may_hold_fixes(_start(path, options.encoding)):
+            raise InputError(f"{path} does not name its values. Save it as a list of records.")
         return []
     names = max(refusals, key=lambda names: len(fields_named(names, options.chosen)))
-    if fields_named(names, options.chosen) >= _FIX:
+    if fields_named(names, options.chosen) >= _FIX or may_hold_fixes(
+        _start(path, options.encoding)
+    ):
         raise refusals[names]
     raise NoTraces(str(refusals[names]))
 

@@ -1,7 +1,7 @@
 """Makes Parquet and GeoParquet files visible to DuckDB."""
 
 import glob
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import (
     GEOMETRY,
+    ColumnMap,
     MissingColumn,
     id_from_path,
     match_columns,
@@ -20,8 +21,9 @@ from crowdveil.read.columns import (
 )
 from crowdveil.read.files import partitions
 from crowdveil.read.formats.geometry import GeometryColumn, geometry_column, point_sql
-from crowdveil.read.formats.relation import Source, typed_sources
-from crowdveil.read.options import FROM_PATH, ReadOptions
+from crowdveil.read.formats.relation import Attached, typed_sources
+from crowdveil.read.inputs import Input
+from crowdveil.read.options import FROM_PATH
 from crowdveil.read.values import Value, quoted
 
 _MICROSECONDS = {"s": "1e6", "ms": "1e3", "us": "1", "ns": "1e-3"}
@@ -35,26 +37,29 @@ class _Shape:
     durations: tuple[tuple[str, str], ...]  # names and units; Parquet itself calls them integers
 
 
-def parquet_sources(
-    database: duckdb.DuckDBPyConnection,
-    files: Sequence[Path],
-    options: ReadOptions,
-    rows: range | None,
-) -> Iterator[Source]:
+def parquet_sources(attached: Attached, files: Sequence[Path], rows: range | None) -> None:
     """`rows` takes only those of each file, so that several machines can share it."""
     # Files are grouped by their columns, so that one file never changes how another is read.
-    groups: dict[_Shape, list[Path]] = {}
+    groups: dict[_Shape, dict[Path, int]] = {}
     for file in files:
-        if (metadata := read_metadata(file)) is not None:
-            fields = tuple(
-                (field.path, field.physical_type, str(field.logical_type))
-                for field in metadata.schema
+        with attached.noting_failure():
+            if (metadata := read_metadata(file)) is not None:
+                fields = tuple(
+                    (field.path, field.physical_type, str(field.logical_type))
+                    for field in metadata.schema
+                )
+                geometry = geometry_column(metadata, file)
+                shape = _Shape(fields, tuple(partitions(file)), geometry, _durations(metadata))
+                groups.setdefault(shape, {})[file] = metadata.num_rows
+    for number, (shape, sizes) in enumerate(groups.items()):
+        failures = len(attached.inputs.unread)
+        with attached.noting_failure():
+            columns = _group(attached, number, shape, list(sizes), rows)
+            attached.inputs.read += (
+                Input(attached.name(file.absolute()), f"Parquet, {columns}", columns, False, size)
+                for file, size in sizes.items()
             )
-            geometry = geometry_column(metadata, file)
-            shape = _Shape(fields, tuple(partitions(file)), geometry, _durations(metadata))
-            groups.setdefault(shape, []).append(file)
-    for number, (shape, group) in enumerate(groups.items()):
-        yield from _group(database, number, shape, group, options, rows)
+        attached.inputs.unread += attached.inputs.unread[failures:] * (len(sizes) - 1)
 
 
 def read_metadata(file: Path) -> pq.FileMetaData | None:
@@ -67,13 +72,9 @@ def read_metadata(file: Path) -> pq.FileMetaData | None:
 
 
 def _group(
-    database: duckdb.DuckDBPyConnection,
-    number: int,
-    shape: _Shape,
-    files: list[Path],
-    options: ReadOptions,
-    rows: range | None,
-) -> list[Source]:
+    attached: Attached, number: int, shape: _Shape, files: list[Path], rows: range | None
+) -> ColumnMap:
+    database, options = attached.database, attached.inputs.options
     paths = [str(file.absolute()) for file in files]
     patterns = ", ".join(quoted(glob.escape(path)) for path in paths)
     # A file's least and greatest values leave out NaN, and DuckDB would skip the tests for it.
@@ -92,9 +93,8 @@ def _group(
     added = [key for key in shape.partition_keys if key.casefold() not in map(str.casefold, types)]
     values = {
         # Spark's INT96 timestamps are UTC without saying so.
-        name: Value(_column(name), kind, utc=int96, instant=int96)
+        name: Value(_column(name), kind, instant=(name, "INT96", "None") in shape.fields)
         for name, kind in (types | dict.fromkeys(added, "VARCHAR")).items()
-        for int96 in [(name, "INT96", "None") in shape.fields]
     }
     geometry = shape.geometry if shape.geometry and shape.geometry.name in types else None
     if geometry:
@@ -119,7 +119,9 @@ def _group(
         by_file |= {kind: [id_from_path(kind, file) for file in files] for kind in FROM_PATH}
         database.register(f"paths_{number}", pa.table({"file path": paths, **by_file}))
         scan += f' JOIN paths_{number} USING ("file path")'
-    return typed_sources(scan, dict(enumerate(values.values())), columns, "Parquet")
+    origin = f"""replace("file path", {quoted(str(attached.scratch))}, '')"""
+    attached.sources += typed_sources(scan, dict(enumerate(values.values())), columns, origin)
+    return columns
 
 
 def _durations(metadata: pq.FileMetaData) -> tuple[tuple[str, str], ...]:

@@ -1,79 +1,109 @@
-"""Rows that DuckDB can scan, with their columns found."""
+"""What every reader gives: rows that DuckDB can scan, and the SQL for each of their fields."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+import duckdb
+
+from crowdveil.model.errors import InputError
 from crowdveil.read.columns import ColumnMap
-from crowdveil.read.formats.text_rows import TextRows
-from crowdveil.read.options import ONE_PERSON, ROW
+from crowdveil.read.inputs import Inputs
+from crowdveil.read.options import FROM_PATH, ONE_PERSON, ROW
 from crowdveil.read.times.joining import TimeParts
 from crowdveil.read.values import Value, quoted
 
 
 @dataclass(frozen=True)
 class Source:
-    """Rows that share their column types."""
+    """One fix from each of some rows that share their column types."""
 
     relation: str
     person: Value
+    traveller: Value | None
     time: TimeParts
+    zone: Value | None
     lat: Value
     lon: Value
     label: Value | None
-    layouts: list[str]  # how they were understood, in words
-    columns: list[ColumnMap]
-    text: TextRows | None = None
-    traveller: Value | None = None
-    end: str = "0"  # SQL: 1 for the second fix of a row that is a trip
-
-    @property
-    def crs(self) -> str | None:
-        return self.columns[0].crs if self.columns else None
+    crs: str | None
+    origin: str  # SQL for the name of a row's file
+    is_arrival: str  # SQL: whether this is the second fix of a row that is a trip
 
 
-_NULL = Value("absent", "VARCHAR")
-NO_ROWS = Source(
-    "(SELECT '' AS absent LIMIT 0)",
-    _NULL,
-    TimeParts(None, _NULL),
-    _NULL,
-    _NULL,
-    _NULL,
-    layouts=[],
-    columns=[],
-)
+@dataclass
+class Attached:
+    """The readers add to it."""
+
+    database: duckdb.DuckDBPyConnection
+    inputs: Inputs
+    scratch: Path  # where archives are unpacked
+    sources: list[Source] = field(default_factory=list)
+    # Of the scan of text that is under way:
+    parts_read: int = 0
+    error: InputError | None = None  # DuckDB would hand it back as mere text.
+
+    def name(self, what: object) -> str:
+        """A file, or a message about it, by where the file came from."""
+        return str(what).replace(str(self.scratch), "").encode(errors="replace").decode()
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Whether one file's failure ends the run depends on the others."""
+        try:
+            yield
+        except InputError as error:
+            error.args = (self.name(error),)
+            self.inputs.unread.append(error)
+
+
+def source_of(
+    relation: str,
+    columns: ColumnMap,
+    value: Callable[[int | str], Value],
+    origin: str,
+    is_arrival: str,
+) -> Source:
+    """`value` gives a column by its position, or what stands in for one."""
+    date, clock, ending = (None if part is None else value(part) for part in columns.time_roles)
+    assert clock
+    if clock.type.startswith("TIMESTAMP"):  # It has a date of its own.
+        date = None
+    clock = replace(clock, utc=clock.instant or columns.time_is_utc)
+    time = TimeParts(date, clock, ending, columns.ending_is_check, columns.date_gave_zone)
+    traveller, zone, label = (
+        None if each is None else value(each)
+        for each in (columns.traveller, columns.zone, columns.label)
+    )
+    place = value(columns.lat), value(columns.lon)
+    person = value(columns.person)
+    return Source(
+        relation, person, traveller, time, zone, *place, label, columns.crs, origin, is_arrival
+    )
 
 
 def typed_sources(
-    relation: str, values: dict[int, Value], columns: ColumnMap, kind: str
-) -> list[Source]:
+    relation: str, values: Mapping[int, Value], columns: ColumnMap, origin: str
+) -> Iterator[Source]:
     """One for each fix that a row holds."""
 
-    def id_of(column: int | str) -> Value:
+    def value(column: int | str) -> Value:
+        whole = f"concat_ws('|', {', '.join(values[used].sql for used in columns.used)})"
         if isinstance(column, int):
             return values[column]
-        whole = f"concat_ws('|', {', '.join(values[used].sql for used in columns.used)})"
-        return Value({ROW: whole, ONE_PERSON: quoted(column)}.get(column, f'"{column}"'), "VARCHAR")
+        of_file = f'"{column}"' if column in FROM_PATH else quoted(column)
+        return Value(whole if column == ROW else of_file, "VARCHAR")
 
-    def source(end: ColumnMap) -> Source:
-        date, clock, ending = (None if part is None else values[part] for part in end.time_roles)
-        assert clock
-        if clock.type.startswith("TIMESTAMP"):  # It has a date of its own.
-            date = None
-        utc = clock.utc or end.time_is_utc or bool(date and date.utc)
-        coarse = clock.type == "FLOAT" and date is None
-        return Source(
-            relation,
-            person=id_of(end.person),
-            time=TimeParts(
-                date, replace(clock, utc=utc), ending, end.ending_is_check, end.time_is_guessed
-            ),
-            lat=values[end.lat],
-            lon=values[end.lon],
-            label=None if end.label is None else values[end.label],
-            layouts=[f"{kind}, {columns}"],
-            columns=[replace(columns, form="typed", coarse_time=coarse)],
-            traveller=None if end.traveller is None else id_of(end.traveller),
-            end=str(int(end is not columns)),
-        )
+    for end in columns.ends:
+        yield source_of(relation, end, value, origin, str(end is not columns))
 
-    return list(map(source, columns.ends))
+
+NO_ROWS = next(
+    typed_sources(
+        "(SELECT '' AS absent LIMIT 0)",
+        dict.fromkeys([0], Value("absent", "VARCHAR")),
+        ColumnMap(ONE_PERSON, (0,), 0, 0, label=0),
+        "''",
+    )
+)

@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import ColumnMap, match_columns
-from crowdveil.read.files import NoTraces, open_bytes
+from crowdveil.read.files import NoTraces, may_hold_fixes, open_bytes
 from crowdveil.read.formats.text_layout import HEAD_LINES, by_position, is_row_of_data
 from crowdveil.read.formats.text_rows import BLOCK_ROWS, Block
 from crowdveil.read.options import ReadOptions
@@ -37,24 +37,18 @@ def sheet_parts(path: Path, options: ReadOptions) -> list["Sheet"]:
             head = list(islice(_rows(book, about.name), HEAD_LINES))
             if sheet := _with_columns(path, about.name, head, options):
                 sheets.append(sheet)
-            elif sheets and head and _carries_on(head, sheets[-1].columns):
+            elif any(may_hold_fixes(" ".join(map(str, row))) for row in head):
                 raise InputError(
-                    f"Sheet {about.name!r} of {path} seems to carry on the one before it. Give it "
-                    "a header, or give all four --columns by position."
+                    f"Sheet {about.name!r} of {path} may hold traces, and no header names its "
+                    "time, lat and lon. Give it one or remove it, or give the columns by name or "
+                    "by position from 1, such as --columns person=1,time=2,lat=3,lon=4."
                 )
             elif any(map(any, head)):
                 others.append(repr(about.name))
     if others and not sheets:
-        raise NoTraces(
-            f"No sheet of {path} has a header that names the time, lat and lon columns. Give "
-            "them by name or by position from 1, such as --columns person=1,time=2,lat=3,lon=4."
-        )
+        raise NoTraces(f"No sheet of {path} has a header that names a time, a lat and a lon.")
     if others:
-        _log.warning(
-            "Sheets of %s not read, as no header names a time and a place: %s",
-            path,
-            ", ".join(others),
-        )
+        _log.info("Not traces: the sheets %s of %s.", ", ".join(others), path)
     return sheets
 
 
@@ -117,9 +111,19 @@ def _opened(path: Path) -> Iterator[Any]:
 def _rows(book: Any, name: str) -> Iterator[list[Any]]:
     """From column A, so that positions are those that the user sees."""
     sheet = book.get_sheet_by_name(name)
-    if sheet.start is not None:
-        margin = [""] * sheet.start[1]
-        yield from (margin + row[-sheet.width :] for row in sheet.iter_rows())
+    if sheet.start is None:
+        return
+    # Only the first of merged cells holds their value, as where an id stands beside all its rows.
+    last_rows = {(top, left): end for (top, left), (end, _) in sheet.merged_cell_ranges or ()}
+    margin, carried = [""] * sheet.start[1], {}
+    for number, cells in enumerate(sheet.iter_rows()):
+        row = margin + cells[-sheet.width :]
+        for column in range(len(row)) if last_rows else ():
+            if (number, column) in last_rows:
+                carried[column] = last_rows[number, column], row[column]
+            elif column in carried and number <= carried[column][0]:
+                row[column] = carried[column][1]
+        yield row
 
 
 def _with_columns(
@@ -135,21 +139,6 @@ def _with_columns(
             source = f"sheet {name!r} of {path}"
             return Sheet(path, name, number + 1, match_columns(names, options, source))
     return None
-
-
-def _carries_on(head: list[list[Any]], before: ColumnMap) -> bool:
-    """A summary may be as wide, and hold numbers too, but has a header or no times."""
-    if len(head[0]) != len(before.names):
-        return False
-    for row in head:
-        lat, lon = row[before.lat], row[before.lon]
-        timed = sum(map(str.isdigit, _text(row[before.time[0]]))) >= 6
-        if timed and isinstance(lat, float) and isinstance(lon, float):
-            return True
-        # Two different words, since missing values are spelled alike.
-        if not timed and lat != lon and all(isinstance(name, str) and name for name in (lat, lon)):
-            return False
-    return False
 
 
 def _text(cell: object) -> str:

@@ -72,12 +72,12 @@ def split_row(line: str, delimiter: str) -> list[str]:
 
 def fitting_delimiters(lines: list[str], columns: ColumnMap) -> dict[str, int]:
     """Those that give some line numbers for lat and lon, each with that line's width."""
-    return {
-        delimiter: len(values)
-        for line in lines
-        for delimiter in DELIMITERS
-        if delimiter in line and _has_place(values := split_row(line, delimiter), columns)
-    }
+    widths = {}
+    for delimiter in DELIMITERS:
+        rows = (split_row(line, delimiter) for line in reversed(lines) if delimiter in line)
+        if fitting := next((row for row in rows if _has_place(row, columns)), None):
+            widths[delimiter] = len(fitting)
+    return widths
 
 
 def head(path: Path, encoding: str) -> list[str]:

@@ -1,22 +1,29 @@
 """Streams files to DuckDB, a block at a time and with every value as text."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from crowdveil.model.errors import InputError
 from crowdveil.read.columns import ColumnMap, id_from_path
 from crowdveil.read.files import reading
-from crowdveil.read.options import ROW
+from crowdveil.read.formats.relation import Attached, source_of
+from crowdveil.read.inputs import Input
+from crowdveil.read.options import FROM_PATH, ROW
+from crowdveil.read.values import Value
 
-TEXT_FIELDS = ("person", "date", "time", "ending", "lat", "lon", "label", "traveller")
 BLOCK_ROWS = 50_000
-_FLAGS = dict.fromkeys(("iso", "arrival"), pa.bool_())
-_SCHEMA = pa.schema(dict.fromkeys(TEXT_FIELDS, pa.string()) | _FLAGS)
+_OF_A_BLOCK = {
+    "iso": pa.bool_(),
+    "arrival": pa.bool_(),
+    "origin": pa.dictionary(pa.int8(), pa.string()),
+}
 
 
 @dataclass(frozen=True)
@@ -49,53 +56,93 @@ class TextPart(Protocol):
     def blocks(self) -> Iterator[Block]: ...
 
 
-class TextRows:
-    """An Arrow stream that starts afresh each time DuckDB scans it."""
+def text_sources(attached: Attached, parts: Sequence[TextPart]) -> None:
+    """Parts share a stream only if the same SQL reads them, so that none changes another."""
+    groups: dict[object, list[tuple[TextPart, Input]]] = {}
+    for part in parts:
+        own = part.columns
+        present = tuple(column is None for column in _fields(own))
+        shape = present, own.time_is_utc, own.date_gave_zone, own.ending_is_check, own.crs
+        about = Input(attached.name(part.path), str(part), own, is_text=True)
+        attached.inputs.read.append(about)
+        groups.setdefault(shape, []).append((part, about))
+    for number, group in enumerate(groups.values()):
+        columns, name = group[0][0].columns, f"text_{number}"
+        values = {
+            column: Value(f"field_{at}", "VARCHAR", trimmed=True, iso_when="iso")
+            for at, column in enumerate(_fields(columns))
+            if column is not None
+        }
+        source = source_of(name, columns, values.__getitem__, "origin", "arrival")
+        attached.database.register(name, _Stream(attached, group))
+        filled = f"(FROM {name} WHERE {source.time.clock.sql} != '' OR {source.lat.sql} != '')"
+        attached.sources.append(replace(source, relation=filled))  # An empty row is no row.
 
-    def __init__(self, parts: Sequence[TextPart], encoding: str) -> None:
-        self.parts, self._encoding = parts, encoding
-        self.misshapen = 0  # rows of the latest scan with too few or too many values
-        self.parts_read = 0
-        self.error: InputError | None = None  # DuckDB would hand it back as mere text
+
+def _fields(columns: ColumnMap) -> tuple[int | str | None, ...]:
+    ids = columns.person, columns.traveller
+    return *ids, *columns.time_roles, columns.zone, columns.lat, columns.lon, columns.label
+
+
+class _Stream:
+    """It starts afresh each time DuckDB scans it."""
+
+    def __init__(self, attached: Attached, parts: Sequence[tuple[TextPart, Input]]) -> None:
+        self._attached, self._parts = attached, parts
+        fields = enumerate(_fields(parts[0][0].columns))
+        texts = {f"field_{at}": pa.string() for at, column in fields if column is not None}
+        self._schema = pa.schema(texts | _OF_A_BLOCK)
 
     def __arrow_c_schema__(self) -> object:
-        return _SCHEMA.__arrow_c_schema__()
+        return self._schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return pa.RecordBatchReader.from_batches(_SCHEMA, self._batches()).__arrow_c_stream__()
+        return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        self.misshapen = self.parts_read = 0
-        try:
-            for part in self.parts:
-                with reading(part.path, self._encoding):
+        attached = self._attached
+        for part, about in self._parts:
+            about.rows = about.misshapen = 0
+            try:
+                with reading(part.path, attached.inputs.options.encoding):
                     for block in part.blocks():
-                        self.misshapen += block.misshapen
-                        yield from _fields(block, part.columns, part.path)
-                self.parts_read += 1
-        except InputError as error:
-            self.error = error
-            raise
+                        about.misshapen += block.misshapen
+                        about.rows += len(block.values[part.columns.lat])
+                        yield from self._of_each_end(block, part, about.name)
+            except InputError as error:
+                if part.columns.person not in FROM_PATH:
+                    attached.error = error
+                    raise
+                about.damage = InputError(attached.name(error))
+            attached.parts_read += 1
+
+    def _of_each_end(self, block: Block, part: TextPart, name: str) -> Iterator[pa.RecordBatch]:
+        values = {column: _trimmed(each) for column, each in block.values.items()}
+        rows = len(values[part.columns.lat])
+
+        def field(column: int | str) -> pa.Array:
+            if isinstance(column, int):
+                return values[column]
+            if column == ROW:
+                return pc.binary_join_element_wise(*values.values(), "|", null_handling="replace")
+            return pa.repeat(id_from_path(column, part.path), rows)
+
+        origin = pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [name], safe=False)
+        for end in part.columns.ends:
+            texts = [field(column) for column in _fields(end) if column is not None]
+            flags = (pa.repeat(flag, rows) for flag in (block.iso, end is not part.columns))
+            yield pa.record_batch([*texts, *flags, origin], schema=self._schema)
 
 
-def _fields(block: Block, columns: ColumnMap, path: Path) -> Iterator[pa.RecordBatch]:
-    values = {column: pc.utf8_trim_whitespace(each) for column, each in block.values.items()}
-    rows = len(values[columns.lat])
+def raw_bytes(texts: pa.Array) -> NDArray[np.uint8]:
+    """Of all the values, end to end. A look at these is far quicker than any function of text."""
+    return np.frombuffer(texts.buffers()[2] or b"", np.uint8)
 
-    def field(column: int | str | None) -> pa.Array:
-        if column is None:
-            return pa.nulls(rows, pa.string())
-        if column == ROW:
-            return pc.binary_join_element_wise(*values.values(), "|", null_handling="replace")
-        return (
-            values[column]
-            if isinstance(column, int)
-            else pa.repeat(id_from_path(column, path), rows)
-        )
 
-    for end in columns.ends:
-        texts = map(
-            field, (end.person, *end.time_roles, end.lat, end.lon, end.label, end.traveller)
-        )
-        flags = (pa.repeat(flag, rows) for flag in (block.iso, end is not columns))
-        yield pa.record_batch([*texts, *flags], schema=_SCHEMA)
+def _trimmed(texts: pa.Array) -> pa.Array:
+    data = raw_bytes(texts).view(np.int8)  # so that all but ASCII is below a space, too
+    if not data.size or data.min() > ord(" "):
+        return texts
+    ends = np.frombuffer(texts.buffers()[1], np.int32)
+    edges = min(data.take(at, mode="clip").min() for at in (ends, ends - 1))
+    return texts if edges > ord(" ") else pc.utf8_trim_whitespace(texts)

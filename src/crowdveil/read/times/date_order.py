@@ -5,7 +5,6 @@ that would read some row differently. More rows only ever rule out more. So one 
 bring about a refusal, but never another reading of the others.
 """
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +13,6 @@ from itertools import combinations
 from crowdveil.model.errors import InputError
 from crowdveil.read.times.parsing import SHORT_YEAR, DateOrder
 from crowdveil.read.times.zones import EARLIEST, LATEST
-
-_log = logging.getLogger(__name__)
 
 ORDERS: tuple[DateOrder, ...] = ("day", "month", "year")
 _PAIRS = list(combinations(ORDERS, 2))
@@ -80,11 +77,6 @@ def settle(clues: Sequence[Clue]) -> tuple[DateOrder, ...]:
             raise InputError(
                 f"The time {clue.example!r} could be {_words(left)}. {_remedy(clue.example)}"
             )
-    if left == {"year"}:  # The traces may instead be of another year, with the day first.
-        _log.warning(
-            "The time %r is read with the year first. If that is wrong, give --time-format.",
-            clues[0].example,
-        )
     orders = tuple(order for order in ORDERS if order in left)
     return orders if doubts else orders[:1]
 

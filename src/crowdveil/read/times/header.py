@@ -1,19 +1,18 @@
 """What a header says of the time: which columns hold its parts, and in which zone."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from crowdveil.model.errors import InputError
 from crowdveil.read.usual_names import matching, plain
 
-_UTC = (
-    r"(?<![a-z])utc|utc(?![a-z])|utc(time|date)|(^|[^a-z]|time|date|stamp)gmt(time|date|(?![a-z]))"
-)
+_UTC = r"(?<![a-z])utc|utc(?![a-z])|utc(time|date)|(?<!m)gmt"
 # Feeds that write UTC without saying so, by a column of theirs and their time's: AIS and Movebank.
 _UTC_FEEDS = (("mmsi", ".+"), ("(individual|tag)localidentifier", "timestamp"))
 _MERIDIEM = "ampm|meridiem|meridian"
-_ZONES = "(utc|gmt|tz|timezone)offset|timezone|tz"
-_OFFSET = r"(utc|gmt)(\s*[-+\u2212]|[\W_]*(minus|plus)[\W_]*)[0:]*[1-9]|gmt[\W_]*(0?[1-9]|bst)"
+_ZONES = "(utc|gmt|tz|(time)?zone)offset(hours|minutes|mins?|seconds|h|s)?|(timezone|tz)(name|id)?"
+_OFFSET = r"(?:utc|gmt)[\s_]*([-+\u2212]|minus|plus)?[\s_]*(0?[1-9]\d?(?:[:.]?\d\d?)?)(?!\d)"
+_BRITISH = r"gmt[\W_]*bst"
 
 
 def with_other_parts(
@@ -21,7 +20,8 @@ def with_other_parts(
 ) -> tuple[tuple[int, ...], bool]:
     """The date, the time of day and AM or PM, as far as they have columns of their own.
 
-    Also whether AM or PM is only checked: beside a whole time it may just be derived from it.
+    Also whether AM or PM is only checked: beside a whole time it may just be derived from it, and
+    beside one in UTC it may be local.
     """
     zone = "".join(re.findall("(?:utc|local)$", plain(names[time])))
     usual = (f"{zone}date|date{zone}",) if zone else ()
@@ -40,9 +40,10 @@ def with_other_parts(
             "Join the parts into one column, or leave it out with --columns time=DATE+TIME."
         )
     halves = matching(_MERIDIEM, names)[:1]
-    if not halves or (whole and named_as_utc([names[time]]) and "%I" not in (time_format or "")):
+    if not halves:
         return parts, False
-    return (*parts, *halves), whole if time_format is None else "%p" not in time_format
+    doubtful = whole or named_as_utc([names[part] for part in parts], names)
+    return (*parts, *halves), doubtful if time_format is None else "%p" not in time_format
 
 
 def roles(time: Sequence[int], names: Sequence[str]) -> tuple[int | None, int, int | None]:
@@ -58,7 +59,7 @@ def named_as_utc(parts: Sequence[str], header: Sequence[str] = ()) -> bool:
     """The clock's name is asked first, then the date's, and then the whole header."""
     for name in reversed(parts):
         words = re.sub("(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z])", " ", name).casefold()
-        if re.search(f"local(?!i[sz])|{_OFFSET}", words):
+        if re.search(f"local(?!i[sz])|{_OFFSET}|{_BRITISH}", words):
             return False
         if re.search(_UTC, words):
             return True
@@ -66,29 +67,15 @@ def named_as_utc(parts: Sequence[str], header: Sequence[str] = ()) -> bool:
     return any(re.fullmatch(own, time) and matching(mark, header) for mark, own in _UTC_FEEDS)
 
 
-def doubts_about_zone(names: Sequence[str], time: Sequence[int], guessed: bool) -> Iterator[str]:
-    """Where a header hints at a zone, and does not say whether the times are in it."""
-    of_their_own = matching(_ZONES, names)
-    for column, name in enumerate(names):
-        hints = re.search(f"{_OFFSET}|(?<!m)gmt", name.casefold()) and not named_as_utc([name])
-        if hints if column in time else column in of_their_own:
-            yield (
-                f"The zone in {name!r} is not read. If the times have no offset, give their zone "
-                "as --tz, or join a column of offsets with --columns time=TIME+OFFSET."
-            )
-    parts = [names[part] for part in roles(time, names)[:2] if names and part is not None]
-    if named_as_utc(parts) and not named_as_utc(parts[1:] or parts):
-        yield (
-            f"Times without an offset are read as UTC, as {parts[0]!r} says. If {parts[1]!r} holds "
-            "local dates and times, name it alone with --columns time=NAME."
-        )
-    if named_as_utc(parts) and (halves := set(matching(_MERIDIEM, names)) - set(time)):
-        yield (
-            f"{names[min(halves)]!r} is not read, since beside times in UTC it may be local. If "
-            "they are on a 12-hour clock, join it with --columns time=TIME+AMPM."
-        )
-    if named_as_utc(parts) and guessed and time[-1] in matching(_MERIDIEM, names):
-        yield (
-            f"{names[time[-1]]!r} is taken to be in UTC, like the times. If it is local, leave it "
-            "out by naming the time's other columns in --columns time=."
-        )
+def own_zone(time: Sequence[int], names: Sequence[str]) -> int | str | None:
+    """The zone or offset that the time's name gives, or the column that gives one for each row."""
+    for name in (names[part].casefold() for part in time):
+        if offset := re.search(_OFFSET, name):
+            return ("-" if offset[1] in ("-", "\u2212", "minus") else "+") + offset[2]
+        if re.search(_BRITISH, name):
+            return "Europe/London"
+    found = matching(_ZONES, names)
+    if set(found) & set(time) or named_as_utc([names[part] for part in time], names):
+        return None
+    # An offset is exact also in the hour that comes twice.
+    return min(found, key=lambda column: "offset" not in plain(names[column]), default=None)

@@ -8,6 +8,21 @@ _MIDNIGHT = r"(?i)[ T,]+(0?0:00(:00(\.0+)?)?|12:00(:00)? AM) ?(Z|UTC|[-+]\d\d(:?
 _BARE_CLOCK = r"(^|[ T])\d\d?(:\d\d){1,2}(\.\d+)?$"
 _TIME_OF_DAY = r"(?i)^\d\d?(:|h| ?[AP]\.?M)|^\d{1,6}([.,]\d+)?$"
 _AM, _PM = (rf"(?i)(^|[\d ]){letter}(\.? ?M\.?)?$" for letter in "AP")
+_WHOLE_AND_BARE = r"\d[ T,]+\d\d?(:\d\d){1,2}(\.\d+)?( ?[AP]M)?$"
+
+_CONTRADICTED = (
+    "a column of AM and PM disagrees with the times. Read it with --columns time=TIME+AMPM or "
+    "time=DATE+TIME+AMPM, and %p in any --time-format, or leave it out with --columns time=TIME or "
+    "time=DATE+TIME."
+)
+_LOCAL_OR_UTC = (
+    "the date is named as UTC, and the times have dates of their own, which may be local. Give "
+    "their zone as --times-in, such as --times-in UTC."
+)
+_ROUNDED = (
+    "the times are 32-bit floats, which round them by up to a minute, so some would fall in the "
+    "wrong step. Export them again as integers, or convert them to 64 bits to accept that."
+)
 
 
 @dataclass(frozen=True)
@@ -15,13 +30,13 @@ class TimeParts:
     date: Value | None
     clock: Value  # If it holds a whole time, that stands alone.
     ending: Value | None = None  # AM or PM, or an offset
-    ending_is_check: bool = False  # It is not read, but see `contradicted`.
-    guessed: bool = False  # Then an AM or PM beside a time in UTC may be a local one.
+    ending_is_check: bool = False  # It is not read, but see `refusals`.
+    date_gave_zone: bool = False  # Only the date's name says UTC, and the user has not.
 
     @property
     def joined(self) -> Value:
         """An ending that means nothing is joined too, so that the time is unreadable."""
-        time = self._dated
+        time = self.dated
         if self.ending is None or self.ending_is_check:
             return time
         if time.type.startswith("TIMESTAMP"):
@@ -29,34 +44,25 @@ class TimeParts:
         text, ending = time.text, rf"regexp_replace({self.ending.text}, '(?i)^[AP]$', '\0M')"
         ended = rf"regexp_replace({text}, '(\d)T(\d)', '\1 \2') || ' ' || {ending}"
         wanted = f"regexp_matches({text}, '{_BARE_CLOCK}') AND {ending} != ''"
-        if self._may_be_local and time.iso_when:  # A typed time needs no AM or PM.
-            wanted += f" AND NOT {time.iso_when}"
         return _as_text(time, f"if({wanted}, {ended}, {text})")
 
     @property
-    def contradicted(self) -> str | None:
-        """Whether an AM or PM that is not read would make another time of this row's.
-
-        Or whether one that is read shows that it is local, as in 16:50 UTC, AM.
-        """
-        if self.ending is None or not (self.ending_is_check or self._may_be_local):
-            return None
-        if self.clock.utc and self.clock.type.startswith("TIMESTAMP"):
-            return None  # Its AM or PM may be local.
-        hour = _number(self._dated.text, r"[ T](\d\d?)([:.h]\d\d){1,2}(\.\d+)?$")
-        if self.ending_is_check:
-            differs = f"{hour} != {_by_half(hour, self.ending.text)}"
-        else:
-            differs = f"{hour} > 12 AND regexp_matches({self.ending.text}, '{_AM}')"
-        typed = self.clock.iso_when if self._may_be_local else None
-        return f"{differs} AND NOT {typed or 'false'}"
+    def refusals(self) -> dict[str, str]:
+        """Tests for a row that could be read in two ways, each with its message."""
+        clock, found = self.clock, {}
+        typed = clock.type.startswith("TIMESTAMP")
+        if self.ending and self.ending_is_check and not (typed and clock.utc):
+            hour = _number(self.dated.text, r"[ T](\d\d?)([:.h]\d\d){1,2}(\.\d+)?$")
+            exempt = clock.iso_when if clock.utc and clock.iso_when else "false"
+            found[f"{hour} != {_by_half(hour, self.ending.text)} AND NOT {exempt}"] = _CONTRADICTED
+        if self.date_gave_zone:
+            found[f"regexp_matches({clock.text}, '{_WHOLE_AND_BARE}')"] = _LOCAL_OR_UTC
+        if clock.type == "FLOAT":
+            found[f"isfinite({clock.sql}) AND abs({clock.sql}) >= {2**24}"] = _ROUNDED
+        return found
 
     @property
-    def _may_be_local(self) -> bool:
-        return self.guessed and self.clock.utc
-
-    @property
-    def _dated(self) -> Value:
+    def dated(self) -> Value:
         if self.date is None or self.clock.type.startswith("TIMESTAMP"):
             return self.clock
         return _as_text(self.clock, _dated(self.date.text, self.clock.text))

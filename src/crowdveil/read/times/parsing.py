@@ -6,6 +6,7 @@ marked as such, for `zoned_sql` to put right: that is too long to repeat for eac
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -19,20 +20,17 @@ from crowdveil.read.values import quoted
 DateOrder = Literal["day", "month", "year"]  # which comes first
 
 ZONED = ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
+JOINED = '"joined time"'  # the column that must hold `TimeParts.joined`, whose SQL is long
 _LOCAL = 1 << 60  # added to a time on a local clock, which puts it far beyond any other
 
 # A time such as 03/04/2024 stops the query with this, until the order of its parts is settled.
 ORDER_UNSETTLED = "the order of day and month is not settled"
 
-_CONTRADICTED = (
-    "a column of AM and PM disagrees with the times. Read it with --columns time=TIME+AMPM, and "
-    "%p in any --time-format, or leave it out with --columns time=TIME or time=DATE+TIME."
-)
-
 _ISO = (
     r"\d{4}[-/]\d\d?[-/]\d\d?"
     r"([ T]\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[-+](0\d|1[0-4])(:?[0-5]\d)?)?)?"
 )
+_SHAPE = "2___-__-_____:__:__"
 # A spreadsheet's 1.21E+09 has lost its digits, so an exponent needs nine decimals before it.
 _UNIX = r"-?\d{1,19}([.,]\d+)?|\d\.\d{9,}[eE]\+?\d\d?"
 YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b,?"
@@ -91,19 +89,25 @@ def time_sql(
     `utc` says that times without an offset are in UTC.
     """
     read = _read(parts, time_format, orders, utc)
-    if contradicted := parts.contradicted:
-        return f"CASE WHEN {contradicted} THEN error({quoted(_CONTRADICTED)}) ELSE {read} END"
+    for test, message in parts.refusals.items():
+        read = f"CASE WHEN {test} THEN error({quoted(message)}) ELSE {read} END"
     return read
 
 
-def zoned_sql(time: str, zone: ZoneInfo) -> str:
-    """The instant of a column that `time_sql` made, whose local times are in `zone`."""
-    local = instant_sql(f"({time} - {_LOCAL})", zone)
-    return f"CASE WHEN {time} < {_LOCAL // 2} THEN {time} ELSE {local} END"
+def zoned_sql(time: str, zone: ZoneInfo, own_zones: bool) -> str:
+    """The instant of a column that `time_sql` made.
+
+    Its local times are in `zone`, or with `own_zones` in that of the column `zone`, if it has one.
+    """
+    clock = f"({time} - {_LOCAL})"
+    own = f"WHEN zone != '' THEN in_zone({clock}, zone)" if own_zones else ""
+    return f"""CASE WHEN coalesce({time} < {_LOCAL // 2}, true) THEN {time} {own}
+        ELSE {instant_sql(clock, zone)} END"""
 
 
 def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder], utc: bool) -> str:
     value = parts.joined
+    value = value if value is parts.clock else replace(value, sql=JOINED)
     if value.type.startswith(("TIMESTAMP", "DATE")):
         typed = f"{value.sql}::TIMESTAMPTZ" if value.type == "TIMESTAMPTZ_NS" else value.sql
         return f"TRY({_micros(typed, utc)})"
@@ -115,9 +119,9 @@ def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder]
             for text in (*texts, value.text)
         ]
         if value.iso_when:
-            readings.insert(
-                0, f"CASE WHEN {value.iso_when} THEN {_loosely_iso(value.text, utc)} END"
-            )
+            # Such a time needs no AM or PM, and beside one in UTC it may be local.
+            own = parts.dated.text if parts.clock.utc else value.text
+            readings.insert(0, f"CASE WHEN {value.iso_when} THEN {_loosely_iso(own, utc)} END")
         return f"coalesce({', '.join(readings)})"
     if value.is_number:
         return _from_number(value.sql, value.is_integer, utc)
@@ -127,14 +131,19 @@ def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder]
         year_last, *others = (_loosely_iso(_reordered(text, order), utc) for order in orders)
         for other in others:
             year_last = f"CASE WHEN {year_last} = {other} THEN {other} END"
-    # The two commonest forms come first, since each test costs a pass over the text.
-    return f"""CASE
-        WHEN regexp_full_match({text}, '\\d{{10}}') THEN CAST({text} AS BIGINT) * 1000000
+    # The commonest forms are known by their length, since a pattern costs more than the reading.
+    plain = f"TRY_CAST({text} AS TIMESTAMP)"
+    quick = f"""CASE strlen({text})
+        WHEN 10 THEN CASE WHEN {text} >= '10' AND NOT contains({text}, '.')
+            AND NOT contains({text}, '-') THEN TRY_CAST({text} AS UINTEGER)::BIGINT * 1000000 END
+        WHEN 19 THEN CASE WHEN {text} LIKE '{_SHAPE}' THEN {_micros(plain, utc)} END
+        WHEN 20 THEN CASE WHEN {text} LIKE '{_SHAPE}Z' THEN epoch_us({plain}) END END"""
+    return f"""coalesce({quick}, CASE
         WHEN regexp_full_match({text}, '{_ISO}') THEN {_iso(text, utc)}
         WHEN regexp_full_match({text}, '{_UNIX}')
             THEN {_from_number(f"CAST(replace({text}, ',', '.') AS DOUBLE)", False, utc)}
         WHEN regexp_matches({text}, '{YEAR_LAST}') THEN {year_last}
-        ELSE {_loosely_iso(text, utc)} END"""
+        ELSE {_loosely_iso(text, utc)} END)"""
 
 
 def _reordered(text: str, order: DateOrder) -> str:

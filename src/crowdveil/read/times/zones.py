@@ -1,17 +1,24 @@
 """SQL that turns the time on a zone's clocks into an instant, by the rules of `time_zone`."""
 
+import re
 from bisect import bisect_left
 from datetime import datetime, timedelta
 from functools import cache
 from zoneinfo import ZoneInfo
 
+import duckdb
 import numpy as np
+import pyarrow as pa
+from duckdb.func import FunctionNullHandling, PythonUDFType
+
+from crowdveil.model.period import time_zone, zone_names
 
 # The years 1900 to 2199, as for a period, in Unix microseconds.
 EARLIEST, LATEST = -2_208_988_800 * 10**6, 7_258_118_400 * 10**6
 
 _EPOCH = datetime.fromisoformat("1970-01-01")
 _DAY = 86_400
+_OFFSET = r"(?:UTC|GMT)? ?([-+]?)(\d\d?)(?::?(00|30|45)(?::00)?|(\.(?:0+|50*|75)))?"
 
 
 def instant_sql(clock: str, zone: ZoneInfo) -> str:
@@ -26,6 +33,45 @@ def instant_sql(clock: str, zone: ZoneInfo) -> str:
             THEN {search(first, middle)} ELSE {search(middle + 1, last)} END"""
 
     return f"{clock} - ({search(0, len(turns))})"
+
+
+def register_own_zones(database: duckdb.DuckDBPyConnection) -> None:
+    """`in_zone(clock, zone)` is `instant_sql` for rows that each have a zone or an offset."""
+
+    def in_zone(clocks: pa.ChunkedArray, zones: pa.ChunkedArray) -> pa.Array:
+        clock, coded = clocks.to_numpy(), zones.combine_chunks().dictionary_encode()
+        instants, known = clock.copy(), np.zeros(len(clock), bool)
+        for code, text in enumerate(coded.dictionary.to_pylist()):
+            if rules := _rules(text):
+                own = coded.indices.to_numpy() == code
+                stretch = np.searchsorted(rules[0], clock[own] // 10**6, side="right")
+                instants[own] -= np.take(rules[1], stretch) * 10**6
+                known |= own
+        return pa.array(instants, mask=~known)
+
+    integer = duckdb.sqltype("BIGINT")
+    database.create_function(
+        "in_zone",
+        in_zone,
+        [integer, duckdb.sqltype("VARCHAR")],
+        integer,
+        type=PythonUDFType.ARROW,
+        null_handling=FunctionNullHandling.SPECIAL,
+    )
+
+
+def _rules(text: str) -> tuple[list[int], list[int]] | None:
+    """None for letters such as CST, and for minutes, which browsers count the other way round."""
+    text = "UTC" if text == "Z" else text.replace("\u2212", "-")
+    if (parts := re.fullmatch(_OFFSET, text)) and int(parts[2]) <= 14:
+        sign, hours, minutes, fraction = parts.groups("0")
+        if len(text.lstrip("-+")) != 3 or not text.lstrip("-+").isdecimal():  # -300 is minutes.
+            seconds = round(float(hours) * 3600 + float(fraction) * 3600 + int(minutes) * 60)
+            return [], [-seconds if sign == "-" else seconds]
+    if (parts := re.fullmatch(r"([-+]?[1-9]\d{3,4})(\.0)?", text)) and not int(parts[1]) % 900:
+        return [], [int(parts[1])]
+    named = text in zone_names() and ("/" in text or text in ("UTC", "GMT"))
+    return _changes(time_zone(text)) if named else None
 
 
 @cache
