@@ -224,6 +224,8 @@ REFUSED = {
     "could be day-first or month-first": text(line="a,{time:%d/%m/%Y},{lat},{lon}", rows=EARLY_MAY),
     "mix day-first": text() + "a,13/05/2024,45,5\nb,05/13/2024,45,5\n",
     "'13/05/24 10:00'.* and month-first": "user,t,y,x\na,13/05/24 10:00,45,5\nb,5/14/24,45,5\n",
+    "only dates": timed("{:%d.%m.%Y}".format),
+    "are only dates": timed("{:%d %B %Y}".format),
     "day numbers": text(line="{person},45425.5,{lat},{lon}"),
     "swapped: exchange": text(line="{person},{unix},114.1,22.5"),
     "reads '06:17.5'": text(line="{person},06:17.5,{lat},{lon}"),
@@ -281,8 +283,8 @@ def test_damaged_and_foreign_files(save):
 def test_doubtful_columns_get_a_warning(save, caplog):
     counts(table([{**row, "person": number} for number, row in enumerate(ROWS)]))
     assert "an id of its own" in caplog.text
-    counts(save(timed("{:%Y-%m-%d}".format)))
-    assert "only dates" in caplog.text
+    counts(save(timed("{:%Y-%m-%d} 00:00".format)))
+    assert "as if it had no time" in caplog.text
 
 
 def test_a_column_of_kinds_gets_a_warning(save, caplog):

@@ -4,26 +4,36 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from threading import get_ident
 from typing import Protocol
 
 import numpy as np
 
-from crowdveil.engine.review import RowCounts, review_rows, why_nothing_inside
-from crowdveil.engine.scanning import AnyFixes, Scan, Scanned, dense_sums, digested
+from crowdveil.engine.scanning import AnyFixes, Scan, Scanned, dense_sums, digested, surveyed
 from crowdveil.model.arrays import Ints
 from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.period import HOUR, Period
-from crowdveil.read.fixes import Fixes, tally
+from crowdveil.read.file_faults import may_hide_a_file, refuse_misread_files, rows_by_file
+from crowdveil.read.fixes import BAD_TIME, Fixes, tally
 from crowdveil.read.options import ROW
 from crowdveil.read.placing import OUTSIDE_AREA, OUTSIDE_PERIOD, SWAPPED, UNLABELLED, faults_in
-from crowdveil.read.summary import refuse_garbled_times, report_unusable, summary_of
+from crowdveil.read.summary import (
+    NO_ROWS,
+    describe_tally,
+    has_no_clock,
+    nothing_inside,
+    refuse_garbled_times,
+    report_unusable,
+    summary_of,
+)
 
 _log = logging.getLogger(__name__)
 
 _SAMPLED_ROWS = 100_000
 _UNIX_1971 = 365 * 24 * HOUR
+_WORLD = Box.parse("-180,-90,180,90")
 
 
 class _Locating(Scan, Protocol):
@@ -40,17 +50,39 @@ def review_located(
     labels: Sequence[str],
     quiet_as: str | None,
 ) -> None:
+    """Refuses traces that were misread, whoever is in the area, and reports on the rest."""
     dropped = tally(faults_in(box, period, labels), found.rows_by_code, fixes.misshapen)
     swapped, outside = dropped.pop(SWAPPED, 0), outside_of(found, box, period, labels)
     dropped = {why: rows for why, rows in dropped.items() if why not in outside}
     used = found.rows_by_code.get(0, 0)
-    if quiet_as is not None:
-        report_unusable(quiet_as, dropped if quiet_as else {})
+    if quiet_as == "":  # The traces are only being inspected.
         return
-    review_rows(fixes, box, period, RowCounts(used, dropped, outside, swapped))
+    readable = used + sum(outside.values())
+    if dropped and not readable and quiet_as is None:
+        summary_of(digested(fixes), fixes.layouts)  # It refuses, and names the cause.
+    if may_hide_a_file(fixes.inputs, dropped, swapped, used):
+        _check_each_file(fixes, box)
+    if dropped.get(BAD_TIME, 0) > readable > 0:
+        refuse_garbled_times(digested(fixes))
+    if quiet_as is not None:
+        report_unusable(quiet_as, dropped)
+        return
+    _log.info("Read as %s.", "; ".join(fixes.layouts))
+    _log.info("Rows used: %s", describe_tally({"inside": used, **outside}))
+    report_unusable("Rows", dropped)
+    if swapped:
+        _log.warning(
+            "Rows left out that would be inside with latitude and longitude exchanged: %s.",
+            f"{swapped:,}",
+        )
     if strays := outside.get(UNLABELLED):
         _log.warning("Rows left out, as their value is not in --split: %s.", f"{strays:,}")
-    _warn_of_doubts(found, scan, period, used, by_row=fixes.protects == ROW)
+    _warn_of_doubts(fixes, found, scan, period, used)
+
+
+def _check_each_file(fixes: AnyFixes, box: Box) -> None:
+    shares = surveyed(fixes, partial(rows_by_file, box=box))
+    refuse_misread_files([rows for share in shares for rows in share], box)
 
 
 def outside_of(found: Scanned, box: Box, period: Period, labels: Sequence[str]) -> dict[str, int]:
@@ -61,10 +93,12 @@ def outside_of(found: Scanned, box: Box, period: Period, labels: Sequence[str]) 
 
 
 def require_readable(fixes: AnyFixes, timeless: bool) -> None:
-    """The refusals of `review_rows`, where there is no area yet."""
+    """The refusals of `review_located`, where there is no area yet."""
     found = digested(fixes)
     if found.unusable:
         summary_of(found, fixes.layouts)
+    if may_hide_a_file(fixes.inputs, found.unusable, 0, found.usable.rows if found.usable else 0):
+        _check_each_file(fixes, _WORLD)
     refuse_garbled_times(found)
     if timeless and found.usable and 0 < found.usable.last.timestamp() < _UNIX_1971:
         raise InputError(
@@ -87,7 +121,7 @@ def why_too_few(
     if where is None:
         usable = digested(fixes).usable
         if usable is None:
-            return "The traces are empty: they have no rows. Check that the export finished."
+            return NO_ROWS
         return (
             f"The traces have {usable.people:,} ids, from {usable.first:%Y-%m-%d} to "
             f"{usable.last:%Y-%m-%d}. Too few of them are in the area and the period."
@@ -96,7 +130,8 @@ def why_too_few(
     ids = ids_by_part(found, rows, labels)
     unlabelled = outside_of(found, box, period, labels).get(UNLABELLED)
     if not (ids.any() or unlabelled):
-        return why_nothing_inside(fixes, box, period)
+        usable = digested(fixes).usable
+        return str(nothing_inside(usable, box, period)) if usable else NO_ROWS
     whose = f" of the fleet {labels[int(ids.argmin())]!r}" if labels else ""
     if ids.all():
         return f"The area and the period hold {ids.min():,} ids{whose}, {too_few}"
@@ -110,7 +145,7 @@ def why_too_few(
 @contextmanager
 def held_back() -> Iterator[Callable[[], None]]:
     """From the call of what it gives, this thread's word on the rows waits for the block's end."""
-    logs = [logging.getLogger(name) for name in (__name__, review_rows.__module__)]
+    logs = [logging.getLogger(name) for name in (__name__, report_unusable.__module__)]
     held: list[logging.LogRecord] = []
     holding: set[int | None] = set()
 
@@ -134,7 +169,7 @@ def held_back() -> Iterator[Callable[[], None]]:
 
 
 def _warn_of_doubts(
-    found: Scanned, scan: _Locating, period: Period, used: int, by_row: bool
+    fixes: AnyFixes, found: Scanned, scan: _Locating, period: Period, used: int
 ) -> None:
     """The checks of the columns stop at the first rows that clear them, so they cost little."""
     midnights = np.flatnonzero(period.slot_of_step == 0).tolist()
@@ -149,7 +184,7 @@ def _warn_of_doubts(
     ]
     sql = " UNION ALL ".join(f"SELECT {i}, (SELECT {q})::BIGINT" for i, q in enumerate(queries))
     sampled, people, in_daytime, repeats = dense_sums(found.store, sql, (len(queries),))
-    if people == sampled >= min(used, _SAMPLED_ROWS) >= 20 and not by_row:
+    if people == sampled >= min(used, _SAMPLED_ROWS) >= 20 and fixes.protects != ROW:
         _log.warning(
             "Every row has an id of its own. If that column numbers rows or trips, the guarantee "
             "covers those and not people: name the right one with --columns person=NAME."
@@ -161,9 +196,11 @@ def _warn_of_doubts(
             people,
         )
     if used >= 20 and not in_daytime:
+        remedy = "Use --every 1d, or join two columns with --columns time=DATE+TIME."
+        if all(surveyed(fixes, has_no_clock)):
+            raise InputError(f"The times are only dates, and the steps are shorter. {remedy}")
         _log.warning(
-            "Every fix falls in the first step of its day. If the times are only dates, use "
-            "--every 1d, or join two columns with --columns time=DATE+TIME."
+            "Every fix falls in the first step of its day, as if it had no time. %s", remedy
         )
     if repeats:
         _log.warning(

@@ -13,9 +13,9 @@ import pyarrow as pa
 from crowdveil.engine import local_store
 from crowdveil.engine.local_store import LocalStore
 from crowdveil.model.arrays import Ints
-from crowdveil.read.fixes import BAD_TIME, Fixes
+from crowdveil.read.fixes import Fixes
 from crowdveil.read.inputs import Inputs
-from crowdveil.read.summary import Digest, digest, joined_digests, refuse_garbled_times
+from crowdveil.read.summary import Digest, digest, joined_digests
 
 _Found = TypeVar("_Found")
 
@@ -128,12 +128,6 @@ def _many_and_distinct(fixes: Fixes, scan: Scan, placed: str) -> bool:
     sample = scan.grouped(f"FROM ({placed}) LIMIT {sampled}", as_part=False)
     ((groups,),) = fixes.run(scan.task, f"SELECT count(*) FROM ({sample})")
     return bool(groups > sampled / 3)
-
-
-def check_times(fixes: AnyFixes, unusable: dict[str, int], usable_rows: int) -> None:
-    """It takes another pass only where the tallies give cause."""
-    if unusable.get(BAD_TIME, 0) > usable_rows > 0:
-        refuse_garbled_times(digested(fixes))
 
 
 def digested(fixes: AnyFixes) -> Digest:

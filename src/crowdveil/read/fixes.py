@@ -59,6 +59,7 @@ class Fixes:
         self._sources = attached.sources or [NO_ROWS]
         self._texts = sum(each.is_text for each in self.inputs.read)
         self._damage_told = False
+        self._respelled = 0  # ids whose hash as written is not that of their one spelling
         systems = {source.crs for source in self._sources}
         self._projections = {c: register_projection(self.database, c) for c in systems if c}
         self._own_zones = any(source.zone for source in self._sources)
@@ -81,25 +82,17 @@ class Fixes:
         fixes = (each.rows * len(each.columns.ends) for each in self.inputs.read)
         return 0 if self._texts else sum(fixes)
 
-    @property
+    @cached_property
     def hashed(self) -> bool:
         """Whether `person` holds `hash(id)`, which takes far less memory to group by.
 
         It does only where no two ids share a hash, so nobody is merged. That depends on everyone's
         rows, so nothing else may: order people by the hash and then by `person`, which comes to
-        the same either way.
-        """
-        return self._respelled is not None
-
-    @cached_property
-    def _respelled(self) -> int | None:
-        """How many ids the table `respelled` gives another hash than they have as written.
-
-        None if ids are not hashed. Text is too slow to read twice for that.
+        the same either way. Text is too slow to read twice for that check.
         """
         texts = all(source.person.type == "VARCHAR" for source in self._sources)
         if self._texts or self._options.trips or not texts:
-            return None
+            return False
         ids = (f"SELECT {source.person.sql} FROM {source.relation}" for source in self._sources)
         self.run(
             "Finding the people",
@@ -107,7 +100,7 @@ class Fixes:
             SELECT hash(id) AS written, {person_sql(Value("id", "VARCHAR"))} AS tidy
             FROM (SELECT NULL::VARCHAR AS id UNION {" UNION ".join(ids)})""",
         )
-        ((distinct, changed),) = self.database.execute(
+        ((distinct, self._respelled),) = self.database.execute(
             """SELECT count(*) = count(DISTINCT written)
                 AND count(DISTINCT tidy) = count(DISTINCT hash(tidy)) FILTER (tidy IS NOT NULL),
                 count(*) FILTER (written != hash(tidy))
@@ -118,7 +111,7 @@ class Fixes:
             SELECT written, if(tidy IS NULL, NULL, hash(tidy)) AS tidy
             FROM respelled WHERE written != hash(tidy) OR tidy IS NULL"""
         )
-        return int(changed) if distinct else None
+        return bool(distinct)
 
     def sql(self) -> str:
         """A query for `run`. Rows with nothing in them are not rows.
@@ -169,7 +162,7 @@ class Fixes:
             copy = "row_number() OVER (PARTITION BY person, trip_end)"
             person = f"concat_ws('.', person, {quoted(self._share)}, {copy})"
             return f"SELECT * EXCLUDE (trip_end) REPLACE ({person} AS person) FROM ({rows})"
-        if self._respelled:
+        if self.hashed and self._respelled:
             return f"""SELECT fix.* REPLACE (if(written IS NULL, person, tidy) AS person)
                 FROM ({rows}) AS fix LEFT JOIN respelled ON person = written"""
         if self.hashed:

@@ -69,7 +69,7 @@ class Inputs:
                 f" The guarantee covers one id. If these are the same, give them one name and "
                 f"choose it with --columns {unit}=NAME, which ignores letter case and punctuation."
             )
-        return names[0] if names else self.options.chosen.get("person", "person")
+        return names[0] if names else self.options.chosen.get("person", "")
 
     def review(self) -> None:
         """Once their layouts are known."""

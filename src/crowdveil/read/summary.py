@@ -14,6 +14,7 @@ from crowdveil.read.in_box import inside_sql, offsets_sql
 
 _log = logging.getLogger(__name__)
 
+NO_ROWS = "The traces are empty: they have no rows. Check that the export finished."
 _MOST_DAY_NUMBER = 100_000
 # Databases write 0000-00-00 or 0001-01-01 for no time, and devices any time for no fix.
 GARBLED = r"""code < 0 AND regexp_matches(raw_time, '\d') AND NOT starts_with(raw_time, '000')
@@ -128,6 +129,11 @@ def nothing_inside(summary: Summary, box: Box, period: Period) -> InputError:
     )
 
 
+def has_no_clock(fixes: Fixes) -> bool:
+    timed = r"micros IS NOT NULL AND regexp_matches(raw_time, '[:T]\d|\dh|^[-\d]\d*(\.\d+)?$')"
+    return not fixes.run("Reading the times", f"FROM ({fixes.sql()}) WHERE {timed} LIMIT 1")
+
+
 def last_fix_before(fixes: Fixes, box: Box, end: int) -> int | None:
     """In Unix seconds, among the usable rows inside the box."""
     earlier = f"code = 0 AND micros < {end * 10**6} AND {inside_sql(box)}"
@@ -153,9 +159,7 @@ def describe_tally(rows_by_reason: dict[str, int]) -> str:
 def _nothing_usable(found: Digest, layouts: list[str]) -> InputError:
     unusable = found.unusable
     if not unusable:
-        return InputError(
-            "The traces are empty: they have no rows. Check that the export finished."
-        )
+        return InputError(NO_ROWS)
     remedy = "Correct --columns if that is wrong. Coordinates must be in degrees, or need --crs."
     if max(unusable, key=unusable.__getitem__) == BAD_TIME:
         remedy = _about_bad_time(found)
