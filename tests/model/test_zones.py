@@ -115,7 +115,7 @@ def test_the_last_fix_inside_a_zone_counts_even_if_a_later_one_is_in_none(tmp_pa
 def test_zone_names_stay_text_in_the_csv_and_the_path_is_not_published(tmp_path):
     names = ["=HYPERLINK(1)", 'Zoë, "x"\n', "@home"]
     area = town(grid=town_zones(tmp_path / "secret-place.geojson", names))
-    crowdveil.release(TRACES, area, epsilon=1, output=tmp_path / "out")
+    crowdveil.release(TRACES, area, epsilon=1, allow_empty=True, output=tmp_path / "out")
     crowdveil.aggregate(TRACES, area, output=tmp_path / "true.csv")
     for file in ("out/counts.csv", "true.csv"):
         with (tmp_path / file).open(newline="", encoding="utf-8") as rows:
