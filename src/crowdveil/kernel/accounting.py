@@ -1,12 +1,12 @@
 """What noise costs, and what a run may cost for one unit and for one person.
 
-Gaussian noise is accounted for in zero-concentrated DP (ρ), and Laplace noise in pure DP (ε).
-Either kind of cost adds up, also when later shares are chosen from earlier noisy results.
+Costs are in zero-concentrated DP (ρ), or, if all the noise is Laplace's, in pure DP (ε). Either
+kind adds up, also when later shares are chosen from earlier noisy results.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 from numbers import Real
@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 
 from crowdveil.kernel.samplers import gaussian_noise, laplace_noise
+from crowdveil.model.arrays import Floats
 from crowdveil.model.errors import InputError
 from crowdveil.model.manifest import Guarantee
 from crowdveil.model.measurement import Noise, Sensitivity
@@ -75,6 +76,7 @@ class Price:
     of_unit: Fraction
     of_person: Fraction | None  # None while the days are still to be chosen
     private: bool = True  # Otherwise it pays for a check, and the result is not DP.
+    pure: "Price | None" = None  # what the run may spend in its place, on Laplace noise alone
 
     @classmethod
     def of(
@@ -93,6 +95,19 @@ class Price:
         """Of Gaussian noise that was not sized to a budget."""
         stated = Budget(epsilon_of_rho(float_above(of_unit), delta), delta)
         return cls(unit, stated, of_unit, of_person)
+
+    def or_pure(self, days: int = 1) -> Self:
+        """With a pure branch inside both stated ε, unless that is noisier even for one value."""
+        if self.budget.is_pure:
+            return self
+        each_day = math.nextafter(self.guarantee.epsilon_whole_period / days, 0)
+        budget = Budget(self.budget.epsilon if days == 1 else min(self.budget.epsilon, each_day), 0)
+        laplace, gauss = (b.forecast(Fraction(1), 1, 1).variance for b in (budget, self.budget))
+        return replace(self, pure=Price.of(budget, self.unit, [days])) if laplace < gauss else self
+
+    @property
+    def branches(self) -> list["Price"]:
+        return [self.pure, self] if self.pure else [self]
 
     @property
     def guarantee(self) -> Guarantee:
@@ -128,31 +143,52 @@ def least_noise(amount: Fraction, sensitivity: Sensitivity, pure: bool) -> Noise
     return gaussian_noise(sensitivity.l2_squared / (2 * amount))
 
 
-def cost(noise: Noise, sensitivity: Sensitivity) -> Fraction:
-    """ρ = Δ₂²/2σ² for the discrete Gaussian, and ε = Δ₁/b for the discrete Laplace."""
+def cost(noise: Noise, sensitivity: Sensitivity, pure: bool) -> Fraction:
+    """The discrete Gaussian costs ρ = Δ₂²/2σ², and the discrete Laplace ε = Δ₁/b or ρ = Δ₂²/2b²:
+    a value that moves by d is d/b-DP, which implies ρ = (d/b)²/2 (Bun and Steinke)."""
     if noise.distribution == "discrete_gaussian":
+        assert not pure
         return sensitivity.l2_squared / (2 * noise.parameter)
-    return _l1(sensitivity) / noise.parameter
+    b = noise.parameter
+    return _l1(sensitivity) / b if pure else sensitivity.l2_squared / (2 * b**2)
 
 
-def followed_by(old: Guarantee, new: Guarantee) -> Guarantee:
-    """Of two results from separate days. A person is in both, but a person-day in only one."""
-    costs = (
-        each.rho_whole_period if old.delta else each.epsilon_whole_period for each in (old, new)
-    )
-    whole = float_above(sum((Fraction(each or 0) for each in costs), Fraction(0)))
-    epsilon, rho = _epsilon(whole, old.delta), whole if old.delta else None
+def followed_by(first: Guarantee, *later: Guarantee) -> Guarantee:
+    """Of results from separate days. A person is in all, but a person-day in only one.
+
+    Only the first may have taken a pure branch, within ε₁. It might have spent a ρ₁ that converts
+    to ε₁ instead, and the figure covers both ways, by the better of two bounds. The ways share out
+    δ, and cost ε₁ + ε(ρ) and ε(ρ₁ + ρ). Or, as divergences add up along either way, that of order
+    α is at most max(ε₁, αρ₁) + αρ.
+    """
+    delta, parts = first.delta, (first, *later)
+    branched = delta > 0 and first.rho is None
+    costs = [each.rho_whole_period if delta else each.epsilon_whole_period for each in parts]
+    whole = float_above(sum(map(Fraction, costs[branched:]), Fraction(0)))  # type: ignore[arg-type]
+    epsilon, rho = _epsilon(whole, delta), whole if delta and not branched else None
+    if branched:
+        pure = first.epsilon_whole_period
+        both = _rho_within(pure, delta) * (1 + 1e-6) + whole
+        shared = (
+            max(pure + epsilon_of_rho(whole, delta - part), epsilon_of_rho(both, part))
+            for part in delta * np.geomspace(1e-6, 0.9, 30)
+        )
+        divergences = np.maximum(pure + _ORDERS * whole, _ORDERS * both)
+        epsilon = float(min(*shared, (divergences + _tails(delta)).min()))
     stated = {"epsilon_whole_period": epsilon, "rho_whole_period": rho}
-    if old.unit is Unit.PERSON_DAY:
-        costlier = max(old, new, key=lambda each: each.rho or each.epsilon)
-        epsilon, rho = costlier.epsilon, costlier.rho
-    return new.model_copy(update=stated | {"epsilon": epsilon, "rho": rho})
+    if first.unit is Unit.PERSON_DAY:
+        epsilon = max(each.epsilon for each in parts)
+        rho = None if rho is None else max(each.rho or 0 for each in parts)
+    return parts[-1].model_copy(update=stated | {"epsilon": epsilon, "rho": rho})
 
 
 def epsilon_of_rho(rho: float, delta: float) -> float:
     """The bound of Canonne, Kamath and Steinke, at the best of the orders."""
-    tail = np.log1p(-1 / _ORDERS) - np.log(delta * _ORDERS) / (_ORDERS - 1)
-    return max(float((rho * _ORDERS + tail).min()), 0.0) if rho else 0.0
+    return max(float((rho * _ORDERS + _tails(delta)).min()), 0.0) if rho else 0.0
+
+
+def _tails(delta: float) -> Floats:
+    return np.log1p(-1 / _ORDERS) - np.log(delta * _ORDERS) / (_ORDERS - 1)
 
 
 @cache

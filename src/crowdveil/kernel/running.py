@@ -29,6 +29,8 @@ class Run(ExitStack):
         super().__init__()
         if any(source.options.trips != (price.unit is Unit.TRIP) for source in sources):
             raise ValueError("The rows must be read for the unit that is stated.")
+        if request.ledger is not None:  # It is charged ρ, which a pure branch would pass.
+            price = replace(price, pure=None)
         self._request, self._price, self._noise = request, price, noise_source(request.sampler)
         self._sources = [self.enter_context(source) for source in sources]
         known = price.private and price.of_person is not None

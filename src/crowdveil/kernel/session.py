@@ -3,36 +3,50 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from statistics import NormalDist
 from zoneinfo import ZoneInfo
 
-from crowdveil.kernel.accounting import Price, cost, least_noise
+from crowdveil.kernel.accounting import Budget, Price, cost, least_noise
 from crowdveil.kernel.bounds import Contributions
 from crowdveil.kernel.locating import Located, Rule, Source
 from crowdveil.kernel.noise import NoiseSource
 from crowdveil.kernel.outline import Outline
+from crowdveil.kernel.samplers import laplace_noise
 from crowdveil.kernel.sums import Sum
 from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
 from crowdveil.model.manifest import Guarantee
-from crowdveil.model.measurement import Measurement
+from crowdveil.model.measurement import Measurement, Noise, Sensitivity
 from crowdveil.model.period import Period
 
 CHECK_SHARE = Fraction(3, 100)
-# A glance settles most inputs, and leaves the rest of the share to the result. Each look has its
-# part of the share, and the chance that an empty input passes it: under 1 in 200 together.
-_LOOKS = (("units", Fraction(1, 8), 0.0005), ("units again", Fraction(7, 8), 0.004))
+_FALSE_PASS = 0.0049  # the chance that an empty input passes the check
 
 
 class TooFew(InputError):
     """The noisy number of units cannot be told from none."""
 
 
+@dataclass
+class _Account:
+    price: Price
+    shares: dict[str, Fraction] = field(default_factory=dict)
+    of_person: Fraction = Fraction(0)
+
+
 class Session:
-    """One run's spending. It can never pass its price, for a unit or for a person."""
+    """One run's spending. It can never pass its price, for a unit or for a person.
+
+    A price with a pure branch opens two accounts, one in ε and one in ρ. The noise is Laplace's,
+    and both are charged, until `choose` closes one. That is (ε, δ)-DP although the choice follows
+    noisy values. A transcript that ends within the pure limit is at most e^ε times as likely as
+    under a neighbour, so those add nothing to δ. Any other is within the limit of ρ all along, so
+    it is as likely as in a run that stops at that limit, and such a run is (ε, δ)-DP.
+    """
 
     def __init__(
         self,
@@ -45,9 +59,8 @@ class Session:
         self.price, self.key = price, noise.key
         self._sources, self._noise, self._allow_empty = sources, noise, allow_empty
         self._charge, self._names = charge, (f"bound_{number}" for number in itertools.count())
-        self.shares: dict[str, Fraction] = {}
+        self._accounts = [_Account(branch) for branch in price.branches]
         self.measurements: dict[str, Measurement] = {}
-        self.spent_of_person = Fraction(0)
 
     def contributions(self, grid: Grid, period: Period, rule: Rule) -> list[Contributions]:
         """Of each input."""
@@ -70,52 +83,94 @@ class Session:
         return self._sources[0].locate(grid, period)
 
     @property
+    def budgets(self) -> list[Budget]:
+        """Those still open, the pure one first. The first gives the kind of the next noise."""
+        return [account.price.budget for account in self._accounts]
+
+    def choose(self, budget: Budget) -> None:
+        """Keeps this one of `budgets`. `shares` and `left` are then of it alone."""
+        self._accounts = [self._accounts[self.budgets.index(budget)]]
+
+    @property
+    def shares(self) -> dict[str, Fraction]:
+        return self._accounts[0].shares
+
+    @property
     def left(self) -> Fraction:
-        return 1 - sum(self.shares.values(), Fraction(0))
+        return 1 - max(sum(each.shares.values(), Fraction(0)) for each in self._accounts)
+
+    @property
+    def spent_of_person(self) -> Fraction:
+        return self._accounts[0].of_person
+
+    def forecast(self, share: Fraction, sensitivity: Sensitivity) -> Noise:
+        """The least noise that takes no more than this share of any open account."""
+        noise, *in_rho = (
+            least_noise(share * each.price.of_unit, sensitivity, each.price.budget.is_pure)
+            for each in self._accounts
+        )
+        if in_rho and noise.scale < (scale := in_rho[0].scale * (1 + 1e-9)):
+            return laplace_noise(Fraction(scale))
+        return noise
 
     def measure(self, name: str, summed: Sum, share: Fraction) -> Measurement:
         """Adds the least noise that this share of the price pays for."""
-        price = self.price
         if name in self.shares or not 0 < share <= self.left:
             raise ValueError(f"Measuring {name} would overspend the budget.")
-        amount = share * price.of_unit * self.granted
-        noise = least_noise(amount, summed.of_unit, price.budget.is_pure)
-        spent = self.spent_of_person + cost(noise, summed.of_person)
-        if price.of_person is not None and spent > price.of_person * self.granted:
-            raise ValueError(f"Measuring {name} would cost a person more than is stated.")
-        self.shares[name], self.spent_of_person = share, spent
+        noise = self.forecast(share * self.granted, summed.of_unit)
+        for account in self._accounts:
+            price, pure = account.price, account.price.budget.is_pure
+            spent = account.of_person + cost(noise, summed.of_person, pure)
+            if price.of_person is not None and spent > price.of_person * self.granted:
+                raise ValueError(f"Measuring {name} would cost a person more than is stated.")
+            account.shares[name], account.of_person = share, spent
+            if len(self._accounts) > 1:  # It takes less than its share of one of them.
+                account.shares[name] = cost(noise, summed.of_unit, pure) / price.of_unit
         self.measurements[name] = self._noise.measure(name, summed.exact, summed.of_unit, noise)
         return self.measurements[name]
 
     def require_someone(self, units: Callable[[], Sum], share: Fraction = CHECK_SHARE) -> None:
-        """Whether a result exists is public too, so it is decided from noisy numbers of units."""
+        """Whether a result exists is public too, so it is decided from noisy numbers of units.
+
+        A glance settles most inputs, and leaves the rest of the share to the result. The last look
+        is Gaussian where it can be, since that sees fewer units.
+        """
         if self._allow_empty:
             return
-        summed = units()
-        for name, part, chance in _LOOKS:
-            seen = self.measure(name, summed, share * part)
-            if seen.noise.distribution == "discrete_laplace":
-                reach = -math.log(2 * chance)
-            else:
-                reach = -NormalDist().inv_cdf(chance)
+        summed, chances = units(), []
+
+        def passes(name: str, part: Fraction, chance: float) -> bool:
+            chances.append(chance)
+            seen = self.measure(name, summed, part)
+            laplace = seen.noise.distribution == "discrete_laplace"
+            reach = -math.log(2 * chance) if laplace else -NormalDist().inv_cdf(chance)
             # Integer noise passes a level plus 1 less often than continuous noise the level.
-            if (seen.noisy >= seen.noise.scale * reach + 1).all():
-                return
-        raise TooFew
+            return bool((seen.noisy >= seen.noise.scale * reach + 1).all())
+
+        if passes("units", share / 8, 0.0005):
+            return
+        if len(self._accounts) > 1 and passes("units closer", share * 5 / 8, 0.0015):
+            return
+        self.choose(self.budgets[-1])
+        if not passes("units again", share - (1 - self.left), _FALSE_PASS - sum(chances)):
+            raise TooFew
 
     def settle(self, price: Price) -> None:
         """Gives the cost for a person, once the days have been chosen."""
         known = self.price
         if known.of_person is not None or (price.unit, price.budget) != (known.unit, known.budget):
             raise ValueError("Only an open price can be settled, and only for a person.")
-        self.price = price
+        self.price = self._accounts[0].price = price
 
     @property
     def guarantee(self) -> Guarantee:
         """It is for the costliest way that the run could have gone."""
-        assert self.spent_of_person <= (self.price.of_person or 0)
+        last = self._accounts[-1]
+        assert last.of_person <= (last.price.of_person or 0)
         names = dict.fromkeys(source.fixes.protects for source in self._sources)
-        return self.price.guarantee.model_copy(update={"protects": " and ".join(names) or None})
+        stated = dict.fromkeys(("rho", "rho_whole_period")) if last.price.budget.is_pure else {}
+        stated["protects"] = " and ".join(names) or None
+        return self.price.guarantee.model_copy(update=stated)
 
     @cached_property
     def granted(self) -> Fraction:

@@ -174,9 +174,7 @@ def joined(old: Publication, new: Measured, period: Period, sampler: str) -> Mea
         *(earlier.parts or [_part(earlier.area, old.measured, earlier.sampler)]),
         _part(AreaRecord.of(old.grid, period), new, sampler),
     ]
-    privacy = (
-        earlier.privacy and new.terms.privacy and followed_by(earlier.privacy, new.terms.privacy)
-    )
+    privacy = earlier.privacy and followed_by(*(part.privacy for part in parts if part.privacy))
     if earlier.mechanism != "dp":  # It carries on a filter, and gives the readings of all steps.
         return replace(new, terms=new.terms.only_terms(parts=parts, privacy=privacy))
     measurements, split = dict(old.measurements), dict(earlier.budget_split)

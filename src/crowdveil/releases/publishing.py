@@ -45,6 +45,7 @@ class Job:
     engine: str
     request: Request
     noun: str | None
+    is_prior: bool = False
 
     def __post_init__(self) -> None:
         checked_noun(self.noun)
@@ -113,7 +114,8 @@ class Job:
         traces, counts, past = protected_prior(asked, grid, period)
         label = self.request.ledger is not None and self.request.label
         request = replace(self.request, name=f"{label} (prior)" if label else None, output=None)
-        job = replace(self, traces=traces, request=replace(request, allow_empty=False))
+        request = replace(request, allow_empty=False)
+        job = replace(self, traces=traces, request=request, is_prior=True)
         try:
             return job._in_given_area(counts, grid, past)._publication
         except InputError as error:
@@ -145,7 +147,9 @@ class Job:
         earlier = old.manifest.protects if old else None
         source = Source(self.traces, self.read, self.engine, protects=earlier)
         days = where.period if isinstance(where, ChosenArea) else where[1]
-        with Run(request, statistic.price, days, [source]) as run:
+        # What is followed by more days is paid for in ρ, which adds up far more slowly than ε.
+        price = replace(statistic.price, pure=None) if old or self.is_prior else statistic.price
+        with Run(request, price, days, [source]) as run:
             drawn = run.draw(measure)
             terms = Terms.model_validate(drawn.facts["terms"])
             truth = source.latest.counts() if terms.leakage and source.latest else None
