@@ -39,7 +39,8 @@ class _Workings:
         return name
 
     def public(self, **columns: Any) -> str:
-        self.store.register(name := next(self.names), pa.table(columns))
+        # Its own kind of name, or it would hide a later session's table in the same store.
+        self.store.register(name := f"public_{next(self.names)}", pa.table(columns))
         return name
 
 
