@@ -2,19 +2,17 @@
 
 import itertools
 import math
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 from builders import fix, table, town, townsfolk
-from crowdveil.model.counted import Counted
-from crowdveil.traces.presence import find_presence
 from replay import Recorder
 from scipy import sparse, spatial, stats
 from sklearn import metrics
 
 import crowdveil
-from crowdveil.api import release as releasing
 from crowdveil.attacks import likelihood_ratio, recovery
 from crowdveil.attacks.accuracy import score_accuracy
 from crowdveil.attacks.baselines import Dmlm
@@ -26,12 +24,10 @@ from crowdveil.attacks.localisation import belief_errors, jensen_shannon, share_
 from crowdveil.attacks.membership import rates_of
 from crowdveil.attacks.noise_check import check_noise
 from crowdveil.attacks.tracks import Crowd, Tracks
+from crowdveil.kernel import Rule, Source, rehearsal
 from crowdveil.model.area import unpack
 from crowdveil.model.manifest import Caps
 from crowdveil.model.measurement import Noise
-from crowdveil.model.pooling import Pooling
-from crowdveil.model.unit import Unit
-from crowdveil.read.fixes import open_fixes
 from crowdveil.read.options import ReadOptions
 
 
@@ -40,54 +36,75 @@ def rng():
     return np.random.default_rng(1)
 
 
-def crowd_of(rows, area, counted=Counted.PEOPLE):
-    grid, period = unpack(area)
-    with open_fixes(table(rows), ReadOptions({}), period.zone) as fixes:
-        presence, _ = find_presence(fixes, grid, period, counted)
-        return Crowd.read(presence, grid, period, np.random.default_rng(0))
+def crowd_of(rows, area, rule=Rule.LAST):
+    with Source(table(rows), ReadOptions({}), by_id=True) as source:
+        return Crowd.read(source.locate(*unpack(area), rule), np.random.default_rng(0))
+
+
+def recorded(rows, area, **options):
+    """A release, and the exact sums that its noise was added to."""
+    with rehearsal(recorder := Recorder(0)):
+        made = crowdveil.release(table(rows), area, allow_empty=True, **options)
+    return made, {measurement.name: values.ravel() for values, measurement in recorder.calls}
+
+
+def check_footprints(part, people, exact, rng):
+    added = Footprints(part).draw(people, rng)
+    assert added.keys() >= exact.keys() - {"sizes", "lengths", "piles"}
+    for name in added.keys() & exact.keys():
+        assert added[name].sum(axis=0).tolist() == exact[name].tolist(), name
 
 
 @pytest.mark.parametrize("unit", ["person", "person-day"])
-@pytest.mark.parametrize("count", ["people", "events"])
-def test_footprints_add_up_to_what_the_mechanism_measures(rng, monkeypatch, unit, count):
+@pytest.mark.parametrize(("count", "rule"), [("people", Rule.LAST), ("events", Rule.EVERY)])
+def test_footprints_add_up_to_what_the_mechanism_measures(rng, unit, count, rule):
     """Each unit is below the cap, so nothing is left to chance. Long habits are still shrunk."""
-    area, recorder = town(end="2024-05-17"), Recorder(0)
-    rows = townsfolk(60, hours=range(0, 96, 5))
+    area, rows = town(end="2024-05-17"), townsfolk(60, hours=range(0, 96, 5))
     rows += [fix("still", hour + 0.1 * again, 5) for hour in range(20) for again in range(2)]
-    monkeypatch.setattr(releasing, "noise_source", lambda _: recorder)
     cap = 40 if count == "events" else 20
-    made = crowdveil.release(table(rows), area, epsilon=1, unit=unit, max_steps=cap, count=count)
-    footprints = Footprints.of(made._publication.manifest, unpack(area)[1])
-    added = footprints.draw(crowd_of(rows, area, Counted(count)).sample, rng)
-    exact = {measurement.name: values for values, measurement in recorder.calls}
-    assert set(added) == {"counts", "totals", "habits"}
-    for name, by_person in added.items():
-        assert by_person.sum(axis=0).tolist() == exact[name].ravel().tolist(), name
+    made, exact = recorded(rows, area, epsilon=1, unit=unit, max_steps=cap, count=count)
+    assert exact.keys() >= {"counts", "totals", "habits"}
+    check_footprints(made._publication.parts[0], crowd_of(rows, area, rule).sample, exact, rng)
 
 
-def test_footprints_of_an_appended_release(rng, monkeypatch):
+def test_footprints_of_events_that_are_weighted_down(rng):
+    """Everyone has 8 events, which the cap keeps. A few have them all in one cell and step."""
+    rows = [
+        fix(f"p{person}", hour if person > 5 else hour / 10, person % 6)
+        for person in range(600)
+        for hour in range(8)
+    ]
+    made, exact = recorded(rows, town(), epsilon=3, count="events")
+    caps = made._publication.manifest.caps
+    assert caps.weight > 1
+    assert caps.max_steps >= 8
+    assert caps.most_squared < 64
+    people = crowd_of(rows, town(), Rule.EVERY).sample
+    check_footprints(made._publication.parts[0], people, exact, rng)
+
+
+def test_footprints_of_an_appended_release(rng):
     """The middle part is too short to measure habits, and each part has units of its own."""
-    rows, recorder = townsfolk(250, hours=range(0, 216, 5)), Recorder(0)
-    monkeypatch.setattr(releasing, "noise_source", lambda _: recorder)
-    made = crowdveil.release(table(rows), town(end="2024-05-17"), epsilon=2, max_steps=20)
-    for end in ("2024-05-18", "2024-05-22"):
-        made = crowdveil.release(table(rows), {"end": end}, append=made)
+    rows = townsfolk(100, hours=range(0, 216, 5))
+    made, exact = recorded(rows, town(end="2024-05-17"), epsilon=5, max_steps=20)
+    sums = [exact]
+    for end in ("2024-05-17T04:00", "2024-05-22"):
+        made, exact = recorded(rows, {"end": end}, append=made)
+        sums.append(exact)
     assert [part["has_habits"] for part in made.manifest["parts"]] == [True, False, True]
-    whole = town(end="2024-05-22")
-    footprints = Footprints.of(made._publication.manifest, unpack(whole)[1])
-    for name, by_person in footprints.draw(crowd_of(rows, whole).sample, rng).items():
-        exact = [values.ravel() for values, call in recorder.calls if call.name == name]
-        assert by_person.sum(axis=0).tolist() == np.concatenate(exact).tolist(), name
+    people = crowd_of(rows, town(end="2024-05-22")).sample
+    steps = itertools.pairwise([0, 96, 100, 216])
+    for part, exact, (first, end) in zip(made._publication.parts, sums, steps, strict=True):
+        check_footprints(part, people.during(first, end), exact, rng)
 
 
-def test_caps_keep_a_uniform_sample_within_both_limits(rng):
-    period = unpack(town())[1]
-    pooling = Pooling.of(period, Unit.PERSON)
+def test_caps_of_format_2_keep_a_uniform_sample_within_both_limits(rng):
+    (part,) = recorded([fix("ann", 0, 0)], town(), epsilon=1)[0]._publication.parts
     person, step = np.repeat(np.arange(4000), 6), np.tile([0, 0, 0, 1, 2, 3], 4000)
     people = Tracks(np.arange(4000), person, step, 0 * step, (48, 6))
     free, limited = (
-        Footprints(Caps(max_steps=3, most_squared=limit), [pooling], [True]).draw(people, rng)
-        for limit in (None, 5)
+        Footprints(replace(part, terms=part.terms.only_terms(caps=caps))).draw(people, rng)
+        for caps in (Caps(max_steps=3), Caps(max_steps=3, most_squared=5))
     )
     assert free["totals"].mean(axis=0)[:4] == pytest.approx([1.5, 0.5, 0.5, 0.5], abs=0.05)
     assert set(free["counts"].power(2).sum(axis=1)) == {3, 5, 9}

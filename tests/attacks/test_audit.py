@@ -2,28 +2,26 @@
 
 import json
 from dataclasses import replace
-from fractions import Fraction
 from functools import partial
 
+import duckdb
 import numpy as np
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from browser import opened
 from builders import WEEK_BEFORE, fix, grids, rmse, table, town, town_zones, townsfolk
+from stingy import Stingy
 
 import crowdveil
-from crowdveil.api import auditing, releasing
-from crowdveil.attacks import campaign, tracks
+from crowdveil.attacks import auditing, campaign, tracks
 from crowdveil.attacks.counts_check import check_counts
-from crowdveil.attacks.replica import SimulatedRelease
 from crowdveil.attacks.stated_cost import share_of_needed_noise
-from crowdveil.kernel import noise as noise_source
-from crowdveil.kernel.accounting import Budget
+from crowdveil.kernel import rehearsal
 from crowdveil.leakage import small_group
 from crowdveil.leakage.finite import calibration
-from crowdveil.model.area import unpack
-from crowdveil.model.measurement import Measurement, Noise, Sensitivity
-from crowdveil.releases.publishing import publish
+from crowdveil.model.measurement import Sensitivity
+from crowdveil.model.publication import measured_parts
 from crowdveil.simulation.city import BBOX
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -49,8 +47,12 @@ def folk():
     return table(townsfolk(30) + townsfolk(30, start=WEEK_BEFORE))
 
 
+# Most of these crowds are too small to be told from none.
+released = partial(crowdveil.release, allow_empty=True)
+
+
 def audited(traces, area, **options):
-    return crowdveil.audit(crowdveil.release(traces, area, **options), traces)
+    return crowdveil.audit(released(traces, area, **options), traces)
 
 
 def test_a_release_with_next_to_no_noise_falls_to_every_attack(commuters):
@@ -68,9 +70,10 @@ def test_a_release_with_next_to_no_noise_falls_to_every_attack(commuters):
 
 
 @pytest.mark.parametrize("delta", [1e-6, 0])
+@pytest.mark.slow
 def test_at_epsilon_one_no_attack_passes_the_ceiling(commuters, delta):
     area = crowdveil.Area(**CITY)
-    release = crowdveil.release(commuters, area, epsilon=1, delta=delta)
+    release = released(commuters, area, epsilon=1, delta=delta)
     found = crowdveil.audit(release, commuters)
     membership, error = found.scores["membership"], found.scores["error"]
     assert membership["ceiling"]["auc"] == pytest.approx(0.7311, abs=1e-4)
@@ -86,8 +89,9 @@ def test_at_epsilon_one_no_attack_passes_the_ceiling(commuters, delta):
     assert error["interval_coverage"] == pytest.approx(np.mean((low <= truth) & (truth <= high)))
 
 
+@pytest.mark.slow
 def test_a_sample_of_a_large_crowd_gives_the_same_answers(commuters, monkeypatch):
-    release = crowdveil.release(commuters, crowdveil.Area(**CITY), epsilon=8)
+    release = released(commuters, crowdveil.Area(**CITY), epsilon=8)
     whole = crowdveil.audit(release, commuters).scores
     monkeypatch.setattr(tracks, "_MOST_VISITS", 3000)
     part = crowdveil.audit(release, commuters).scores
@@ -96,32 +100,23 @@ def test_a_sample_of_a_large_crowd_gives_the_same_answers(commuters, monkeypatch
     assert part["membership"]["auc"] == pytest.approx(whole["membership"]["auc"], abs=0.08)
 
 
-def test_noise_below_the_stated_epsilon_breaks_the_ceiling(folk, monkeypatch):
-    honest = Budget.noise
-    monkeypatch.setattr(Budget, "noise", lambda self, share, of: honest(self, share * 64, of))
-    found = audited(folk, town(), epsilon=1)
+def test_noise_below_the_stated_epsilon_breaks_the_ceiling(folk):
+    with rehearsal(Stingy(1 / 64)):
+        found = audited(folk, town(), epsilon=1)
     assert found.scores["membership"]["exceeds_ceiling"]
     assert found.verdict == "broken"
 
 
-def test_noise_below_the_manifest_is_seen_in_the_folder(commuters, monkeypatch):
-    source = releasing.noise_source("builtin")
-    honest = source.measure
-
-    def stingy(name, exact, sensitivity, noise):
-        less = Noise(noise.distribution, Fraction(int(noise.parameter / 2)))
-        return Measurement(name, honest(name, exact, sensitivity, less).noisy, noise, sensitivity)
-
-    monkeypatch.setattr(source, "measure", stingy)
-    monkeypatch.setattr(releasing, "noise_source", lambda _: source)
-    found = audited(commuters, crowdveil.Area(**CITY), epsilon=1, delta=0, max_steps=48)
+def test_noise_below_the_manifest_is_seen_in_the_folder(commuters):
+    with rehearsal(Stingy(1 / 2, admitted=False)):
+        found = audited(commuters, crowdveil.Area(**CITY), epsilon=1, delta=0, max_steps=48)
     assert found.scores["noise"]["ratio"] == pytest.approx(0.5, abs=0.03)
     assert "Do not publish" in repr(found)
 
 
 @pytest.mark.parametrize("delta", [0, 1e-6])
 def test_an_epsilon_that_the_stated_noise_does_not_give_is_broken(folk, delta):
-    made = crowdveil.release(folk, town(), epsilon=2, delta=delta)._publication
+    made = released(folk, town(), epsilon=2, delta=delta)._publication
     claim = made.manifest.privacy.model_copy(update={"epsilon": 1.5})
     edited = replace(made, manifest=made.manifest.model_copy(update={"privacy": claim}))
     assert crowdveil.audit(crowdveil.Release(edited), folk).verdict == "broken"
@@ -130,7 +125,8 @@ def test_an_epsilon_that_the_stated_noise_does_not_give_is_broken(folk, delta):
 def share_of_noise(made, measurements=None, **claims):
     privacy = made.manifest.privacy.model_copy(update=claims)
     terms = made.manifest.model_copy(update={"privacy": privacy})
-    return share_of_needed_noise(terms, measurements or made.measurements, made.period)
+    parts = measured_parts(terms, measurements or made.measurements, made.period)
+    return share_of_needed_noise(terms, parts)
 
 
 @pytest.mark.parametrize("count", ["people", "events"])
@@ -139,9 +135,9 @@ def share_of_noise(made, measurements=None, **claims):
 def test_the_stated_costs_are_added_up_again(count, unit, delta):
     rows = table(townsfolk(100, range(0, 216, 2)))
     terms = {"epsilon": 2, "delta": delta, "unit": unit, "count": count}
-    first = crowdveil.release(rows, town(end="2024-05-17"), **terms)
-    second = crowdveil.release(rows, {"end": "2024-05-21"}, append=first)
-    third = crowdveil.release(rows, {"end": "2024-05-22"}, append=second)._publication
+    first = released(rows, town(end="2024-05-17"), **terms)
+    second = released(rows, {"end": "2024-05-21"}, append=first)
+    third = released(rows, {"end": "2024-05-22"}, append=second)._publication
     for made in (first._publication, second._publication, third):
         stated = made.manifest.privacy
         assert share_of_noise(made) == pytest.approx(1)
@@ -171,11 +167,12 @@ def test_the_stated_costs_are_added_up_again(count, unit, delta):
 @pytest.mark.parametrize(
     ("mechanism", "unit"), [("pamdrm-agg", "person-day"), ("pamdrm-user", "person")]
 )
+@pytest.mark.slow
 def test_a_sensors_stated_costs_are_added_up_again(mechanism, unit):
     rows = table(townsfolk(60, range(-96, 96)))
     prior = {"prior": rows, "prior_is_public": True, "rmse": 1}
-    first = crowdveil.release(rows, town(), mechanism=mechanism, unit=unit, **prior)
-    made = crowdveil.release(rows, {"end": "2024-05-17"}, append=first)._publication
+    first = released(rows, town(), mechanism=mechanism, unit=unit, **prior)
+    made = released(rows, {"end": "2024-05-17"}, append=first)._publication
     assert not crowdveil.audit(crowdveil.Release(made), rows).scores["noise"]["too_little"]
     stated, (earlier, last) = made.manifest.privacy, made.manifest.parts
 
@@ -190,19 +187,19 @@ def test_a_sensors_stated_costs_are_added_up_again(mechanism, unit):
 
 @pytest.mark.parametrize("edit", [{"max_steps": 6}, {"most_squared": 6}])
 def test_understated_caps_do_not_excuse_an_understated_epsilon(folk, edit):
-    made = crowdveil.release(folk, town(), epsilon=1, max_steps=24)._publication
+    made = released(folk, town(), epsilon=1, max_steps=24)._publication
     terms = made.manifest.model_copy(update={"caps": made.manifest.caps.model_copy(update=edit)})
     halved = {"epsilon": 0.6, "epsilon_whole_period": 0.6}
     assert share_of_noise(replace(made, manifest=terms), **halved) < 0.7
 
 
-def test_a_small_release_without_noise_is_broken_or_said_to_be_unchecked(monkeypatch):
-    honest = noise_source.draw
-    monkeypatch.setattr(noise_source, "draw", lambda *given: 0 * honest(*given))
+def test_a_small_release_without_noise_is_broken_or_said_to_be_unchecked():
     traces = table([fix(f"p{person}", 0, hour) for person in range(3) for hour in range(4)])
-    assert audited(traces, town(end="2024-05-13T04:00"), epsilon=1, max_steps=4).verdict == "broken"
     one_cell = town(end="2024-05-13T04:00", bbox="5,45,5.01,45.01")
-    found = audited(traces, one_cell, epsilon=1, max_steps=1)
+    with rehearsal(Stingy(0, admitted=False)):
+        larger = audited(traces, town(end="2024-05-13T04:00"), epsilon=1, max_steps=4)
+        found = audited(traces, one_cell, epsilon=1, max_steps=1)
+    assert larger.verdict == "broken"
     assert "noise could not be checked" in found.scores["verdict"]["headline"]
     assert "noise could not be checked" in repr(found)
     assert "No attack did better" not in repr(found)
@@ -214,7 +211,7 @@ def publishing(made, counts):
 
 def test_true_counts_in_place_of_the_estimates_are_broken():
     traces, area = table(townsfolk(4)), town(every="8h")
-    made = crowdveil.release(traces, area, epsilon=1)._publication
+    made = released(traces, area, epsilon=1)._publication
     truth = crowdveil.aggregate(traces, area).to_numpy()
     found = crowdveil.audit(crowdveil.Release(publishing(made, truth)), traces)
     assert found.verdict == "broken"
@@ -223,7 +220,7 @@ def test_true_counts_in_place_of_the_estimates_are_broken():
 
 @pytest.mark.parametrize("epsilon", [0.1, 10, 1e4])
 def test_the_counts_of_another_estimator_are_not_broken(folk, epsilon):
-    made = crowdveil.release(folk, town(), epsilon=epsilon, max_steps=48)._publication
+    made = released(folk, town(), epsilon=epsilon, max_steps=48)._publication
     truth, noisy = crowdveil.aggregate(folk, town()).to_numpy(), made.measurements["counts"].noisy
     assert check_counts(made, truth).differing == 0
     for other in (
@@ -236,8 +233,8 @@ def test_the_counts_of_another_estimator_are_not_broken(folk, epsilon):
 
 
 def test_the_last_part_of_an_appended_release_is_estimated_again(folk):
-    first = crowdveil.release(folk, town(end="2024-05-14"), epsilon=5)
-    made = crowdveil.release(folk, {"end": "2024-05-15"}, append=first)._publication
+    first = released(folk, town(end="2024-05-14"), epsilon=5)
+    made = released(folk, {"end": "2024-05-15"}, append=first)._publication
     truth, counts = crowdveil.aggregate(folk, town()).to_numpy(), made.estimates.count.copy()
     assert check_counts(made, truth).differing == 0
     counts[30:36] = truth[30:36]
@@ -245,6 +242,7 @@ def test_the_last_part_of_an_appended_release_is_estimated_again(folk):
 
 
 @pytest.mark.parametrize("mechanism", ["pamdrm-agg", "pamdrm-user"])
+@pytest.mark.slow
 def test_least_leakage_is_audited_with_its_own_sensor(folk, mechanism):
     options = {"mechanism": mechanism, "prior": folk, "prior_is_public": True}
     sharp, blunt = (audited(folk, town(), rmse=aim, **options).scores for aim in (0.2, 50))
@@ -254,11 +252,12 @@ def test_least_leakage_is_audited_with_its_own_sensor(folk, mechanism):
     assert blunt["localisation"]["gain"]["value"] == pytest.approx(0, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_an_exact_release_has_no_ceiling_and_discloses_who_is_in_it(monkeypatch):
     monkeypatch.setattr(small_group, "Problem", partial(small_group.Problem, share=0.01))
     few = table(townsfolk(5) + townsfolk(5, start=WEEK_BEFORE))
     options = {"prior": few, "prior_is_public": True, "distortion": 0.3, "places": 1}
-    release = crowdveil.release(
+    release = released(
         few, town(every="8h", end="2024-05-14"), mechanism="pamdrm-agg", exact=True, **options
     )
     found = crowdveil.audit(release, few)
@@ -270,11 +269,12 @@ def test_an_exact_release_has_no_ceiling_and_discloses_who_is_in_it(monkeypatch)
         crowdveil.audit(release, table(townsfolk(4)))
 
 
+@pytest.mark.slow
 def test_an_appended_release_of_a_privately_chosen_area_has_the_ceiling_of_all_its_parts():
     traces = table(townsfolk(400, hours=range(0, 48, 6)))
     area = {"grid": "0.01deg", "every": "6h", "start": "2024-05-13", "end": "2024-05-14"}
-    first = crowdveil.release(traces, area, epsilon=6)
-    longer = crowdveil.release(traces, {"end": "2024-05-15"}, append=first)
+    first = released(traces, area, epsilon=6)
+    longer = released(traces, {"end": "2024-05-15"}, append=first)
     before, after = (crowdveil.audit(made, traces).scores["membership"] for made in (first, longer))
     assert before["ceiling"]["epsilon"] == 6 < after["ceiling"]["epsilon"]
     assert before["informed"]["auc"] < after["informed"]["auc"] < after["ceiling"]["auc"]
@@ -287,6 +287,7 @@ def test_events_are_scored_as_events():
     assert not found.scores["membership"]["exceeds_ceiling"]
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_confidential_page_with_the_whole_periods_ceiling(
     run,
     browser,
@@ -295,7 +296,7 @@ def test_the_command_writes_a_confidential_page_with_the_whole_periods_ceiling(
 ):
     pq.write_table(folk, traces := tmp_path / "traces.parquet")
     area = town(bbox=None, grid=town_zones(tmp_path / "z.geojson", ["<b>a", "b", "c"]))
-    made = crowdveil.release(traces, area, epsilon=1, unit="person-day", output=tmp_path / "r")
+    made = released(traces, area, epsilon=1, unit="person-day", output=tmp_path / "r")
     command = "audit", tmp_path / "r", "--traces", traces, "--history", traces, "-o"
     ran = run(*command, tmp_path / "a")
     assert (ran.status, "Verdict" in ran.out) == (0, True)
@@ -318,7 +319,7 @@ def test_the_command_writes_a_confidential_page_with_the_whole_periods_ceiling(
 
 def test_attacks_that_cannot_run_are_never_passed(tmp_path, caplog):
     lonely, area = table([fix("ann", 0, 1)]), town(end="2024-05-13T02:00")
-    found = crowdveil.audit(crowdveil.release(lonely, area, epsilon=1), lonely, output=tmp_path)
+    found = crowdveil.audit(released(lonely, area, epsilon=1), lonely, output=tmp_path)
     for attack in ("membership", "localisation", "recovery"):
         assert found.scores[attack]["outcome"] == "not run"
         assert found.scores[attack]["reason"] in (tmp_path / "report.html").read_text("utf-8")
@@ -339,11 +340,69 @@ def test_attacks_that_cannot_run_are_never_passed(tmp_path, caplog):
     ],
 )
 def test_traces_that_do_not_fit(folk, traces, history, message):
-    release = crowdveil.release(folk, town(), epsilon=30)
+    release = released(folk, town(), epsilon=30)
     with pytest.raises(crowdveil.InputError, match=message):
         crowdveil.audit(release, table(traces), history=history and table(history))
 
 
-def test_a_simulated_release_cannot_be_published():
-    with pytest.raises(AttributeError):
-        publish(SimulatedRelease(np.zeros((1, 6))), *unpack(town()), "builtin", False)
+@pytest.mark.slow
+def test_each_part_of_an_appended_release_is_held_to_its_own_caps_and_noise():
+    """People are seen 4 hours a day at first, and then all day."""
+    hours = [*range(4), *range(24, 48)]
+    rows = table([fix(f"p{n}", hour, (n + hour // 8) % 4) for n in range(150) for hour in hours])
+    first = released(rows, town(end="2024-05-14"), epsilon=20)
+    made = released(rows, {"end": "2024-05-15"}, append=first)
+    early, late = made._publication.parts
+    assert 2 * early.terms.caps.max_steps < late.terms.caps.max_steps
+    assert 2 * early.noise_variance < late.noise_variance
+    scores = crowdveil.audit(made, rows).scores
+    assert not scores["noise"]["too_little"]
+    assert not scores["membership"]["exceeds_ceiling"]
+    assert scores["noise"]["ratio"] == pytest.approx(1, abs=0.25)
+    with rehearsal(Stingy(early.noise_variance / late.noise_variance / 4, admitted=False)):
+        cheated = released(rows, {"end": "2024-05-15"}, append=first)
+    assert crowdveil.audit(cheated, rows).verdict == "broken"
+
+
+@pytest.mark.slow
+def test_weighted_events_show_their_noise_and_stay_below_the_ceiling():
+    rows = table(
+        [fix(f"p{n}", h if n > 5 else h / 10, n % 4) for n in range(600) for h in range(8)]
+    )
+    made = released(rows, town(), epsilon=3, count="events")
+    assert made.manifest["caps"]["weight"] > 1
+    scores = crowdveil.audit(made, rows).scores
+    assert scores["noise"]["ratio"] == pytest.approx(1, abs=0.2)
+    assert 0.55 < scores["membership"]["informed"]["auc"] < scores["membership"]["ceiling"]["auc"]
+    with rehearsal(Stingy(1 / 16, admitted=False)):
+        assert audited(rows, town(), epsilon=3, count="events").verdict == "broken"
+
+
+def test_a_release_of_trips_is_audited_by_trip():
+    rows = [fix("rider", n % 40 + leg, n % 5) | {"trip_id": n} for n in range(90) for leg in (0, 1)]
+    found = audited(table(rows), town(), epsilon=2, unit="trip")
+    assert (found.scores["people"], found.scores["privacy"]["unit"]) == (90, "trip")
+    assert not found.scores["noise"]["too_little"]
+
+
+def test_the_releases_own_columns_are_used_again():
+    rows = table([row | {"card": row["person"], "person": "all"} for row in townsfolk(20)])
+    made = released(rows, town(), epsilon=2, columns="person=card")
+    assert crowdveil.audit(made, rows).scores["people"] == 20
+    with pytest.raises(crowdveil.InputError, match="card"):
+        crowdveil.audit(made, rows, columns="person=person")
+
+
+def test_ids_that_collide_in_duckdbs_hash_stay_apart(tmp_path):
+    ids = [f"site{site:04}-dev{device:04}" for site in range(100) for device in range(100)]
+    twins = duckdb.execute(
+        """SELECT unnest(twins) FROM (SELECT list(id) AS twins FROM unnest($1) AS ids(id)
+        GROUP BY hash(id) HAVING count(*) > 1 ORDER BY min(id) LIMIT 10)""",
+        [ids],
+    ).fetchall()
+    assert len(twins) >= 20
+    rows = table([fix(name, 0, n % 6) for n, (name,) in enumerate(twins)])
+    pyarrow.csv.write_csv(rows, file := tmp_path / "traces.csv")
+    for traces in (rows, file):
+        scores = audited(traces, town(end="2024-05-13T02:00"), epsilon=1).scores
+        assert scores["people"] == scores["error"]["true_total"] == len(twins)

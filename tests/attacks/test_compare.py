@@ -12,8 +12,7 @@ from builders import WEEK_BEFORE, table, town, town_options, townsfolk
 from scipy import stats
 
 import crowdveil
-from crowdveil.api import comparing, ladders
-from crowdveil.attacks import busiest_group
+from crowdveil.attacks import busiest_group, comparing, ladders
 from crowdveil.attacks.baselines import Dmlm, Suppressed
 from crowdveil.attacks.bits import Bits, fit_for_bits
 from crowdveil.attacks.campaign import Effort
@@ -36,6 +35,7 @@ def _briskly(monkeypatch):
     monkeypatch.setattr(busiest_group, "_PEOPLE", 2)
 
 
+@pytest.mark.slow
 def test_every_mechanism_trades_error_for_privacy(run, browser, tmp_path):
     rows = townsfolk(60) + townsfolk(60, start=WEEK_BEFORE)
     pq.write_table(table(rows), traces := tmp_path / "traces.parquet")
@@ -67,6 +67,7 @@ def test_every_mechanism_trades_error_for_privacy(run, browser, tmp_path):
     assert bits["pamdrm-agg"] < bits["dmlm"]
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_even_a_trained_mechanism():
     traces = table(townsfolk(30) + townsfolk(30, start=WEEK_BEFORE))
     first, again = (crowdveil.compare(traces, town(), mechanism="adversarial") for _ in range(2))

@@ -5,21 +5,19 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from builders import table, town, townsfolk
-from crowdveil.mechanisms.protocol import Measured
 from scipy import stats
+from stingy import Stingy
 
 import crowdveil
-from crowdveil.api import audit_epsilon as epsilon_audit
-from crowdveil.api.audit_epsilon import audit_epsilon
+from crowdveil import audit_epsilon
 from crowdveil.attacks.epsilon_bound import bound_epsilon, log_ratio_bound
-from crowdveil.kernel.accounting import Budget, rho_within
-from crowdveil.kernel.noise import ExactNoise
-from crowdveil.kernel.randomness import Randomness
-from crowdveil.model.area import unpack
+from crowdveil.kernel import Budget, Price, Run, clamped_total, rehearsal
+from crowdveil.ledger.account import Request
+from crowdveil.ledger.drawn import Drawn
 from crowdveil.model.manifest import Caps, Terms
 from crowdveil.model.measurement import Measurement, Noise, Sensitivity
+from crowdveil.model.publication import Measured
 from crowdveil.model.unit import Unit
-from crowdveil.statistics.counts import CappedCounts
 
 
 @pytest.fixture
@@ -34,6 +32,7 @@ def test_the_limits_are_those_of_clopper_and_pearson():
     assert bound == pytest.approx(math.log((least - 0.01) / most))
 
 
+@pytest.mark.slow
 def test_a_tight_true_claim_is_seldom_refuted_and_nearly_reached(rng):
     outputs = rng.laplace(size=(60, 2, 1000, 1)) + np.array([1, 0])[:, None, None]
     bounds = np.array([bound_epsilon(each, 0, 0.95).lower_bound for each in outputs])
@@ -47,13 +46,14 @@ def test_many_values_of_pure_noise_prove_nothing(rng):
 
 @pytest.mark.parametrize(("share", "refuted"), [(1, False), (0.25, True)])
 def test_a_quarter_of_the_noise_is_refuted(rng, share, refuted):
-    sd = share * math.sqrt(4 / (2 * rho_within(1, 1e-6)))
+    sd = share * math.sqrt(4 / (2 * Budget(1, 1e-6).amount))
     inputs = np.repeat([1, 0], 4), np.zeros(8)
     found = audit_epsilon(lambda counts: rng.normal(counts, sd), inputs, epsilon=1, delta=1e-6)
     assert found.refuted is refuted
     assert ("is refuted" in repr(found)) is refuted
 
 
+@pytest.mark.slow
 def test_faults_that_leave_the_means_almost_alone(rng):
     def gap(count):  # One input's outputs have a hole where the other's do not.
         return count * (1 + 0.1 * rng.choice([-1, 1]) * rng.uniform(0.5, 1.5))
@@ -109,19 +109,18 @@ def test_the_canary_is_one_unit_inside_the_area(options, steps):
     assert absent.sum() == absent[0, -1] == 1
 
 
-def test_a_mechanism_behind_the_protocol(rng, monkeypatch):
-    source = ExactNoise(Randomness(rng.bytes))
-    monkeypatch.setattr(epsilon_audit, "noise_source", lambda _: source)
+@pytest.mark.parametrize(("share", "refuted"), [(1, False), (0.001, True)])
+def test_a_mechanism_that_runs_on_the_kernel(share, refuted):
+    def mechanism(count):
+        def measure(session):
+            session.measure("total", clamped_total(np.ones(count), 0, 1), Fraction(1))
+            return Drawn({}, session.measurements)
 
-    class Stingy(Budget):
-        def noise(self, share, sensitivity):
-            return super().noise(share * Fraction(1000), sensitivity)
+        with Run(Request(command="own"), Price.of(Budget(1, 1e-6), Unit.PERSON), None, []) as run:
+            return run.draw(measure).measurements["total"].noisy
 
-    area = town(end="2024-05-13T02:00")
-    honest = CappedCounts(unpack(area)[1], 6, Budget(1, 1e-6), Unit.PERSON, 2)
-    broken = replace(honest, budget=Stingy(1, 1e-6))
-    found = [audit_epsilon(each, area, epsilon=1, runs=40).refuted for each in (honest, broken)]
-    assert found == [False, True]
+    with rehearsal(Stingy(share)):
+        assert audit_epsilon(mechanism, (0, 1), epsilon=1, runs=100).refuted is refuted
 
 
 @pytest.mark.parametrize("leak", [None, "model", "scale", "terms"])
@@ -140,7 +139,9 @@ def test_every_number_that_a_mechanism_states_is_evidence(leak):
 
 
 def test_the_estimates_of_a_release_are_evidence():
-    made = crowdveil.release(table(townsfolk(3)), town(every="24h"), epsilon=1)._publication
+    made = crowdveil.release(
+        table(townsfolk(3)), town(every="24h"), epsilon=1, allow_empty=True
+    )._publication
 
     def mechanism(count):
         estimates = replace(made.estimates, count=made.estimates.count + count)
