@@ -88,12 +88,12 @@ def test_footprints_of_an_appended_release(rng):
     rows = townsfolk(100, hours=range(0, 216, 5))
     made, exact = recorded(rows, town(end="2024-05-17"), epsilon=5, max_steps=20)
     sums = [exact]
-    for end in ("2024-05-17T04:00", "2024-05-22"):
+    for end in ("2024-05-17T04:00", "2024-05-21T04:00"):
         made, exact = recorded(rows, {"end": end}, append=made)
         sums.append(exact)
     assert [part["has_habits"] for part in made.manifest["parts"]] == [True, False, True]
-    people = crowd_of(rows, town(end="2024-05-22")).sample
-    steps = itertools.pairwise([0, 96, 100, 216])
+    people = crowd_of(rows, town(end="2024-05-21T04:00")).sample
+    steps = itertools.pairwise([0, 96, 100, 196])
     for part, exact, (first, end) in zip(made._publication.parts, sums, steps, strict=True):
         check_footprints(part, people.during(first, end), exact, rng)
 
