@@ -5,6 +5,8 @@ from .api.audit import audit as audit
 from .api.audit_epsilon import audit_epsilon as audit_epsilon
 from .api.budget import budget_init as budget_init
 from .api.budget import budget_show as budget_show
+from .api.cca import cca as cca
+from .api.cca import dp_cca as dp_cca
 from .api.compare import compare as compare
 from .api.correlate import correlate as correlate
 from .api.correlate import entropy as entropy
@@ -28,8 +30,6 @@ from .clusters.results import Hotspot as Hotspot
 from .clusters.results import Hotspots as Hotspots
 from .fleets.canonical import CanonicalPairs as CanonicalPairs
 from .fleets.canonical import ConfidentialHeatmap as ConfidentialHeatmap
-from .fleets.canonical import cca as cca
-from .fleets.canonical import dp_cca as dp_cca
 from .fleets.results import Correlation as Correlation
 from .fleets.results import Entropy as Entropy
 from .leakage.finite.policy_file import Policy as Policy
