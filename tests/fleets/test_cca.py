@@ -1,5 +1,7 @@
 import itertools
 import math
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,17 +12,10 @@ from statsmodels.multivariate.cancorr import CanCorr
 
 import crowdveil
 from crowdveil import InputError
-from crowdveil.fleets import canonical
-from crowdveil.kernel.noise import ExactNoise
-from crowdveil.kernel.randomness import Randomness
 
 BOUNDS = {"bounds_x": (-1, 1), "bounds_y": (-1, 1)}
 
-
-@pytest.fixture(autouse=True)
-def repeatable(monkeypatch):
-    source = ExactNoise(Randomness(np.random.default_rng(3).bytes))
-    monkeypatch.setattr(canonical, "noise_source", lambda sampler: source)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def views(columns=500, rows=(5, 4), shared=2, blur=0.5, seed=0):
@@ -139,12 +134,13 @@ def test_the_heatmap_gives_a_column_away_and_says_so(caplog):
     assert "does not cover a heatmap" in pairs.guarantee
 
 
-def publish(matrix, _, source, options):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(canonical, "noise_source", lambda sampler: source)
-        pairs = crowdveil.dp_cca(matrix[:2], matrix[2:], **BOUNDS, **options)
-    parts = (pairs.u, pairs.v, pairs.correlations, pairs._pairs.mean_x, pairs._pairs.mean_y)
-    return {"privacy": options}, [repr(pairs), *(part.tobytes() for part in parts)]
+def publish(matrix, _, output, **options):
+    pairs = crowdveil.dp_cca(matrix[:2], matrix[2:], **BOUNDS, **options)
+    # The heatmap of fixed columns shows the means too.
+    scores = pairs.heatmap(np.eye(2, 3), np.ones((1, 3))).scores
+    parts = (pairs.u, pairs.v, pairs.correlations, scores)
+    Path(output, "pairs").write_bytes(b"".join(part.tobytes() for part in parts))
+    return SimpleNamespace(manifest={"privacy": options}, printed=repr(pairs))
 
 
 @pytest.mark.parametrize("delta", [0, 1e-6])
@@ -154,7 +150,7 @@ def test_only_noise_separates_matrices_that_differ_by_a_column(delta):
     reached = 0
     for first, second in itertools.product([rest, corners[0], corners[-1]], corners):
         ((made, _, squared),) = check_neighbours(
-            first, second, None, publish=publish, epsilon=1, delta=delta
+            first, second, None, command=publish, epsilon=1, delta=delta
         )
         reached = max(reached, squared / made.sensitivity.l2_squared)
     assert reached > 0.85

@@ -15,9 +15,6 @@ from statsmodels.multivariate.cancorr import CanCorr
 
 import crowdveil
 from crowdveil import InputError
-from crowdveil.fleets import request as fleet_request
-from crowdveil.kernel.noise import ExactNoise
-from crowdveil.kernel.randomness import Randomness
 from crowdveil.simulation.city import BBOX
 from crowdveil.simulation.traces import simulate_fixes
 
@@ -25,12 +22,9 @@ MORNING = {"end": "2024-05-13T12:00", "every": "4h"}
 AREA, OPTIONS = town(**MORNING), town_options(**MORNING)
 SPLIT = "mode=taxi,bus"
 BOTH = table(taxis() + buses())
+FEW = "--epsilon=1", "--allow-empty"
 
-
-@pytest.fixture(autouse=True)
-def repeatable(monkeypatch):
-    source = ExactNoise(Randomness(np.random.default_rng(11).bytes))
-    monkeypatch.setattr(fleet_request, "noise_source", lambda sampler: source)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 @pytest.fixture
@@ -128,6 +122,7 @@ def test_a_sudden_crowd_is_kept_and_not_echoed():
     assert np.delete(found, 7).mean() < 1.5
 
 
+@pytest.mark.slow
 def test_the_private_heatmap_of_a_simulated_city_ranks_cells_as_the_exact_one_does():
     batches = simulate_fixes(100_000, 1, seed=2)
     vehicles = pa.Table.from_batches(b for b in batches if b["mode"][0].as_py() != "resident")
@@ -142,7 +137,7 @@ def test_the_private_heatmap_of_a_simulated_city_ranks_cells_as_the_exact_one_do
 
 
 def test_the_folder(run, both, tmp_path):
-    ran = run("correlate", both, "--split", SPLIT, *OPTIONS, "--epsilon=1", "-o", tmp_path / "out")
+    ran = run("correlate", both, "--split", SPLIT, *OPTIONS, *FEW, "-o", tmp_path / "out")
     files = {file.name: file.read_bytes() for file in (tmp_path / "out").iterdir()}
     assert " ".join(sorted(files)) == (
         "entropy.parquet heatmap.parquet manifest.json measurements.parquet places.csv report.html"
@@ -176,12 +171,14 @@ def test_the_ledger(run, both, tmp_path):
         return run("correlate", traces, *asked, "-o", tmp_path / folder)
 
     assert "no differential-privacy guarantee" in correlate(both, "exact", "--no-privacy").err
-    assert correlate(both, "first", "--epsilon=1").status == 0
+    assert correlate(both, "first", *FEW).status == 0
+    both.rename(away := tmp_path / "away.csv")
     for folder in ("first", "copy"):
-        repeat = correlate("missing.csv", folder, "--epsilon=1")
+        repeat = correlate(both, folder, *FEW)
         assert (repeat.status, "not read" in repeat.err) == (0, True)
     for file in (tmp_path / "first").iterdir():
         assert file.read_bytes() == (tmp_path / "copy" / file.name).read_bytes()
+    away.rename(both)
     assert correlate(both, "over", "--epsilon=1", "--fresh").status == 3
     more = run(
         "entropy", both, *OPTIONS, "--epsilon=0.1", "--ledger", ledger, "-o", tmp_path / "over"
@@ -194,7 +191,13 @@ def test_an_empty_fleet_under_a_ledger_gives_finite_noise(options, run, tmp_path
     ledger, options = tmp_path / "ledger", {"epsilon": 1, "delta": 1e-6} | options
     run("budget", "init", ledger, "--epsilon=1e9", f"--delta={options['delta']}", "--unit=person")
     result = crowdveil.correlate(
-        table(taxis()), BOTH.slice(0, 0), AREA, components=3, ledger=ledger, **options
+        table(taxis()),
+        BOTH.slice(0, 0),
+        AREA,
+        components=3,
+        ledger=ledger,
+        allow_empty=True,
+        **options,
     )
     assert np.isfinite([*result.heatmap["score"].to_numpy(), *result.correlations]).all()
     assert "fleet B" in result.manifest["warnings"][0]
@@ -235,14 +238,16 @@ def test_names_stay_text_in_the_page_and_the_spreadsheet(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"split": "mode=taxi,tram"}, "'tram' is empty.*'bus', 'taxi'"),
-        ({"split": "mode=car,tram"}, "'car' is empty"),
+        ({"split": "mode=taxi,tram"}, "no row of the fleet 'tram'.*'bus', 'taxi'"),
+        ({"split": "mode=car,tram"}, "no row of the fleet 'car'"),
         ({"split": "mode"}, "never taken from the data"),
         ({"split": "mode=bus,BUS"}, "two of its values"),
         ({"split": "kind=taxi,bus"}, "kind"),
         ({"split": None}, "two inputs"),
         ({"traces_b": BOTH}, "two inputs"),
-        ({"split": None, "traces_b": table([fix("far", 1, 8)])}, "^Fleet B: "),
+        ({"split": None, "traces_b": table([fix("far", 1, 8)])}, r"none\. Fleet B: (?!.*Fleet A)"),
+        ({"split": None, "traces_b": "missing.csv"}, "^Fleet B: "),
+        ({"split": None, "traces_a": BOTH.drop("lat"), "traces_b": BOTH}, "^Fleet A: "),
         ({"columns_b": "person=1"}, "second input"),
         ({"epsilon": None}, "Missing --epsilon"),
         ({"no_privacy": True}, "takes no --epsilon"),
@@ -273,6 +278,31 @@ def test_refusals_name_the_cause(options, message):
         crowdveil.correlate(
             **{"traces_a": BOTH, "area": AREA, "split": SPLIT, "epsilon": 1} | options
         )
+
+
+def test_each_word_on_two_inputs_names_its_fleet(caplog):
+    with caplog.at_level("INFO", "crowdveil"):
+        crowdveil.correlate(table(taxis()), table([*buses(), fix(None, 1, 1)]), AREA, epsilon=50)
+    on_rows = [text[:13] for text in caplog.messages if "Rows" in text]
+    assert on_rows == ["Fleet A: Rows", "Fleet B: Rows", "Fleet B: Rows"]
+    assert not any("Fleet" in text for text in caplog.messages if "little data" in text)
+
+
+@pytest.mark.parametrize(
+    ("column", "options", "noun"),
+    [
+        ("mmsi", {}, "vessel"),
+        ("who", {"columns": "person=who"}, "vehicle"),
+        ("trip_id", {"unit": "trip"}, "trip"),
+    ],
+)
+def test_what_is_protected_is_named_everywhere(column, options, noun, tmp_path):
+    rows = BOTH.rename_columns({"person": column})
+    result = crowdveil.entropy(rows, AREA, epsilon=9, output=tmp_path, **options)
+    assert (result.manifest["noun"], result.manifest["privacy"]["protects"]) == (noun, column)
+    for text in (" ".join(repr(result).split()), (tmp_path / "report.html").read_text("utf-8")):
+        assert f"Each {noun}, which is one value of {column}" in text
+        assert f"per {noun}" in text
 
 
 def test_results_that_the_first_version_stored_still_open(tmp_path):

@@ -48,8 +48,10 @@ def test_vehicles_exactly_at_the_cap_are_not_scaled_up():
 
 
 def test_capped_visits_warn_that_they_run_low():
-    result = crowdveil.entropy(table(taxis()), town(), epsilon=8, form="visits", max_steps=2)
-    assert "at most 2 (cell, step) pairs for each vehicle" in " ".join(result.manifest["warnings"])
+    result = crowdveil.entropy(
+        table(taxis()), town(), epsilon=8, form="visits", max_steps=2, allow_empty=True
+    )
+    assert "at most 2 (cell, step) pairs for each person" in " ".join(result.manifest["warnings"])
 
 
 @pytest.mark.parametrize(

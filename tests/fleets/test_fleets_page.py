@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 import crowdveil
 
+pytestmark = pytest.mark.slow
+
 MORNING = {"end": "2024-05-13T12:00", "every": "4h"}
 BOTH = table(taxis() + buses())
 PIXEL = """(canvas, [x, y]) =>

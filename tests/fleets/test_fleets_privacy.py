@@ -2,48 +2,37 @@
 
 import itertools
 import math
-import tempfile
-from fractions import Fraction
-from pathlib import Path
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from builders import fix, table, town, town_zones
-from crowdveil.traces.visits import Visits
 from fleet_builders import buses, taxis
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from replay import LeakError, check_neighbours
+from replay import LeakError, Recorder, check_neighbours
 from scipy import special
 
 import crowdveil
-from crowdveil.fleets import measuring as location_entropy
-from crowdveil.fleets import request as fleet_request
-from crowdveil.fleets.measuring import LocationEntropy, entropy_change
-from crowdveil.kernel.accounting import Budget
+from crowdveil.fleets import measuring
+from crowdveil.kernel import Contributions, Price, rehearsal, stacked
 
 HOURS = range(0, 48, 5)
 OTHERS = taxis(12, hours=HOURS) + buses(8, hours=HOURS)
 AREA = town(every="6h")
 
 
-def publish(rows, area, source, options):
-    options = dict(options)
-    layout = options.pop("layout", "split")
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fleet_request, "noise_source", lambda sampler: source)
-        options |= {"area": area, "output": folder}
-        if layout == "entropy":
-            result = crowdveil.entropy(table(rows), **options)
-        elif layout == "split":
-            result = crowdveil.correlate(table(rows), split="mode=taxi,bus", **options)
-        else:
-            first = [row for row in rows if row["mode"] == "taxi"]
-            # The second operator knows the same vehicles by other ids.
-            second = [row | {"person": row["person"] + "!"} for row in rows if row["mode"] == "bus"]
-            result = crowdveil.correlate(table(first), table(second), **options)
-        files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
-    return result.manifest, files | {"printed": repr(result)}
+def publish(rows, area, layout="split", allow_empty=True, **options):
+    options |= {"area": area, "allow_empty": allow_empty}
+    if layout == "entropy":
+        return crowdveil.entropy(rows, **options)
+    if layout == "split":
+        return crowdveil.correlate(rows, split="mode=taxi,bus", **options)
+    first = [row for row in rows.to_pylist() if row["mode"] == "taxi"]
+    # The second operator knows the same vehicles by other ids.
+    second = [r | {"person": r["person"] + "!"} for r in rows.to_pylist() if r["mode"] == "bus"]
+    return crowdveil.correlate(table(first), table(second), **options)
 
 
 def target(visits):
@@ -55,6 +44,7 @@ PARKED = list(itertools.product(np.arange(0, 48, 0.5), [5], ["taxi", "bus"]))
 anything = st.tuples(st.floats(-2, 50), st.integers(0, 8), st.sampled_from(["taxi", "bus", "tram"]))
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(
     visits=st.one_of(st.just(EVERYWHERE), st.just(PARKED), st.lists(anything, max_size=60)),
@@ -64,6 +54,7 @@ anything = st.tuples(st.floats(-2, 50), st.integers(0, 8), st.sampled_from(["tax
     max_steps=st.sampled_from([None, None, 3, 500]),
     layout=st.sampled_from(["split", "two", "entropy"]),
     form=st.sampled_from(["distinct", "visits"]),
+    allow_empty=st.sampled_from([True, True, False]),
     adding=st.booleans(),
     seed=st.integers(0, 1000),
 )
@@ -71,14 +62,14 @@ def test_only_noise_separates_neighbours(visits, adding, **options):
     own = target(visits)
     kept = [row for row in own if options["unit"] == "person-day" and row["time"].day != 14]
     pair = (own + OTHERS, kept + OTHERS)[:: -1 if adding else 1]
-    check_neighbours(*pair, AREA, publish=publish, **options)
+    check_neighbours(*pair, AREA, command=publish, **options)
 
 
 @pytest.mark.parametrize("layout", ["split", "two"])
 @pytest.mark.parametrize("delta", [0, 1e-6])
 def test_a_vehicle_in_both_fleets_reaches_each_sensitivity(layout, delta):
     """So the bounds are tight, and one that was too low would be noticed."""
-    options = {"epsilon": 1, "delta": delta, "layout": layout, "publish": publish}
+    options = {"epsilon": 1, "delta": delta, "layout": layout, "command": publish}
     changes = check_neighbours(target(EVERYWHERE) + OTHERS, OTHERS, AREA, **options)
     assert [made.name for made, *_ in changes] == ["sizes", "counts", "lengths", "stays"]
     reached = [
@@ -93,67 +84,80 @@ def test_joining_lone_vehicles_reaches_the_entropys_sensitivity(layout):
     lone = [row | {"person": "lone " + row["mode"].lower()} for row in target(EVERYWHERE)]
     options = {"epsilon": 1, "form": "visits", "max_steps": 96, "layout": layout}
     ((made, _, squared),) = check_neighbours(
-        target(EVERYWHERE) + lone, lone, AREA, publish=publish, **options
+        target(EVERYWHERE) + lone, lone, AREA, command=publish, **options
     )
     assert squared / made.sensitivity.l2_squared > (0.99 if layout == "split" else 0.49)
 
 
 @pytest.mark.parametrize("delta", [0, 1e-6])
 def test_the_whole_period_figure_covers_all_of_a_vehicle(delta):
-    options = {"epsilon": 1, "delta": delta, "unit": "person-day", "publish": publish}
+    options = {"epsilon": 1, "delta": delta, "unit": "person-day", "command": publish}
     assert check_neighbours(target(PARKED) + OTHERS, OTHERS, AREA, whole_person=True, **options)
 
 
 def test_zones(tmp_path):
     area = town(every="6h", grid=town_zones(tmp_path / "zones.geojson", "abc"))
-    assert check_neighbours(target(PARKED) + OTHERS, OTHERS, area, epsilon=1, publish=publish)
+    assert check_neighbours(target(PARKED) + OTHERS, OTHERS, area, epsilon=1, command=publish)
 
 
-def test_with_a_ledger_a_fleet_of_one_and_a_fleet_of_none_look_alike(run, tmp_path):
-    def charged(rows, area, source, options):
+@pytest.mark.parametrize("allow_empty", [False, True])
+def test_with_a_ledger_a_fleet_of_one_and_a_fleet_of_none_look_alike(allow_empty, run, tmp_path):
+    def charged(rows, area, **options):
         ledger = tmp_path / f"ledger-{len(rows)}"
         run("budget", "init", ledger, "--epsilon=1", "--unit=person")
-        return publish(rows, area, source, options | {"ledger": ledger})
+        return publish(rows, area, ledger=ledger, **options)
 
     others = taxis(5)
-    assert check_neighbours(target(PARKED) + others, others, AREA, epsilon=1, publish=charged)
-
-
-def fleets_apart(patch):
-    made = Visits.__init__
-
-    def forgetful(visits, unit, pair, fixes, shape, fleets_of_unit, hash_of_unit):
-        made(visits, unit, pair, fixes, shape, np.ones_like(fleets_of_unit), hash_of_unit)
-
-    patch.setattr(Visits, "__init__", forgetful)
-
-
-def inputs_apart(patch):
-    patch.setattr(fleet_request, "LocationEntropy", lambda *given: LocationEntropy(*given[:-1], 1))
-
-
-def exact_scale_factor(patch):
-    histogram, seen = location_entropy.histogram, []
-    patch.setattr(location_entropy, "histogram", lambda n, r: histogram(seen.append(n) or n, r))
-    patch.setattr(location_entropy, "scale_factor", lambda *_: 1 + seen[-1].sum() / 1e5)
-
-
-def too_little_noise(patch):
-    noise = Budget.noise
-    patch.setattr(
-        Budget, "noise", lambda own, share, most: noise(own, share * Fraction(21, 20), most)
+    assert check_neighbours(
+        target(PARKED) + others, others, AREA, epsilon=1, command=charged, allow_empty=allow_empty
     )
 
 
+def fleets_apart(patch):
+    """A vehicle in both fleets gets each fleet's whole room."""
+    weighted = Contributions.weighted
+
+    def generous(rows, over, limits, *rest):
+        due, given = (weighted(rows, over, [n * one for one in limits], *rest) for n in (1, 2))
+        return SimpleNamespace(sum=lambda *by: replace(due.sum(*by), exact=given.sum(*by).exact))
+
+    patch.setattr(Contributions, "weighted", generous)
+
+
+def inputs_apart(patch):
+    patch.setattr(measuring, "stacked", lambda sums: replace(sums[0], exact=stacked(sums).exact))
+
+
+def exact_scale_factor(patch):
+    seen = []
+    patch.setattr(measuring, "stacked", lambda sums: seen.append(stacked(sums)) or seen[-1])
+    patch.setattr(measuring, "scale_factor", lambda *_: 1 + seen[-1].exact.sum() / 1e5)
+
+
+def too_little_noise(patch):
+    honest = Price.of
+
+    def larger(*given):
+        price = honest(*given)
+        return replace(price, of_unit=price.of_unit * 21 / 20, of_person=price.of_person * 21 / 20)
+
+    patch.setattr(Price, "of", larger)
+
+
 def no_sampling(patch):
-    patch.setattr(Visits, "sampled", lambda visits, *_: visits)
+    entropy = Contributions.entropy
+
+    def of_all(rows, axes, cap, *rest):
+        return replace(entropy(rows, axes, cap, *rest), exact=entropy(rows, axes, 999, *rest).exact)
+
+    patch.setattr(Contributions, "entropy", of_all)
 
 
 @pytest.mark.parametrize(
     ("breakage", "options", "leak"),
     [
         (fleets_apart, {}, "counts moved beyond"),
-        (inputs_apart, {"layout": "two"}, "counts moved beyond"),
+        (inputs_apart, {"layout": "two"}, "sizes moved beyond"),
         (exact_scale_factor, {}, "files differ"),
         (too_little_noise, {}, "too little noise"),
         (no_sampling, {"form": "visits", "max_steps": 2}, "entropy moved beyond"),
@@ -163,13 +167,22 @@ def test_broken_mechanisms_are_caught(breakage, options, leak, monkeypatch):
     breakage(monkeypatch)
     with pytest.raises(LeakError, match=leak):
         check_neighbours(
-            target(EVERYWHERE) + OTHERS, OTHERS, AREA, epsilon=1, publish=publish, **options
+            target(EVERYWHERE) + OTHERS, OTHERS, AREA, epsilon=1, command=publish, **options
         )
 
 
 def entropy(total, own):
     """From the number of fixes and Σ c ln c."""
     return np.log(total) - own / total
+
+
+def entropy_change(cap):
+    """In nats: the most that the kernel says one vehicle can move one place's entropy by."""
+    options = {"form": "visits", "max_steps": 1, "max_visits": cap, "allow_empty": True}
+    with rehearsal(recorder := Recorder(0)):
+        crowdveil.entropy(table(OTHERS[:1]), town(every="2d"), epsilon=1, **options)
+    ((_, made),) = recorder.calls
+    return made.sensitivity.l1 / measuring.ENTROPY_WEIGHT
 
 
 @pytest.mark.parametrize("cap", [1, 2, 3, 5])
@@ -181,13 +194,21 @@ def test_the_entropys_bound_holds_for_every_small_place(cap):
         for joining in range(1, cap + 1):
             after = entropy(total + joining, own + special.xlogy(joining, joining))
             largest = max(largest, np.abs(after - entropy(total, own)).max())
-    assert largest == pytest.approx(entropy_change(cap)) == pytest.approx(math.log(2))
+    assert largest == pytest.approx(math.log(2))
+    assert largest < entropy_change(cap) < largest + 0.002
 
 
 def test_the_entropys_bound_holds_up_to_the_largest_cap():
     """A rise is at most ln 2, and the largest fall is for a busy vehicle among single visits."""
     singles = np.arange(1, 3000)
-    for cap in range(2, 1001):
-        fall = (np.log(singles) - entropy(singles + cap, special.xlogy(cap, cap))).max()
-        assert fall <= entropy_change(cap)
-    assert fall > 0.85 * entropy_change(1000)
+
+    def largest_fall(cap):
+        return (np.log(singles) - entropy(singles + cap, special.xlogy(cap, cap))).max()
+
+    def published(cap):  # by To, Nguyen and Shahabi
+        return max(math.log(2), math.log(cap) - math.log(math.log(cap)) - 1)
+
+    assert all(largest_fall(cap) <= published(cap) for cap in range(2, 1001))
+    for cap in (14, 15, 100, 1000):
+        assert published(cap) < entropy_change(cap) < published(cap) + 0.002
+    assert largest_fall(1000) > 0.85 * published(1000)

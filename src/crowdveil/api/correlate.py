@@ -127,7 +127,10 @@ def correlate(
     if traces_b is not None:
         read_b = ReadOptions.parse(**(reading | {"columns": columns_b})) if columns_b else read
         fleets = ["A", "B"]
-        inputs = [Source(traces_a, read, engine), Source(traces_b, read_b, engine)]
+        inputs = [
+            Source(traces_a, read, engine, name="Fleet A"),
+            Source(traces_b, read_b, engine, name="Fleet B"),
+        ]
     elif columns_b is not None:
         raise InputError("--columns-b goes with a second input. Use --columns.")
     else:

@@ -1,15 +1,15 @@
 """What a reader of entropy maps must be told. For private ones it uses nothing but noisy values."""
 
 from crowdveil.fleets.manifest import Analysis, FleetTerms
+from crowdveil.model.manifest import MEANINGFUL_EPSILON
 from crowdveil.model.rounding import figure_above
 
-_MEANINGFUL_EPSILON = 10
 _LARGE_FACTOR = 1.5
 _TIE = 1e-9  # correlations this close differ by rounding alone
 
 
 def fleet_caveats(
-    terms: FleetTerms | None, faint: list[str], analysis: Analysis | None
+    terms: FleetTerms | None, faint: list[str], analysis: Analysis | None, noun: str = "vehicle"
 ) -> list[str]:
     """`faint` names the fleets that the noise hides. That warning comes first."""
     notes = []
@@ -42,11 +42,11 @@ def fleet_caveats(
     if sampled := terms.bounds.get("entropy"):
         notes.append(
             f"The entropy is of at most {sampled[0].limit:,} (cell, step) pairs for each "
-            f"{terms.privacy.unit.replace('person', 'vehicle')}, and nothing makes up for the "
+            f"{terms.privacy.unit.called(noun)}, and nothing makes up for the "
             "rest. Where vehicles have many more, it is far too low. Use --form distinct, or a "
             "larger --max-steps."
         )
-    if (epsilon := terms.privacy.epsilon_whole_period) > _MEANINGFUL_EPSILON:
+    if (epsilon := terms.privacy.epsilon_whole_period) > MEANINGFUL_EPSILON:
         notes.append(
             f"Over the whole period ε is {figure_above(epsilon)}, which is no meaningful guarantee."
         )

@@ -5,7 +5,6 @@ from typing import Literal, TypeAlias
 from pydantic import Field
 
 from crowdveil.model.manifest import AreaRecord, Guarantee, NoiseRecord, Record
-from crowdveil.read.usual_names import noun_of
 
 FORMAT_VERSION = 1
 
@@ -51,6 +50,7 @@ class FleetManifest(Record):
     area: AreaRecord
     fleets: list[str]
     inputs: int
+    noun: str  # what one id stands for
     form: Form
     max_visits: int | None
     privacy: Guarantee | None = None
@@ -63,11 +63,3 @@ class FleetManifest(Record):
     cca: Analysis | None = None
     too_little_data: bool
     warnings: list[str]
-
-    @property
-    def noun(self) -> str:
-        """What one id stands for. Where its column does not say, a fleet is of vehicles."""
-        if self.privacy and self.privacy.unit == "trip":
-            return "trip"
-        found = noun_of((self.privacy and self.privacy.protects) or "")
-        return "vehicle" if found == "unit" else found

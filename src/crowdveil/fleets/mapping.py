@@ -31,6 +31,7 @@ class Mapper:
     max_visits: int | None
     cca: tuple[int, float] | None  # for two fleets: the components and the ridge
     simulated: bool
+    noun: str
 
     def exact(self, entropy: Floats) -> FleetMaps:
         for label, values in zip(self.fleets, entropy, strict=True):
@@ -82,12 +83,13 @@ class Mapper:
             area=AreaRecord.of(self.grid, self.period),
             fleets=self.fleets,
             inputs=self.inputs,
+            noun=self.noun,
             form=self.form,
             max_visits=self.max_visits,
             **dict(terms or {}),
             **of_noise,
             cca=analysis,
             too_little_data=bool(faint),
-            warnings=fleet_caveats(terms, faint, analysis),
+            warnings=fleet_caveats(terms, faint, analysis, self.noun),
         )
         return FleetMaps(manifest, self.grid, self.period, entropy, scores, dict(measurements))

@@ -7,7 +7,7 @@ import numpy as np
 from crowdveil.fleets.maps import FleetMaps
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.box import UNITS_PER_DEGREE
-from crowdveil.model.claims import weak_claim
+from crowdveil.model.claims import weak_claim, who_is_protected
 from crowdveil.model.grid import SquareGrid
 from crowdveil.pages import wording
 from crowdveil.pages.cells import cell_facts
@@ -33,6 +33,7 @@ def render_fleet_page(maps: FleetMaps) -> str:
         manifest=manifest,
         privacy=manifest.privacy,
         weak=manifest.privacy and weak_claim(manifest.privacy, manifest.noun),
+        protected=manifest.privacy and who_is_protected(manifest.privacy, manifest.noun),
         analysis=analysis,
         names=[name if len(name) > 1 else f"Fleet {name}" for name in manifest.fleets],
         step=wording.step_in_words(period),

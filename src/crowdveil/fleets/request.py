@@ -27,6 +27,7 @@ from crowdveil.model.output import check_new_folder
 from crowdveil.model.period import Period
 from crowdveil.model.progress import working
 from crowdveil.model.unit import Unit
+from crowdveil.read.usual_names import noun_of
 
 _log = logging.getLogger(__name__)
 
@@ -118,10 +119,11 @@ class FleetRequest:
             drawn = run.draw(measure)
         if drawn.facts["format_version"] > FORMAT_VERSION:
             raise InputError("A later crowdveil stored this result. Upgrade to open it.")
+        terms = FleetTerms.model_validate(drawn.facts["terms"])
+        simulated, protects = drawn.facts["simulated"], terms.privacy.protects
+        mapper = self._mapper(grid, period, len(sources), simulated, protects)
         with working("Estimating the entropy"):
-            maps = self._mapper(grid, period, len(sources), drawn.facts["simulated"]).estimated(
-                FleetTerms.model_validate(drawn.facts["terms"]), drawn.measurements, request.sampler
-            )
+            maps = mapper.estimated(terms, drawn.measurements, request.sampler)
         if maps.manifest.too_little_data:
             _log.warning("There is too little data for the noise. The report says so.")
         result = kind(maps)
@@ -153,9 +155,13 @@ class FleetRequest:
         step, cell, fleet = found.axes
         return entropy_of(found.scanned.store, found.rows, (fleet, step, cell), self._visit_cap)
 
-    def _mapper(self, grid: Grid, period: Period, inputs: int, simulated: bool) -> Mapper:
-        form = cast(Form, self.form)
-        return Mapper(grid, period, self.fleets, inputs, form, self._visit_cap, self.cca, simulated)
+    def _mapper(
+        self, grid: Grid, period: Period, inputs: int, simulated: bool, protects: str | None = None
+    ) -> Mapper:
+        noun = "trip" if Unit.parse(self.unit) is Unit.TRIP else noun_of(protects or "")
+        noun = "vehicle" if noun == "unit" else noun  # Its column does not say what it is.
+        analysis = cast(Form, self.form), self._visit_cap, self.cca
+        return Mapper(grid, period, self.fleets, inputs, *analysis, simulated, noun)
 
 
 def split_of(split: object) -> tuple[str, list[str]]:

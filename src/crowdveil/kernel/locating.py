@@ -21,7 +21,7 @@ from crowdveil.engine.local_store import LocalStore
 from crowdveil.engine.scanning import AnyFixes, Scanned, dense_sums, scanned
 from crowdveil.model.arrays import Ints
 from crowdveil.model.axis import Axis
-from crowdveil.model.errors import InputError
+from crowdveil.model.errors import InputError, about
 from crowdveil.model.grid import Grid, IrregularGrid, SquareGrid
 from crowdveil.model.period import Period
 from crowdveil.read.fixes import Fixes, fault_sql
@@ -150,6 +150,7 @@ class Source(ExitStack):
     protects: str | None = None  # what must identify the unit, where an earlier run fixed that
     quiet_as: str | None = None  # what to call rows of which only the unusable are reported
     by_id: bool = False  # `person` is the id itself, and never a hash that stands for it
+    name: str = ""  # which of several inputs it is, for the curator's messages
     latest: Located | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -180,8 +181,9 @@ class Source(ExitStack):
             return known
         self._scans += 1
         scan = _Locating(grid, period, rule, self.labels, f"located_{self._scans}")
-        found = scanned(self.in_zone(period.zone), scan)
-        review_located(self.fixes, found, scan, grid.box, period, self.labels, self.quiet_as)
+        with about(self.name):
+            found = scanned(self.in_zone(period.zone), scan)
+            review_located(self.fixes, found, scan, grid.box, period, self.labels, self.quiet_as)
         if self.protects and self.fixes.protects not in ("", self.protects):
             raise InputError(
                 f"The earlier release protects each {self.protects!r}, and these traces are read "
@@ -200,7 +202,7 @@ class Source(ExitStack):
     def why_too_few(self) -> str:
         found = self.latest
         where = (found.scanned, found.rows, found.grid.box, found.period) if found else None
-        return why_too_few(self.fixes, where, self.labels)
+        return f"{self.name}: " * bool(self.name) + why_too_few(self.fixes, where, self.labels)
 
 
 def _step_sql(period: Period) -> str:

@@ -69,10 +69,12 @@ class Run(ExitStack):
     def _explained(self, refusal: InputError, share: Fraction) -> InputError:
         text = str(refusal)
         if isinstance(refusal, TooFew):
-            causes = " ".join(dict.fromkeys(source.why_too_few() for source in self._sources))
+            smallest = min(
+                self._sources, key=lambda each: each.latest.people() if each.latest else 0
+            )
             text = (
                 "Nothing was published: the noisy number of units cannot be told from none. "
-                f"{causes} --allow-empty publishes all the same."
+                f"{smallest.why_too_few()} --allow-empty publishes all the same."
             )
         spent = f" This spent {float(share):.1%} of the run's budget." * self._price.private
         return InputError(text + spent)

@@ -23,8 +23,8 @@ def guarantee_facts(privacy: Guarantee, noun: str, label: str = "Guarantee") -> 
 
 
 def who_is_protected(privacy: Guarantee, noun: str) -> str:
-    known = privacy.protects
-    one = f"one {_IDS[known]}" if known in _IDS else f"one value of {known}" if known else "one id"
+    known = privacy.protects.split(" and ") if privacy.protects else []  # one for each input
+    one = " or ".join(f"one {_IDS.get(each, f'value of {each}')}" for each in known) or "one id"
     said = f"Each {noun}, which is {one} in the source data."
     if noun == "trip" or privacy.unit is Unit.TRIP:
         return f"{said} Trips are protected and people are not: one person may make many."

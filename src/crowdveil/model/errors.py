@@ -1,6 +1,9 @@
 """Every error that crowdveil raises on purpose."""
 
-from crowdveil.model.printable import printable
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from crowdveil.model.printable import heading, printable
 
 
 class CrowdveilError(Exception):
@@ -16,3 +19,16 @@ class InputError(CrowdveilError, ValueError):
 
 class BudgetError(CrowdveilError):
     """A ledger has too little left, and nothing was spent. The command line exits with status 3."""
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Heads every refusal and log record of the block with the input that it concerns, if named."""
+    token = heading.set(f"{subject}: " if subject else "")
+    try:
+        yield
+    except InputError as error:
+        error.args = (heading.get() + str(error),)
+        raise
+    finally:
+        heading.reset(token)

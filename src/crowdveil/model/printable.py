@@ -2,10 +2,12 @@
 
 import logging
 import re
+from contextvars import ContextVar
 from typing import Any
 
 # C0 and C1 controls, line separators, what reorders text, and bytes of a name that are not UTF-8.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+heading = ContextVar("heading", default="")  # of every log record, as set by `errors.about`
 
 
 def printable(text: str) -> str:
@@ -20,7 +22,7 @@ def escape_log_records() -> None:
     def make_printable_record(*arguments: Any, **keywords: Any) -> logging.LogRecord:
         record = make_record(*arguments, **keywords)
         if str(record.name).partition(".")[0] == "crowdveil":
-            record.msg, record.args = printable(record.getMessage()), ()
+            record.msg, record.args = printable(heading.get() + record.getMessage()), ()
         return record
 
     logging.setLogRecordFactory(make_printable_record)
