@@ -86,9 +86,9 @@ def _statistic(planted, method, penalty):
         planted.counts[None],
     )
     noise = added_noise(counts, planted.epsilon, None)
-    background = options.background(counts, Proportional(planted.population[None]), noise, str)
+    background = options.background(counts, Proportional(planted.population[None]), [noise], str)
     scan = options.scan(Graph.of_pairs(counts.size, planted.neighbours), slice(0, 1))
-    return scan.best(background.evidence(counts))[1].score
+    return scan.best(background.series(counts))[1].score
 
 
 def water(data):

@@ -14,7 +14,8 @@ from playwright.sync_api import expect, sync_playwright
 import crowdveil
 from crowdveil import InputError
 from crowdveil.clusters.maps import adjacency
-from crowdveil.clusters.scan.other_steps import OtherSteps
+from crowdveil.clusters.scan.graph import lattice
+from crowdveil.clusters.scan.other_steps import Calendar, OtherSteps
 from crowdveil.model.area import unpack
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -132,7 +133,10 @@ def test_a_step_never_predicts_itself_and_unequal_caps_are_allowed_for():
     usual = np.outer((2 + np.sin(np.arange(72) * np.pi / 12)) * exposure, [300, 100, 50])
     crowded, present = usual.copy(), usual > 0
     crowded[30, 1] += 5000
-    predicted = OtherSteps.of(exposure, period, None, 0).predict(crowded, present).mean
+    baseline = OtherSteps(
+        crowded, Calendar.of(72, period, None), lattice(1, 3), exposure, 0 * exposure
+    )
+    predicted = baseline.predict(crowded, present)
     assert predicted[24:48] == pytest.approx(usual[24:48], rel=0.02)
 
 

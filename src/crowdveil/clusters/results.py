@@ -111,7 +111,7 @@ class Hotspots(Facts):
     @property
     def _confidential(self) -> bool:
         count_map = self._study.map
-        return count_map.source != "simulated" and not count_map.noise.scale
+        return count_map.source != "simulated" and not count_map.is_noisy
 
     def _hotspot(self, cluster: Cluster) -> Hotspot:
         count_map = self._study.map

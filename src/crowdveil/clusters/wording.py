@@ -74,20 +74,27 @@ def summary(study: Study, cluster: Cluster) -> str:
     return ", ".join(filter(None, parts))
 
 
+def _counts(study: Study) -> str:
+    scatter, kind = study.found.scatter, "Gaussian" if study.gaussian else ""
+    if not (scatter.linear or scatter.square):
+        return kind or "Poisson"
+    linear = f"{1 + scatter.linear:.2g}m".removeprefix("1" * (scatter.linear < 0.05))
+    words = f"{kind or 'overdispersed'}, variance {linear} + {scatter.square:.2g}m²"
+    return words + ", correlated in time" * (scatter.memory > 0.1)
+
+
 def settings(study: Study) -> dict[str, str]:
-    scan, law, places = study.scan, study.found.law, study.map.places
+    scan, places = study.scan, study.map.places
     steps = when(study, scan.steps)
     if scan.longest is not None:
         steps = f"every run of up to {counted(scan.longest, 'step')}, {steps}"
-    kind = "overdispersed" if law.dispersion else "Poisson"
-    spread = f", variance m + {law.dispersion:.2g}m²" * bool(law.dispersion)
     used, limit = study.found.replicates_used, scan.search.max_size
     facts = {
         "Searched": ", ".join(filter(None, [counted(places.graph.size, "cell"), steps])),
         "Neighbours": places.neighbours_from,
         "Baseline": study.baseline,
-        "Counts": ("Gaussian" if law.gaussian else kind) + spread,
-        "Noise": str(law.noise),
+        "Counts": _counts(study),
+        "Noise": "; ".join(dict.fromkeys(map(str, study.map.noises))),
         "Method": scan.method + (f", at most {counted(limit, 'cell')}" if limit else ""),
     }
     if used:

@@ -15,6 +15,8 @@ from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
 from crowdveil.model.publication import Publication
 
+STAYING = ("people", "visitors", "homes")  # What is counted again at the next step, if it stays.
+
 
 @dataclass(frozen=True, eq=False)
 class CountMap:
@@ -23,9 +25,10 @@ class CountMap:
     counts: Floats
     places: Places
     timeline: Timeline
-    noise: AddedNoise
+    noises: list[AddedNoise]  # by step
     scale_factors: Floats  # by step: they make up for what a cap dropped
     source: Literal["release", "simulated", "table"]
+    stays: bool
     expected: Floats | None = None
     population: Floats | None = None
     variance: Floats | None = None
@@ -40,17 +43,25 @@ class CountMap:
                 "them would be false. Hot spots need a release made with --mechanism dp."
             )
         refuse_too_large(period.steps, grid.size)
-        parts = publication.parts
-        measured, weight = parts[-1].measurements["counts"], parts[-1].terms.caps.weight
-        laplace = measured.noise.distribution == "discrete_laplace"
+        parts, noises, factors = publication.parts, [], []
+        for part in parts:
+            noise, weight = part.measurements["counts"].noise, part.terms.caps.weight
+            laplace = noise.distribution == "discrete_laplace"
+            noises += [AddedNoise(noise.scale / weight, laplace, weight == 1)] * part.period.steps
+            factors += [part.terms.scale_factor] * part.period.steps
         return cls(
             np.concatenate([part.noisy for part in parts], dtype=np.float64),
             places_of_grid(grid),
             Timeline(period),
-            AddedNoise(measured.noise.scale / weight, laplace, discrete=weight == 1),
-            np.repeat([p.terms.scale_factor for p in parts], [p.period.steps for p in parts]),
+            noises,
+            np.array(factors),
             "simulated" if manifest.simulated else "release",
+            stays=manifest.counted in STAYING,
         )
+
+    @property
+    def is_noisy(self) -> bool:
+        return bool(self.noises[0].scale)
 
 
 def places_of_grid(grid: Grid) -> Places:

@@ -52,7 +52,7 @@ def search_array(
         mean = sizes(expected, "expected", "an expected count")
         baseline = from_expected(counts, mean, noise) if variance is None else Given(mean)
     spread = None if variance is None else sizes(variance, "variance", "a variance")
-    background = options.background(counts, baseline, noise, name, spread)
+    background = options.background(counts, baseline, [noise], name, spread)
     return detect(np.nan_to_num(counts), background, options.scan(graph, slice(0, 1)))
 
 

@@ -114,7 +114,8 @@ def read_map(source: Any, options: TableOptions, sizes: Sizes | None) -> CountMa
         counts[~listed & sized] = 0
     if missing := int(np.isnan(counts).sum()):
         _log.warning("%d counts are missing. No cluster will include them.", missing)
-    return CountMap(counts, places, timeline, noise, np.ones(timeline.steps), "table", **own)
+    noises, factors = [noise] * timeline.steps, np.ones(timeline.steps)
+    return CountMap(counts, places, timeline, noises, factors, "table", False, **own)
 
 
 def _case_file(rows: Rows, sizes: Sizes | None) -> Rows:

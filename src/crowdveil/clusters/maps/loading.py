@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from crowdveil.clusters.maps.count_map import CountMap
+from crowdveil.clusters.maps.count_map import STAYING, CountMap
 from crowdveil.clusters.maps.from_table import Sizes, TableOptions, read_map, read_sizes
 from crowdveil.clusters.maps.rows import is_path
 from crowdveil.model.area import Area, unpack
@@ -35,10 +35,13 @@ def load_map(counts: Any, options: TableOptions, expected: Any, population: Any)
             )
         count_map = CountMap.of_release(publication)
     else:
-        # What `aggregate` returns knows its cells.
-        if isinstance(area := getattr(counts, "_area", None), Area):
-            counts, options = counts.table, replace(options, grid=options.grid or unpack(area)[0])
-        count_map = read_map(counts, options, sizes)
+        area = getattr(counts, "_area", None)
+        if not isinstance(area, Area):
+            count_map = read_map(counts, options, sizes)
+        else:  # What `aggregate` returns knows its cells.
+            options = replace(options, grid=options.grid or unpack(area)[0])
+            count_map = read_map(counts.table, options, sizes)
+            count_map = replace(count_map, stays=counts._counted in STAYING)
     return _with_baseline(count_map, field, sizes or level)
 
 

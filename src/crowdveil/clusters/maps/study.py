@@ -10,7 +10,7 @@ from crowdveil.clusters.maps.count_map import CountMap
 from crowdveil.clusters.scan.baselines import Baseline, Given, Proportional
 from crowdveil.clusters.scan.detection import Cluster, Detection, Scan, detect
 from crowdveil.clusters.scan.options import Options, checked_sizes, from_expected
-from crowdveil.clusters.scan.other_steps import OtherSteps
+from crowdveil.clusters.scan.other_steps import Calendar, OtherSteps
 from crowdveil.model.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ class Study:
     map: CountMap
     scan: Scan
     baseline: str  # in words
+    gaussian: bool
     found: Detection
 
     @classmethod
@@ -42,10 +43,11 @@ class Study:
         if variance is not None:
             variance = checked_sizes(variance, counts.counts, "a variance", places.name)
         background = options.background(
-            counts.counts, baseline, counts.noise, places.name, variance
+            counts.counts, baseline, counts.noises, places.name, variance, counts.stays
         )
         scan = options.scan(places.graph, steps, longest)
-        return cls(counts, scan, words, detect(np.nan_to_num(counts.counts), background, scan))
+        found = detect(np.nan_to_num(counts.counts), background, scan)
+        return cls(counts, scan, words, background.gaussian, found)
 
     def scale(self, cluster: Cluster) -> float:
         return float(self.map.scale_factors[cluster.steps].mean())
@@ -58,7 +60,7 @@ def _baseline(counts: CountMap, window: slice | None) -> tuple[Baseline, str]:
         expected = expected / counts.scale_factors[:, None]
         if counts.variance is not None:
             return Given(expected), "as given"
-        baseline = from_expected(values, expected, counts.noise)
+        baseline = from_expected(values, expected, counts.noises[0])
         return baseline, "as given" + ", and scaled to the total" * (type(baseline) is not Given)
     if counts.population is not None:
         population = checked_sizes(counts.population, values, "a population", name)
@@ -72,6 +74,13 @@ def _baseline(counts: CountMap, window: slice | None) -> tuple[Baseline, str]:
                 "that are busier than the average."
             )
         return Proportional(np.ones_like(values)), "the total, shared out evenly"
-    exposure, period = 1 / counts.scale_factors, counts.timeline.period
-    other_steps = OtherSteps.of(exposure, period, window, counts.noise.variance)
-    return other_steps, f"from {other_steps.likeness}"
+    calendar = Calendar.of(len(values), counts.timeline.period, window)
+    if calendar.lone[window or slice(None)].any():
+        _log.warning(
+            "Only one day is a weekday, or only one a weekend day. With no like day, only a very "
+            "large rise can be found on it, and that may be usual for such a day. Add a like day, "
+            "or give --expected."
+        )
+    noise = np.array([noise.variance for noise in counts.noises])
+    learnt = OtherSteps(values, calendar, counts.places.graph, 1 / counts.scale_factors, noise)
+    return learnt, f"from {calendar.likeness}"

@@ -21,6 +21,7 @@ _HEATS = np.array([1.0, 0.78, 0.55])
 _SWEEPS = 1800
 _FEWEST_SWEEPS = 100
 _LARGE = 200  # A sweep costs more as the cluster grows, so past this size there are fewer.
+_FRAGMENT = 3
 _SIZES_ESTIMATED = 40
 _VISITS = 100_000
 _SIZES_ALLOWED = 200  # Or three times the scan's cluster, if that is more.
@@ -40,8 +41,14 @@ def outline(
         graph.starts, graph.targets, weights, size_prior(graph, limit), bond(graph), start.cells,
         _HEATS, sweeps, moves, 4 * sweeps // 5, rng,
     )  # fmt: skip
-    chances = np.bincount(members, minlength=graph.size) / len(sizes)
-    return _best_expected_f(graph, members, sizes, limit), chances
+    best = _best_expected_f(graph, members, sizes, limit)
+    if _FRAGMENT * len(best) < len(start.cells):
+        # The scan strung several places together. They are rivals only because a sample is one
+        # set, so the probabilities are those given that the cluster lies here.
+        here = np.add.reduceat(np.isin(members, best), np.cumsum(sizes) - sizes) > 0
+        members, sizes = members[np.repeat(here, sizes)], sizes[here]
+        best = _best_expected_f(graph, members, sizes, limit)
+    return best, np.bincount(members, minlength=graph.size) / len(sizes)
 
 
 def bond(graph: Graph) -> float:

@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from crowdveil.clusters.scan.compiled import kernel
+from crowdveil.clusters.scan.compiled import compiled
 from crowdveil.model.arrays import Floats, Ints, Mask
 
 
-@kernel
+@compiled
 def sample_sets(
     starts: Ints,
     targets: Ints,
@@ -77,7 +77,7 @@ def sample_sets(
     return cells[:written], sizes[:taken]
 
 
-@kernel
+@compiled
 def _move(
     starts: Ints,
     targets: Ints,
@@ -134,7 +134,7 @@ def _move(
     return held
 
 
-@kernel
+@compiled
 def _is_spare(
     starts: Ints, targets: Ints, inside: Mask, cell: int, marks: Ints, queue: Ints
 ) -> bool:
@@ -158,7 +158,7 @@ def _is_spare(
     return missing <= 0
 
 
-@kernel
+@compiled
 def log_set_totals(
     starts: Ints, targets: Ints, bond: float, limit: int, visits: int, rng: np.random.Generator
 ) -> Floats:

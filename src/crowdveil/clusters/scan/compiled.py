@@ -8,6 +8,10 @@ import numba
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def kernel(function: _Function) -> _Function:
-    """Kept on disk for the next run, and free of the GIL so that threads use every core."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+def compiled(function: _Function) -> _Function:
+    """Free of the GIL, so that threads use every core, and kept on disk for the next run."""
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(_Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # No folder can be written, so each run compiles afresh.
+        return cast(_Function, numba.njit(**options)(function))

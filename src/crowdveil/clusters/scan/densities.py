@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from crowdveil.clusters.scan.compiled import kernel
+from crowdveil.clusters.scan.compiled import compiled
 from crowdveil.model.arrays import Floats
 
 _NEGLIGIBLE = 1e-13
 _POISSON_BELOW = 1e-7  # A smaller dispersion changes nothing, and costs lgamma its precision.
 
 
-@kernel
+@compiled
 def of_whole_counts(
     seen: Floats, means: Floats, dispersion: float, laplace: bool, scale: float
 ) -> tuple[Floats, Floats]:
@@ -53,12 +53,12 @@ def of_whole_counts(
     return logs, counts
 
 
-@kernel
+@compiled
 def _log_noise(noise: float, laplace: bool, scale: float) -> float:
     return -abs(noise) / scale if laplace else -0.5 * (noise / scale) ** 2
 
 
-@kernel
+@compiled
 def _log_chance(z: float, mean: float, spread: float) -> float:
     log = -mean if spread == 0 else -(z + 1 / spread) * math.log1p(spread * mean)
     if z > 0:
@@ -68,7 +68,7 @@ def _log_chance(z: float, mean: float, spread: float) -> float:
     return log
 
 
-@kernel
+@compiled
 def _peak(x: float, mean: float, spread: float, laplace: bool, scale: float) -> float:
     """A count so near the likeliest that the sum can run outward from it without overflow."""
     variance, noise = mean + spread * mean * mean, scale * scale * (2 if laplace else 1)
@@ -88,7 +88,7 @@ def _peak(x: float, mean: float, spread: float, laplace: bool, scale: float) -> 
     return low
 
 
-@kernel
+@compiled
 def of_normal_with_whole_noise(
     seen: Floats, means: Floats, variances: Floats, laplace: bool, scale: float
 ) -> tuple[Floats, Floats]:

@@ -14,6 +14,7 @@ from crowdveil.model.arrays import Floats, Ints, Mask
 Effect: TypeAlias = Literal["ratio", "extra", "either"]
 
 _LEAST_SHARE = 0.02  # Of the mean expected count. Emptier cells do not stretch the ladder.
+_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -27,42 +28,28 @@ class Ladder:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Counts beside their baseline, each shaped (steps, cells)."""
+    """Each cell's count beside its baseline."""
 
     seen: Floats
     mean: Floats
-    variance: Floats  # of the true counts
-    usable: Mask  # not missing, and not in a cluster already
+    variance: Floats  # without the law's noise
+    free: Mask  # not missing, and not in a cluster already
     law: Law
     effect: Effect
-    step_totals: Floats | None = None  # of the whole map, where the counts are conditioned on them
-
-    @property
-    def total(self) -> float | None:
-        return None if self.step_totals is None else float(self.step_totals.sum())
-
-    def during(self, steps: slice) -> Self:
-        return self._part((steps, slice(None)))
+    total: float | None = None  # of the whole map, where the counts are conditioned on it
+    skew: Floats | None = None  # If given, counts are this times a Poisson count, and shifted.
 
     def within(self, cells: Ints) -> Self:
-        return self._part((slice(None), cells))
-
-    def without(self, steps: slice, cells: Ints) -> Self:
-        usable = self.usable.copy()
-        usable[steps, cells] = False
-        return replace(self, usable=usable)
-
-    @cached_property
-    def free(self) -> Mask:
-        return np.asarray(self.usable.all(axis=0))
+        parts = {name: getattr(self, name) for name in ("seen", "mean", "variance", "free", "skew")}
+        return replace(self, **{name: of[cells] for name, of in parts.items() if of is not None})
 
     @cached_property
     def excess(self) -> Floats:
-        return np.where(self.free, (self.seen - self.mean).sum(axis=0), 0.0)
+        return np.where(self.free, self.seen - self.mean, 0.0)
 
     @cached_property
     def deviation(self) -> Floats:
-        return np.asarray(np.sqrt((self.variance + self.law.noise.variance).sum(axis=0)))
+        return np.asarray(np.sqrt(self.variance + self.law.noise.variance))
 
     @property
     def z_scores(self) -> Floats:
@@ -77,19 +64,23 @@ class Evidence:
         return [self.mean, even] if self.effect == "either" else [self.mean]
 
     def log_ratios(self, rise: Floats) -> Floats:
-        """For each step and cell: the log-likelihood of the mean plus `rise`, against the mean."""
+        """The log-likelihood of the mean plus `rise`, or each of its rows, against the mean."""
+        if self.skew is not None:
+            shifted = self.seen - self.mean + self.variance / self.skew
+            logs = shifted * np.log1p(rise * (self.skew / self.variance)) - rise
+            return np.asarray(logs / self.skew)
         if self.law.is_exact_poisson:
             return np.asarray(self.seen * np.log1p(rise / self.mean) - rise)
-        return self.law.evaluate(self.seen, self.mean + rise, self.variance)[0] - self._null
+        seen, variance = (np.resize(part, rise.shape) for part in (self.seen, self.variance))
+        return self.law.evaluate(seen, self.mean + rise, variance)[0] - self._null
 
     def weights(self, ladder: Ladder) -> Floats:
         """Log-likelihood ratios by rung and cell, and −inf in cells that cannot be used."""
-        rungs = [
-            (pattern, each) for pattern in self.patterns for each in self._rungs(pattern, ladder)
-        ]
-        weights = np.empty((len(rungs), len(self.free)))
-        for row, (pattern, strength) in zip(weights, rungs, strict=True):
-            self.log_ratios(strength * pattern).sum(axis=0, out=row)
+        rises = [np.outer(self._rungs(pattern, ladder), pattern) for pattern in self.patterns]
+        weights = np.concatenate(rises)
+        rows = max(_AT_ONCE // len(self.free), 1)
+        for some in (weights[first : first + rows] for first in range(0, len(weights), rows)):
+            some[:] = self.log_ratios(some)
         weights[:, ~self.free] = -np.inf
         return weights
 
@@ -104,26 +95,21 @@ class Evidence:
         return ratio, 1 + added / expected
 
     def _best_multiple(self, pattern: Floats) -> tuple[float, float]:
-        excess = (self.seen - self.mean).ravel()
-        if self.law.is_exact_poisson and pattern is self.mean:
+        excess = self.seen - self.mean
+        if self.skew is None and self.law.is_exact_poisson and pattern is self.mean:
             strength = max(excess.sum(), 0) / pattern.sum()
             return float(self.log_ratios(strength * pattern).sum()), strength * pattern.sum()
         # Grids of strengths, each about the best of the one before, all evaluated at once.
-        mean, rise, points = self.mean.ravel(), pattern.ravel(), np.arange(9) / 8
-        seen, variance = (part.reshape(1, -1).repeat(9, 0) for part in (self.seen, self.variance))
-        low, high = 0.0, 3 * (np.abs(excess) + 1).sum() / rise.sum()
+        low, high = 0.0, 3 * (np.abs(excess) + 1).sum() / pattern.sum()
         for _ in range(5):
-            strengths = low + (high - low) * points
-            logs = self.law.evaluate(seen, mean + strengths[:, None] * rise, variance)[0].sum(
-                axis=1
-            )
+            strengths = np.linspace(low, high, 9)
+            logs = self.log_ratios(np.outer(strengths, pattern)).sum(axis=1)
             best = int(logs.argmax())
             low, high = strengths[max(best - 1, 0)], strengths[min(best + 1, 8)]
-        return max(float(logs[best] - self._null.sum()), 0.0), float(strengths[best] * rise.sum())
+        return max(float(logs[best]), 0.0), float(strengths[best] * pattern.sum())
 
     def _rungs(self, pattern: Floats, ladder: Ladder) -> Floats:
-        size = pattern.sum(axis=0)
-        size = np.maximum(size, _LEAST_SHARE * size.mean())
+        size = np.maximum(pattern, _LEAST_SHARE * pattern.mean())
         z = self.excess / self.deviation
         lowest = ladder.weakest * (self.deviation / size).min()
         highest = max((self.excess / size)[z >= min(2, z.max())].max(), 2 * lowest)
@@ -134,16 +120,6 @@ class Evidence:
     @cached_property
     def _null(self) -> Floats:
         return self.law.evaluate(self.seen, self.mean, self.variance)[0]
-
-    def _part(self, index: tuple[slice, slice | Ints]) -> Self:
-        return replace(
-            self,
-            seen=self.seen[index],
-            mean=self.mean[index],
-            variance=self.variance[index],
-            usable=self.usable[index],
-            step_totals=None if self.step_totals is None else self.step_totals[index[0]],
-        )
 
 
 def kulldorff_ratio(cases: float, expected: float, total: float) -> float:

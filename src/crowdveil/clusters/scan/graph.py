@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from crowdveil.model.arrays import Ints
 
@@ -36,7 +37,7 @@ class Graph:
     def _fingerprint(self) -> bytes:
         return hashlib.blake2b(self.starts.tobytes() + self.targets.tobytes()).digest()
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.starts) - 1
 
@@ -49,6 +50,12 @@ class Graph:
         """Each once."""
         sources = np.repeat(np.arange(self.size), self.degrees)
         return np.column_stack([sources, self.targets])[sources < self.targets]
+
+    @cached_property
+    def rings(self) -> sparse.csr_array:
+        """Multiplying by it adds to each cell's value those of its neighbours."""
+        links = (np.ones(len(self.targets)), self.targets, self.starts)
+        return sparse.csr_array(links, shape=(self.size,) * 2) + sparse.eye_array(self.size)
 
     @cached_property
     def branching(self) -> float:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, cast, get_args
 
@@ -14,8 +14,9 @@ from crowdveil.clusters.scan.baselines import Baseline, Given, Proportional
 from crowdveil.clusters.scan.detection import METHODS, Scan
 from crowdveil.clusters.scan.evidence import Effect
 from crowdveil.clusters.scan.graph import Graph
-from crowdveil.clusters.scan.likelihood import LEAST_MEAN, AddedNoise, Law
+from crowdveil.clusters.scan.likelihood import LEAST_MEAN, AddedNoise
 from crowdveil.clusters.scan.other_steps import OtherSteps
+from crowdveil.clusters.scan.scatter import STAYING_PUT, Scatter
 from crowdveil.clusters.scan.search import Search
 from crowdveil.model.arrays import Floats, Mask
 from crowdveil.model.errors import InputError
@@ -68,12 +69,13 @@ class Options:
         self,
         counts: Floats,
         baseline: Baseline,
-        noise: AddedNoise,
+        noises: list[AddedNoise],
         name: Callable[[int], str],
         variance: Floats | None = None,
+        stays: bool = False,
     ) -> Background:
         """`counts` has NaN where one is missing, and `name` says which cell a number means."""
-        from_steps = isinstance(baseline, OtherSteps)
+        from_steps, noise = isinstance(baseline, OtherSteps), noises[0]
         model = self.model or ("overdispersed" if from_steps else "poisson")
         if variance is not None and self.model not in (None, "gaussian"):
             raise InputError("A variance goes with the gaussian model. Use that, or leave it out.")
@@ -97,12 +99,15 @@ class Options:
         if isinstance(baseline, Given | Proportional):
             due = baseline.mean if isinstance(baseline, Given) else baseline.population
             _check_empty_cells(counts, due == 0, noise, variance, effect, name)
+        least = STAYING_PUT if stays and len(counts) > 1 and self.model != "poisson" else Scatter()
         return Background(
             baseline,
-            Law(noise, gaussian, float(self.dispersion or 0)),
+            noises,
             present,
             effect,
-            fits_dispersion=model == "overdispersed" and self.dispersion is None,
+            gaussian,
+            fits_scatter=model == "overdispersed" and self.dispersion is None,
+            scatter=replace(least, square=float(self.dispersion or 0)),
             variance=None if variance is None else np.maximum(variance, LEAST_MEAN),
         )
 

@@ -44,7 +44,7 @@ def _climb(
     evidence: Evidence, total: float, search: Search, starts: list[tuple[Ints, Ints]]
 ) -> Find:
     """Kulldorff's ratio, raised by fitting the two rates and the set in turn."""
-    cases, expected = evidence.seen.sum(axis=0), evidence.mean.sum(axis=0)
+    cases, expected = evidence.seen, evidence.mean
 
     def scored(cells: Ints, others: Ints) -> Find:
         ratio = kulldorff_ratio(cases[cells].sum(), expected[cells].sum(), total)

@@ -36,7 +36,7 @@ def _within_budget(evidence: Evidence, search: Search, budget: int) -> Find:
     best, strength = Find(-np.inf, cells), 0.0
     for _ in range(_ROUNDS):
         before, strength = strength, _em(evidence.within(cells), strength)
-        gradient = evidence.log_ratios(strength * pattern).sum(axis=0)
+        gradient = evidence.log_ratios(strength * pattern)
         for found in (cells, cells := _ascend(gradient, cells, evidence, search, budget)):
             score = float(gradient[found].sum()) - search.cell_penalty * len(found)
             best = Find(score, found) if score > best.score else best
@@ -53,6 +53,8 @@ def _em(cluster: Evidence, strength: float) -> float:
     def fitted(counts: Floats) -> float:
         return max(float((weights * (counts - cluster.mean)).sum() / (weights * pattern).sum()), 0)
 
+    if cluster.skew is not None:
+        return fitted(cluster.seen)
     strength = strength or fitted(cluster.seen)
     for _ in range(_EM_STEPS):
         mean = cluster.mean + strength * pattern

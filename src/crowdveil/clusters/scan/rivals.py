@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from crowdveil.clusters.scan.compiled import kernel
+from crowdveil.clusters.scan.compiled import compiled
 from crowdveil.clusters.scan.evidence import Evidence
 from crowdveil.clusters.scan.search import Find, Search
 from crowdveil.clusters.scan.size_limit import heaviest_within, projected
@@ -47,7 +47,7 @@ def edgelasso(evidence: Evidence, search: Search) -> Find:
     return best
 
 
-@kernel
+@compiled
 def fused(values: Floats, pairs: Ints, fusion: float, most_neighbours: int) -> Floats:
     """Minimises ½‖values − β‖² + fusion·Σ|β_u − β_v|, by accelerated steps on the dual."""
     flows, ahead, smooth = np.zeros(len(pairs)), np.zeros(len(pairs)), np.empty(len(values))

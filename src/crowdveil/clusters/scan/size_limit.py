@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crowdveil.clusters.scan.compiled import kernel
+from crowdveil.clusters.scan.compiled import compiled
 from crowdveil.clusters.scan.graph import Graph
 from crowdveil.clusters.scan.subgraph import heaviest
 from crowdveil.model.arrays import Floats, Ints
@@ -50,7 +50,7 @@ def projected(graph: Graph, weights: Floats, limit: int) -> Ints:
     return _beam(graph.starts, graph.targets, weights, best.reshape(1, -1), 1, most)
 
 
-@kernel
+@compiled
 def _beam(
     starts: Ints, targets: Ints, weights: Floats, first: Ints, width: int, limit: int
 ) -> Ints:
@@ -103,7 +103,7 @@ def _beam(
     return best
 
 
-@kernel
+@compiled
 def _hash(cell: int) -> int:
     mixed = (cell + 1) * 0x1E3779B97F4A7C15
     return (mixed ^ (mixed >> 31)) * 0x3F58476D1CE4E5B9

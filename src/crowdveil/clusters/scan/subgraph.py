@@ -6,14 +6,14 @@ forest, and the best part of a forest can be found exactly. That part then seeds
 
 import numpy as np
 
-from crowdveil.clusters.scan.compiled import kernel
+from crowdveil.clusters.scan.compiled import compiled
 from crowdveil.model.arrays import Floats, Ints, Mask
 
 _ROUNDS = 4
 _SLACK = 0.5
 
 
-@kernel
+@compiled
 def heaviest(
     starts: Ints, targets: Ints, weights: Floats, price: float
 ) -> tuple[float, Ints, Ints]:
@@ -40,7 +40,7 @@ def heaviest(
     return score, cells, others
 
 
-@kernel
+@compiled
 def _forest(
     starts: Ints, targets: Ints, weights: Floats, seeds: Mask, price: float
 ) -> tuple[Ints, Ints]:
@@ -100,7 +100,7 @@ def _forest(
     return degree, joined
 
 
-@kernel
+@compiled
 def _best_part(
     weights: Floats, degree: Ints, joined: Ints, price: float
 ) -> tuple[float, Ints, Ints]:
@@ -156,7 +156,7 @@ def _best_part(
     return score, kept[:first].copy(), kept[first:taken].copy()
 
 
-@kernel
+@compiled
 def _join(degree: Ints, joined: Ints, one: int, other: int) -> None:
     degree[one] += 1
     degree[other] += 1
@@ -164,7 +164,7 @@ def _join(degree: Ints, joined: Ints, one: int, other: int) -> None:
     joined[other] ^= one
 
 
-@kernel
+@compiled
 def _root(region: Ints, cell: int) -> int:
     while region[cell] != cell:
         region[cell] = region[region[cell]]
@@ -172,7 +172,7 @@ def _root(region: Ints, cell: int) -> int:
     return cell
 
 
-@kernel
+@compiled
 def _push(keys: Floats, items: Ints, count: int, key: float, item: int) -> int:
     at = count
     while at and keys[(at - 1) // 2] > key:
@@ -182,7 +182,7 @@ def _push(keys: Floats, items: Ints, count: int, key: float, item: int) -> int:
     return count + 1
 
 
-@kernel
+@compiled
 def _pop(keys: Floats, items: Ints, count: int) -> int:
     count -= 1
     at, child = 0, 1
