@@ -89,6 +89,57 @@ def test_satscan_and_flexscan_files_agree(write):
         assert cluster.relative_risk == pytest.approx((63 / 400) / (15 / 600))
 
 
+def satscan(write, cases, people):
+    geo = write("s.geo", lines("{}\t\t45.0\t5.{}", range(6)))
+    files = {"counts": write("s.cas", cases), "population": write("s.pop", people)}
+    return crowdveil.hotspots(**files, coordinates=geo, **QUICK)
+
+
+@pytest.mark.parametrize("date", ["06/26/2010", "6-7-2010", "06/2010", "2010*6*7", "2010", ""])
+@pytest.mark.parametrize("gap", ["\t", "\t\t\t", "   ", " \t"])
+def test_satscans_dates_and_blanks(write, date, gap):
+    cases = lines(gap.join(["{}", "{}", date]), CASES).replace("02" + gap, "02 ")
+    (cluster,) = satscan(write, cases, lines(gap.join(["{}", "2010", "50"]))).clusters
+    assert (cluster.cells, cluster.observed, cluster.expected) == (["03", "04"], 63, 26)
+
+
+def test_satscans_month_comes_before_its_day(write):
+    cases = "".join(lines(f"{{}} {{}} 03/0{day}/2010", [9] * 6) for day in range(1, 8))
+    (cluster,) = satscan(write, cases + "04 50 03/04/2010", lines("{} 2010 50")).clusters
+    assert (cluster.cells, cluster.start) == (["04"], datetime(2010, 3, 4, tzinfo=UTC))
+
+
+@pytest.mark.parametrize("time", ["", "2010", "2010/1/1"])
+@pytest.mark.parametrize(("young", "old"), [("1", "2"), ("young f", "old f")])
+def test_covariates_are_adjusted_for_and_are_no_times(write, time, young, old):
+    # Cells 03 and 04 have old people, who run ten times the risk. Only 06 has a higher risk.
+    people = {young: [900, 900, 100, 100, 900, 900], old: [100, 100, 900, 900, 100, 100]}
+    cases = {young: [9, 9, 1, 1, 9, 39], old: [10, 10, 90, 90, 10, 40]}
+    (cluster,) = satscan(
+        write,
+        "".join(lines(f"{{}} {{}} {time} {kind}", cases[kind]) for kind in cases),
+        "".join(lines(f"{{}} 2010 {{}} {kind}", people[kind]) for kind in people),
+    ).clusters
+    assert (cluster.cells, cluster.start) == (["06"], None)
+    assert cluster.expected == pytest.approx(900 * 68 / 3800 + 100 * 250 / 2200)
+
+
+@pytest.mark.parametrize(("first", "last"), [("1990", "2000"), ("1990/7/1", "07/2000")])
+def test_populations_are_interpolated_between_censuses(write, first, last):
+    # Cell 03 grows from 1,000 people to 11,000, and one in ten of all people is a case each year.
+    people = lines(f"{{}} {first} 1000") + lines(
+        f"{{}} {last} {{}}", [1000, 1000, 11000, *[1000] * 3]
+    )
+    grown = np.interp(range(1988, 2003), [1990, 2000], [100, 1100]).astype(int)
+    cases = "".join(
+        lines(f"{{}} {{}} {year}", [100, 100, count, 100, 100, 100])
+        for year, count in enumerate(grown, 1988)
+    )
+    assert all(each.log_likelihood_ratio < 1 for each in satscan(write, cases, people).clusters)
+    (one_year,) = satscan(write, lines("{} {} 1993", [0, 0, 90, 0, 0, 0]), people).clusters
+    assert one_year.expected == pytest.approx(90 * 4000 / 9000, rel=0.01)
+
+
 def test_points_on_a_grid_have_its_neighbours():
     row, column = np.divmod(np.arange(20), 5)
     graph = adjacency.of_points(np.column_stack([column * 0.7, row * 1.0]))
@@ -192,7 +243,7 @@ GOOD = "cell,count\n" + lines("{},{}", CASES)
         (GOOD, {"population": "id;pop\n01;1.200\n02;900"}, "can be read in two ways"),
         (GOOD.replace("count", "noisy"), {}, "called noisy. Give their --epsilon"),
         (GOOD + ",2\n", {}, "has no cell"),
-        (GOOD + "\0", {}, "not utf-8 text"),
+        ("\0".join(GOOD), {}, "not utf-8 text"),
         (GOOD.replace("count", "n"), {}, "--columns count=NAME"),
         ("cell,count,date\n" + lines("{},1,03/04/2024"), {}, "with the year first"),
         (lines("{} 1 {}", range(6)), {"population": lines("{} 9")}, "a time or a baseline"),

@@ -7,7 +7,7 @@ import pyarrow as pa
 import shapely
 from scipy import spatial
 
-from crowdveil.clusters.maps.rows import is_path, split_lines
+from crowdveil.clusters.maps.fields import is_path, lines_of
 from crowdveil.clusters.scan.graph import Graph, lattice
 from crowdveil.model.arrays import Floats
 from crowdveil.model.box import UNITS_PER_DEGREE
@@ -62,7 +62,7 @@ def of_list(source: Any, ids: list[str], encoding: str) -> Graph:
     """Each line is a cell and its neighbours, as in FleXScan's files. A pair is such a line."""
     number_of = {cell: number for number, cell in enumerate(ids)}
     origin = str(source) if is_path(source) else "The list of neighbours"
-    lines = split_lines(source, encoding) if is_path(source) else _lines(source)
+    lines = lines_of(source, encoding) if is_path(source) else _lines(source)
     lines = [
         [cell for value in line for cell in ([value] if value in number_of else value.split())]
         for line in lines

@@ -1,6 +1,7 @@
 """Counts by step and cell, with what is known of their noise and their baseline."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
@@ -32,6 +33,7 @@ class CountMap:
     expected: Floats | None = None
     population: Floats | None = None
     variance: Floats | None = None
+    strata: Mapping[str, float] = field(default_factory=dict)  # the cases, by their covariates
 
     @classmethod
     def of_release(cls, publication: Publication) -> Self:

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from crowdveil.clusters.maps import adjacency
 from crowdveil.clusters.maps.count_map import CountMap, places_of_grid
+from crowdveil.clusters.maps.fields import Rows, mismatch, read_rows
 from crowdveil.clusters.maps.places import Places, Points
-from crowdveil.clusters.maps.rows import Rows, read_rows
-from crowdveil.clusters.maps.timeline import Timeline
+from crowdveil.clusters.maps.sizes import Sizes
+from crowdveil.clusters.maps.timeline import Timeline, is_date
 from crowdveil.clusters.scan.graph import Graph
 from crowdveil.clusters.scan.options import added_noise, refuse_too_large
 from crowdveil.model.arrays import Floats, Ints
@@ -34,45 +35,6 @@ class TableOptions:
     encoding: str
 
 
-@dataclass(frozen=True)
-class Sizes:
-    """An expected count or a population for each id."""
-
-    field: str
-    origin: str
-    values: dict[str, float]
-
-    def check_ids(self, ids: list[str]) -> None:
-        if self.values.keys().isdisjoint(ids):
-            raise _mismatch(self.origin, next(iter(self.values)), "the counts", ids)
-
-    def of_cells(self, places: Places) -> Floats:
-        self.check_ids(places.texts)
-        if spare := len(self.values.keys() - set(places.texts)):
-            _log.warning("%d cells of %s are not on the map, and are left out.", spare, self.origin)
-        return np.array([self.values.get(cell, np.nan) for cell in places.texts])
-
-
-def read_sizes(source: Any, field: str, encoding: str) -> Sizes:
-    """SaTScan's population files have a year, then the number, then any covariates."""
-    rows = read_rows(source, encoding)
-    is_satscan = not rows.fields and rows.table.num_columns > 2 and field == "population"
-    if not rows.fields:
-        rows = rows.laid_out(*(("cell", "time", field) if is_satscan else ("cell", field)))
-    ids, which = rows.distinct("cell")
-    values, censuses = rows.numbers(field), np.ones(len(ids))
-    if is_satscan:
-        years = np.unique(np.column_stack([which, rows.distinct("time")[1]]), axis=0)
-        censuses = np.bincount(years[:, 0]).astype(np.float64)
-        if len(ids) < len(which):
-            _log.warning("%s is summed over covariates and averaged over years.", rows.origin)
-    else:
-        rows.refuse(_repeats(which), "repeats a cell", "Give each cell one row.")
-    return Sizes(
-        field, rows.origin, dict(zip(ids, np.bincount(which, values) / censuses, strict=True))
-    )
-
-
 def read_map(source: Any, options: TableOptions, sizes: Sizes | None) -> CountMap:
     rows = read_rows(source, options.encoding, options.columns)
     if {"low", "high", "count", "cell"} <= set(rows.table.column_names):
@@ -80,8 +42,7 @@ def read_map(source: Any, options: TableOptions, sizes: Sizes | None) -> CountMa
             f"{rows.origin} comes from a release, and does not state its noise. Give the "
             "release's folder instead."
         )
-    is_case_file = not rows.fields
-    rows = _case_file(rows, sizes) if is_case_file else rows
+    rows = rows if rows.fields else _case_file(rows, sizes)
     values = rows.numbers("count")
     noise = added_noise(values, options.epsilon, options.sigma)
     if not noise.scale and "noisy" in rows.table.column_names[rows.fields["count"]].lower():
@@ -97,9 +58,9 @@ def read_map(source: Any, options: TableOptions, sizes: Sizes | None) -> CountMa
     if options.neighbours is not None:
         graph = adjacency.of_list(options.neighbours, places.texts, options.encoding)
         places = replace(places, graph=graph, neighbours_from="as listed")
-    if noise.scale or not is_case_file:  # SaTScan's files may give each case a line.
+    if noise.scale or rows.has_header:  # SaTScan's files may give each case a line.
         remedy = "Give each one row. If the rows differ in time, give --columns time=NAME."
-        rows.refuse(_repeats(index), "repeats a cell and step", remedy)
+        rows.refuse_repeats(index, "a cell and step", remedy)
     listed = np.bincount(index, minlength=shape[0] * shape[1]).reshape(shape) > 0
 
     def spread(column: Floats) -> Floats:
@@ -110,29 +71,38 @@ def read_map(source: Any, options: TableOptions, sizes: Sizes | None) -> CountMa
     counts = spread(values)
     # Exact counts are often saved without their zeros. A noisy count is hardly ever zero.
     if not (noise.scale or own):
-        sized = [sizes is None or cell in sizes.values for cell in places.texts]
-        counts[~listed & sized] = 0
+        counts[~listed & (sizes is None or np.isin(places.texts, sizes.ids))] = 0
     if missing := int(np.isnan(counts).sum()):
         _log.warning("%d counts are missing. No cluster will include them.", missing)
     noises, factors = [noise] * timeline.steps, np.ones(timeline.steps)
-    return CountMap(counts, places, timeline, noises, factors, "table", False, **own)
+    kinds, kind = np.unique(rows.covariates(), return_inverse=True)
+    strata = dict(zip(kinds.tolist(), np.bincount(kind, np.nan_to_num(values)), strict=True))
+    return CountMap(counts, places, timeline, noises, factors, "table", False, **own, strata=strata)
 
 
 def _case_file(rows: Rows, sizes: Sizes | None) -> Rows:
-    """After the id and the cases, SaTScan has a time and FleXScan a baseline."""
-    if rows.table.num_columns < 3:
-        return rows.laid_out("cell", "count")
+    """After id and cases, SaTScan may have a time and covariates, and FleXScan has a baseline."""
+    plain, columns = rows.laid_out("cell", "count"), rows.table.num_columns
+    if columns == 2:
+        return plain
     dated = rows.laid_out("cell", "count", "time")
-    thirds = dated.distinct("time")[0]
-    is_time = len(thirds) == 1 or any("/" in text or "-" in text[4:5] for text in thirds)
-    if is_time or _repeats(dated.distinct("cell")[1]).any():
-        if rows.table.num_columns > 3:
-            _log.warning("The covariates of %s are not adjusted for.", rows.origin)
+    thirds, repeats = dated.distinct("time")[0], len(plain.distinct("cell")[0]) < len(rows.table)
+    if any(map(is_date, thirds)):
         return dated
-    if sizes is not None or rows.table.num_columns > 3:
+    if any(text[:1].isalpha() for text in thirds):
+        return plain
+    years = all(text.isdecimal() and 1753 <= int(text) < 2200 for text in thirds)
+    if sizes is not None and sizes.years is not None:
+        # SaTScan's two files have the same covariates, and count time in the same way.
+        covariates = len(sizes.rows.covariates()[0].split())
+        is_alike = years == (sizes.years.max() >= 1753)
+        return dated if is_alike and columns != 2 + covariates else plain
+    if len(thirds) == 1 or (repeats and (years or sizes is None)):
+        return dated
+    if sizes is not None or columns > 3:
         raise InputError(
-            f"The third column of {rows.origin} could be a time or a baseline. Say which, such "
-            "as --columns cell=1,count=2,time=3 or --columns cell=1,count=2,population=3."
+            f"The third column of {rows.origin} could be a covariate, a time or a baseline. Say "
+            "which: --columns cell=1,count=2 alone, or with time=3 or population=3."
         )
     _log.info("%s is read as FleXScan's: id, cases, and expected cases or population.", rows.origin)
     return rows.laid_out("cell", "count", "population")
@@ -160,7 +130,7 @@ def _places(rows: Rows, options: TableOptions, sizes: Sizes | None) -> Places:
         )
     if sizes is not None:
         sizes.check_ids(ids)
-        ids = list(dict.fromkeys([*ids, *sizes.values]))
+        ids = list(dict.fromkeys([*ids, *sizes.ids]))
     return Places(_typed(ids, rows), Graph.of_pairs(len(ids), np.empty((0, 2), np.int64)), "none")
 
 
@@ -178,19 +148,5 @@ def _cell_numbers(rows: Rows, places: Places) -> Ints:
     ids, which = rows.distinct("cell")
     for cell in (cell for cell in ids if cell not in number_of):
         other = "the grid" if places.grid else "the coordinates"
-        raise _mismatch(rows.origin, cell, other, places.texts)
+        raise mismatch(rows.origin, cell, other, places.texts)
     return np.asarray(np.array([number_of[cell] for cell in ids])[which])
-
-
-def _mismatch(origin: str, cell: str, other: str, ids: list[str]) -> InputError:
-    return InputError(
-        f"{origin} has the cell {cell!r}, which is not in {other}, where ids are like "
-        f"{', '.join(map(repr, ids[:3]))}. Use the same ids in both. --columns cell=NAME "
-        "and --zone-id choose where they are read from."
-    )
-
-
-def _repeats(values: Ints) -> np.ndarray:
-    repeated = np.ones(len(values), np.bool_)
-    repeated[np.unique(values, return_index=True)[1]] = False
-    return repeated

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from crowdveil.clusters.maps.count_map import STAYING, CountMap
-from crowdveil.clusters.maps.from_table import Sizes, TableOptions, read_map, read_sizes
-from crowdveil.clusters.maps.rows import is_path
+from crowdveil.clusters.maps.fields import is_path
+from crowdveil.clusters.maps.from_table import TableOptions, read_map
+from crowdveil.clusters.maps.sizes import Sizes
 from crowdveil.model.area import Area, unpack
 from crowdveil.model.errors import InputError
 from crowdveil.model.publication import Publication
@@ -24,7 +25,7 @@ def load_map(counts: Any, options: TableOptions, expected: Any, population: Any)
         field, given = "population", 1.0
     level = _number(given)
     sizes = (
-        read_sizes(given, field, options.encoding) if given is not None and level is None else None
+        Sizes.read(given, field, options.encoding) if given is not None and level is None else None
     )
     if publication := _publication(counts):
         of_tables = ("epsilon", "sigma", "neighbours", "coordinates", "grid", "columns")
@@ -63,8 +64,11 @@ def _with_baseline(count_map: CountMap, field: str, given: Sizes | float | None)
     """One given apart from the counts replaces any in their table."""
     if given is None:
         return count_map
-    values = given.of_cells(count_map.places) if isinstance(given, Sizes) else given
-    sizes = values * np.ones_like(count_map.counts)
+    sizes = np.ones_like(count_map.counts)
+    if isinstance(given, Sizes):
+        sizes *= given.of_cells(count_map.places, count_map.timeline, count_map.strata)
+    else:
+        sizes *= given
     if field == "expected":
         return replace(count_map, expected=sizes, population=None)
     return replace(count_map, expected=None, population=sizes)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import shapely
 from scipy import spatial
 
-from crowdveil.clusters.maps.rows import Rows
+from crowdveil.clusters.maps.fields import Rows
 from crowdveil.clusters.scan.graph import Graph
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.grid import Grid, wrap_longitude

@@ -9,13 +9,15 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
-from crowdveil.clusters.maps.rows import Rows
-from crowdveil.model.arrays import Ints
+from crowdveil.clusters.maps.fields import Rows
+from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.errors import InputError
 from crowdveil.model.period import DAY, HOUR, MAX_STEPS, Moment, Period
 from crowdveil.model.selection import select_steps
 
-_DATE = r"([0-9]{4})[-/.]([0-9]{1,2})(?:[-/.]([0-9]{1,2}))?"
+_YEAR_FIRST = r"([0-9]{4})[-/.*]([0-9]{1,2})(?:[-/.*]([0-9]{1,2}))?(?:[ T]+(.+))?"
+_YEAR_LAST = r"([0-9]{1,2})[-/.*](?:([0-9]{1,2})[-/.*])?([0-9]{4})(?:[ T]+(.+))?"
+_YEAR = 365.2425 * DAY
 _WHOLE = r"-?[0-9]{1,7}"
 
 
@@ -23,6 +25,7 @@ _WHOLE = r"-?[0-9]{1,7}"
 class Timeline:
     period: Period | None = None
     numbers: range | None = None
+    only: list[float] | None = None  # the `years` of a single step that has a time
 
     @classmethod
     def of(cls, rows: Rows) -> tuple[Self, Ints]:
@@ -34,19 +37,28 @@ class Timeline:
             values = np.array(list(map(int, texts)))
             every, steps = _even_steps(values, rows)
             numbers = range(values.min(), values.max() + 1, every)
-            return cls(numbers=numbers if len(texts) > 1 else None), steps[which]
+            only = cls(only=[values[0], values[0] + 1])
+            return cls(numbers=numbers) if len(texts) > 1 else only, steps[which]
         if pa.types.is_timestamp((column := rows.column("time")).type):
             moments = column.take(np.unique(which, return_index=True)[1]).to_pylist()
         else:
-            moments = [_moment(text, rows) for text in texts]
+            moments = _moments(texts, rows)
         if len(moments) == 1:
-            return cls(), which
+            return cls(only=[_year_of(moments[0])] * 2), which
         period, steps = _period(moments, rows)
         return cls(period), steps[which]
 
     @property
     def steps(self) -> int:
         return self.period.steps if self.period else len(self.numbers or [0])
+
+    @property
+    def years(self) -> list[float] | None:
+        """The steps' edges in years, or in their own numbers."""
+        if self.period:
+            return list(1970 + self.period.edges / _YEAR)
+        numbers = self.numbers
+        return [*numbers, numbers[-1] + numbers.step] if numbers else self.only
 
     def edge(self, step: int) -> datetime | int | None:
         if self.period:
@@ -80,19 +92,58 @@ class Timeline:
         )
 
 
-def _moment(text: str, rows: Rows) -> datetime:
-    try:
-        if date := re.fullmatch(_DATE, text):  # SaTScan's dates have slashes and no padding.
-            text = f"{date[1]}-{date[2]:0>2}-{date[3] or '1':0>2}"
-        moment = datetime.fromisoformat(text)
-        if not 1900 <= moment.year < 2200:
-            raise ValueError
-    except ValueError:
+def is_date(text: str) -> bool:
+    """Two numbers with a point between them are rather a decimal."""
+    is_decimal = re.fullmatch(r"[0-9]*\.[0-9]*", text)
+    return not is_decimal and bool(re.match(r"[0-9]+[-/.*][0-9]", text))
+
+
+def census_years(rows: Rows) -> Floats:
+    """Each row's. As in SaTScan, a year or a month stands for its middle."""
+    texts, which = rows.distinct("time")
+    years = {text: int(text) + 0.5 for text in texts if re.fullmatch(_WHOLE, text)}
+    dates = [text for text in texts if text not in years]
+    for text, moment in zip(dates, _moments(dates, rows), strict=True):
+        is_month = len(re.findall("[0-9]+", text)) == 2
+        years[text] = _year_of(moment + timedelta(days=14 * is_month))
+    return np.asarray(np.array([years[text] for text in texts])[which])
+
+
+def _year_of(moment: datetime) -> float:
+    return 1970 + moment.replace(tzinfo=UTC).timestamp() / _YEAR
+
+
+def _moments(texts: list[str], rows: Rows) -> list[datetime]:
+    """SaTScan's files put the month before the day. In others, only one order may fit."""
+    readings = [[_moment(text, day_first) for text in texts] for day_first in (False, True)]
+    fitting = [moments for moments in readings if all(moments)]
+    if not fitting:
+        text = texts[min(readings, key=lambda moments: moments.count(None)).index(None)]
         raise InputError(
-            f"{rows.origin} has the time {text!r}. Write times with the year first, such as "
-            "2024-05-19, 2024/5/19 or 2024-05-19T06:00, or number the steps."
-        ) from None
-    return moment
+            f"{rows.origin} has the time {text!r}. Write times like 2024-05-19, 05/19/2024 or "
+            "2024-05-19T06:00, from 1753 to 2199, or number the steps."
+        )
+    if rows.has_header and fitting[0] != fitting[-1]:
+        text = next(text for text, one, other in zip(texts, *fitting, strict=True) if one != other)
+        raise InputError(
+            f"The time {text!r} of {rows.origin} could have the day or the month first. Write "
+            "times with the year first."
+        )
+    return cast(list[datetime], fitting[0])
+
+
+def _moment(text: str, day_first: bool) -> datetime | None:
+    if date := re.fullmatch(_YEAR_LAST, text):
+        month, day = (date[2], date[1]) if day_first and date[2] else (date[1], date[2] or "1")
+        text = f"{date[3]}-{month}-{day} {date[4] or ''}".strip()
+    if date := re.fullmatch(_YEAR_FIRST, text):
+        clock = re.sub(r"^(?=[0-9]:)", "0", date[4] or "00:00")
+        text = f"{date[1]}-{date[2]:0>2}-{date[3] or '1':0>2}T{clock}"
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return moment if 1753 <= moment.year < 2200 else None
 
 
 def _period(moments: list[datetime], rows: Rows) -> tuple[Period, Ints]:

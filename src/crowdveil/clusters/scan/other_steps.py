@@ -109,7 +109,8 @@ class OtherSteps:
     def predict(self, counts: Floats, present: Mask) -> Floats:
         if (hidden := self._present & ~present).any():
             counts = np.where(hidden, self.predict(counts, self._present), counts)
-        return self._like(counts) * self._of_like + self.others(counts) * self._of_others
+        from_like = self._like(counts) * self._of_like
+        return np.asarray(from_like + self.others(counts) * self._of_others)
 
     def _weigh(
         self, counts: Floats, share: Floats, level: Floats, noise: Floats, graph: Graph

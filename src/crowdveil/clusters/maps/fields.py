@@ -1,6 +1,5 @@
-"""Text files, Parquet files and data frames, as columns with a meaning."""
+"""The columns of a file or a data frame, each with its meaning."""
 
-import csv
 import os
 import re
 import unicodedata
@@ -14,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from crowdveil.model.arrays import Floats
+from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.errors import InputError
+from crowdveil.read.small_tables import table_rows
 
 # In order of preference; compared in lower case, by letters alone.
 NAMES = {
@@ -46,6 +46,7 @@ class Rows:
     origin: str
     table: pa.Table
     fields: Mapping[str, int]
+    has_header: bool
 
     def laid_out(self, *fields: str) -> Self:
         """Gives the columns of a file without a header their meanings, in order."""
@@ -78,6 +79,13 @@ class Rows:
         coded = texts.dictionary_encode()
         return coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.int64)
 
+    def covariates(self) -> list[str]:
+        """For each row of a file without a header, its values after those that have a meaning."""
+        rest = [] if self.has_header else self.table.columns[max(self.fields.values()) + 1 :]
+        if not rest:
+            return [""] * self.table.num_rows
+        return list(pc.binary_join_element_wise(*rest, " ").to_pylist())
+
     def numbers(self, field: str) -> Floats:
         """NaN where one is missing."""
         if pa.types.is_floating((column := self.column(field)).type):
@@ -105,6 +113,11 @@ class Rows:
         for row in np.flatnonzero(np.asarray(wrong))[:1]:
             raise InputError(f"The row {self._row(row)} of {self.origin} {cause}. {remedy}")
 
+    def refuse_repeats(self, keys: Ints, what: str, remedy: str) -> None:
+        repeated = np.ones(len(keys), np.bool_)
+        repeated[np.unique(keys, return_index=True)[1]] = False
+        self.refuse(repeated, f"repeats {what}", remedy)
+
     def _row(self, row: int) -> str:
         return repr(" ".join(str(column[row].as_py()) for column in self.table.columns)[:100])
 
@@ -113,7 +126,7 @@ def read_rows(source: Any, encoding: str, columns: str | Mapping[str, str] | Non
     chosen = _chosen(columns)
     origin = str(source) if is_path(source) else "the table"
     if is_path(source) and not origin.lower().endswith(".parquet"):
-        table, named = _text_table(split_lines(Path(source), encoding), chosen, origin)
+        table, named = _text_table(lines_of(source, encoding), chosen, origin)
     else:
         table, named = _arrow_table(source, origin), True
     if not table.num_rows:
@@ -125,39 +138,27 @@ def read_rows(source: Any, encoding: str, columns: str | Mapping[str, str] | Non
             f"{', '.join(table.column_names)}."
         )
     if named and not fields:
-        Rows(origin, table, fields).column("cell")
-    return Rows(origin, table, fields)
+        Rows(origin, table, fields, named).column("cell")
+    return Rows(origin, table, fields, named)
 
 
 def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def split_lines(path: Path, encoding: str) -> list[list[str]]:
-    """The values of each line that has any. Without another delimiter, spaces split them."""
-    try:
-        with pa.input_stream(str(path)) as stream:
-            text = stream.read().decode(encoding).removeprefix("\ufeff")
-        text = unicodedata.normalize("NFC", text)
-        if "\0" in text:
-            raise UnicodeError
-        lines = [line for line in re.split(r"\r\n?|\n", text) if line.strip()]
-        head = lines[:100]
-        marks = (mark for mark in "\t;|," if 2 * sum(mark in line for line in head) >= len(head))
-        mark = next(marks, " ")
-        lines = [line.replace("\t", " ").strip() for line in lines] if mark == " " else lines
-        rows = list(csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=True))
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{path} is not {encoding} text. Save it as CSV or Parquet, or name its encoding, "
-            "such as --encoding cp1252 or --encoding utf-16."
-        ) from error
-    except (OSError, csv.Error) as error:
-        raise InputError(f"{path} cannot be read: {error}") from error
-    for row in rows:
-        while row and not row[-1].strip():
-            row.pop()
-    return [[value.strip() for value in row] for row in rows if row]
+def lines_of(path: Any, encoding: str) -> list[list[str]]:
+    rows = table_rows(Path(path), encoding)
+    return [[unicodedata.normalize("NFC", value) for value in row] for row in rows]
+
+
+def mismatch(
+    origin: str, value: str, other: str, known: list[str], what: str = "cell"
+) -> InputError:
+    hint = " --columns cell=NAME and --zone-id choose where ids are read from." * (what == "cell")
+    return InputError(
+        f"{origin} has the {what} {value!r}, which is not in {other}, where they are like "
+        f"{', '.join(map(repr, known[:3]))}. Use the same in both.{hint}"
+    )
 
 
 def _text_table(
@@ -170,8 +171,15 @@ def _text_table(
         for line in lines[:_TITLE_LINES]
     ]
     header = known.index(max(known)) if any(known) else -1
-    body = lines[header + 1 :]
-    names = lines[header] if header >= 0 else [str(at + 1) for at in range(len(body and body[0]))]
+    lines = lines[max(header, 0) :]
+    # Columns may be lined up with several tabs, or in SaTScan's files with tabs and spaces.
+    filled = [[value for value in line if value] for line in lines]
+    for tidied in (filled, lines, [" ".join(line).split() for line in lines]):
+        if len(set(map(len, tidied))) == 1 and (header < 0 or tidied is filled):
+            lines = tidied
+            break
+    body = lines[header >= 0 :]
+    names = lines[0] if header >= 0 else [str(at + 1) for at in range(len(body and body[0]))]
     for line in body:
         if len(line) > len(names) or (header < 0 and len(line) < len(names)):
             raise InputError(
