@@ -38,6 +38,10 @@ MOMENTS = {
         finally:
             send(); os.kill(os.getpid(), signal.SIGINT); time.sleep(0.25)
             Path("../saved").touch()""",
+    "with a child that holds the output open": """
+        import subprocess
+        subprocess.Popen([sys.executable, "-c", "import time; time.sleep(9); print('lives on')"])
+        send(); time.sleep(60)""",
     "in native code": """
         import hashlib, threading
         threading.Timer(0.1, send).start()
@@ -79,6 +83,7 @@ crowdveil.inspect = inspect"""
         ("SIGTERM", "turned into a fault"),
         ("SIGINT", "swallowed"),
         ("SIGHUP", "again during the clean-up"),
+        ("SIGTERM", "with a child that holds the output open"),
         pytest.param("SIGTERM", "in native code", marks=pytest.mark.slow),
     ],
 )

@@ -42,11 +42,23 @@ def stopping_cleanly() -> Iterator[None]:
             yield
         finally:
             process.running = False
+            process.take_signals()  # back from a library, whose handler would stop the clean-up
     finally:
         process.clean_up()
         process.cleaned = True
         if received():
             process.leave()
+
+
+def _end_children() -> None:
+    """A Spark that is interrupted while it starts would otherwise run for ever."""
+    import psutil
+
+    children = psutil.Process().children(recursive=True)
+    for child in children:
+        with suppress(psutil.Error):
+            child.terminate()
+    psutil.wait_procs(children, timeout=2)
 
 
 def _ignore(*_: object) -> None:
@@ -58,12 +70,16 @@ class _Process:
         self.running, self.cleaned = False, False
         self._scratch: str | None = None
         self._raised = False
+        # One that is ignored, as under nohup, stays so.
+        self._heeded = [each for each in _SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
         self._wakeups, self._waker = socket.socketpair()
 
+    def take_signals(self) -> None:
+        for number in self._heeded:
+            signal.signal(number, self._handle)
+
     def listen(self) -> None:
-        for number in _SIGNALS:
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, self._handle)
+        self.take_signals()
         self._waker.setblocking(False)
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         threading.Thread(target=self._watch, daemon=True).start()
@@ -74,6 +90,9 @@ class _Process:
             raise KeyboardInterrupt
 
     def clean_up(self) -> None:
+        if received():
+            with suppress(Exception):  # Whatever the system refuses, the files must still go.
+                _end_children()
         discard_drafts()
         if self._scratch:
             with suppress(OSError):  # Threads that still write there then find no folder.
@@ -104,7 +123,7 @@ class _Process:
         logging.root.setLevel(logging.CRITICAL + 1)
 
     def _watch(self) -> None:
-        while (number := self._wakeups.recv(1)[0]) not in _SIGNALS:
+        while (number := self._wakeups.recv(1)[0]) not in self._heeded:
             pass
         self._note(number)
         deadline = time.monotonic() + _SECONDS_TO_UNWIND
