@@ -3,16 +3,9 @@
 import numpy as np
 import pytest
 from builders import rmse
-from noisy_parts import estimated, part, rates
-
-from crowdveil.estimate.intervals import total_interval, with_intervals
+from noisy_parts import estimated, held, part, rates
 
 LAST_DAY = np.s_[-24:]
-
-
-def held(estimate, truth, block):
-    made = with_intervals(estimate)
-    return ((made.low <= truth) & (truth <= made.high))[block].mean()
 
 
 @pytest.mark.parametrize(("sd", "factor"), [(10, 1), (20, 1), (8, 6)])
@@ -22,10 +15,9 @@ def test_people_who_are_seen_six_times_as_often_from_now_on(sd, factor):
     first = part(rng, truth[:-24], sd=10, sides=("totals", "habits"))
     estimate = estimated(first, part(rng, truth[LAST_DAY], 6, sd, factor))
     count = estimate.mean[LAST_DAY].sum()
-    assert count == pytest.approx(24_000, rel=0.15)
+    assert count == pytest.approx(24_000, rel=0.08)
     assert estimate.mean[:-24].sum() == pytest.approx(24_000, rel=0.1)
-    low, high = total_interval(estimate, np.arange(168) >= 144, np.ones(100, bool), count)
-    assert low <= truth[LAST_DAY].sum() <= high
+    assert held(estimate, truth, LAST_DAY) > 0.8
 
 
 @pytest.mark.parametrize("sides", [(), ("totals", "habits")])

@@ -7,12 +7,12 @@ import numpy as np
 
 import crowdveil
 from crowdveil.estimate.from_counts import CountsEstimate
+from crowdveil.estimate.intervals import total_interval, with_intervals
 from crowdveil.model.area import unpack
 from crowdveil.model.manifest import Caps, Guarantee, HabitCap, Terms
 from crowdveil.model.measurement import Measurement, Noise, Sensitivity
 from crowdveil.model.publication import MeasuredPart
 
-SIDE = 10
 PRIVACY = Guarantee(
     epsilon=1, delta=1e-6, unit="person-day", epsilon_whole_period=5, rho=1, rho_whole_period=1
 )
@@ -33,13 +33,17 @@ def rates(days, people=1000, grid="0.01deg"):
     return np.outer(hours, people * places / places.sum())
 
 
-def part(rng, truth, first=0, sd=20, factor=1.0, sides=("totals",), laplace=False):
+def part(
+    rng, truth, first=0, sd=20, factor=1.0, sides=("totals",), laplace=False, kept=None, cap=None
+):
+    """Without `kept`, every step is as likely to be dropped as any other."""
     period = grid_and_period(first, len(truth) // 24)[1]
-    kept = rng.binomial(truth, 1 / factor)
+    kept = rng.binomial(truth, 1 / factor) if kept is None else kept
     exact = {
         "counts": (kept, sd),
         "totals": (kept.sum(axis=1), 5 * sd),
         "habits": (kept.reshape(1, -1, 8, 3, kept.shape[1]).sum(axis=(1, 3)), 2 * sd),
+        "losses": ((truth - kept).sum(axis=0)[None], 20 * sd),
     }
     measurements = {}
     for name in ("counts", *sides):
@@ -52,7 +56,7 @@ def part(rng, truth, first=0, sd=20, factor=1.0, sides=("totals",), laplace=Fals
             drawn = rng.normal(values, spread)
         measurements[name] = Measurement(name, np.rint(drawn).astype(int), noise, Sensitivity(1))
     habits = HabitCap(most_squared=72, weight=1, band_seconds=10800, scale_factor=1, scale_error=0)
-    caps = Caps(max_steps=round(24 / factor), habits=habits if "habits" in sides else None)
+    caps = Caps(max_steps=cap or round(24 / factor), habits=habits if "habits" in sides else None)
     terms = Terms(mechanism="dp", privacy=PRIVACY, caps=caps, scale_factor=factor, budget_split={})
     return MeasuredPart(period, terms, measurements)
 
@@ -60,3 +64,15 @@ def part(rng, truth, first=0, sd=20, factor=1.0, sides=("totals",), laplace=Fals
 def estimated(*parts, grid="0.01deg"):
     days = sum(each.period.steps for each in parts) // 24
     return CountsEstimate(parts, *grid_and_period(0, days, grid))
+
+
+def held(estimate, truth, block):
+    """The share of a block's intervals that hold the truth."""
+    made = with_intervals(estimate)
+    return ((made.low <= truth) & (truth <= made.high))[block].mean()
+
+
+def total_holds(estimate, truth, steps, cells):
+    block = np.ix_(steps, cells)
+    low, high = total_interval(estimate, steps, cells, estimate.mean[block].sum())
+    return low <= truth[block].sum() <= high

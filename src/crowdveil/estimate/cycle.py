@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import linalg
 
+from crowdveil.estimate.chunks import chunks, weighted_sum, zeros
 from crowdveil.estimate.evidence import Evidence, sum_by
 from crowdveil.estimate.levels import Levels, estimate_levels
 from crowdveil.estimate.neighbours import Neighbours
@@ -16,6 +16,7 @@ from crowdveil.model.period import DAY, Period
 
 _PRIOR_CELLS = 30  # the smooth prior counts for as much as this many clearly seen cells
 _MOST_SLOTS = 96
+_SHAPE_TRAITS = 3
 _FALL = 2.5  # the n-th harmonic of the day has n to this power less variance than the first
 
 
@@ -67,15 +68,10 @@ class Cycle:
 @dataclass(frozen=True)
 class Typical:
     levels: Levels
+    counts: Floats  # (slots, cells)
+    traits: Floats  # the level, then the strongest patterns of the day: (traits, cells), in people
     patterns: Floats  # (slots, patterns)
-    loadings: Floats  # (patterns, cells), the strongest pattern first
-    own_variance: Floats
-    shared_error: Floats  # (patterns, 1, cells)
-
-    @property
-    def counts(self) -> Floats:
-        """(slots, cells)"""
-        return self.levels.mean + self.patterns @ self.loadings
+    variance: Floats  # (patterns, cells) of the amount of each
 
 
 @dataclass(frozen=True)
@@ -93,10 +89,10 @@ class _SlotMeans:
         covariance: Floats = plain - self.spread.T * self.saved[:, cell] @ self.spread
         return covariance
 
-    def variance(self, weights: Floats) -> Floats:
+    def variance(self, weights: Floats, cells: Ints | slice = slice(None)) -> Floats:
         """Of weighted sums of the slots: (sums, slots) gives (sums, cells)."""
-        plain = np.multiply.outer(weights**2 @ (1 / self.steps_in_slot), self.noise)
-        variance: Floats = plain - (weights @ self.spread.T) ** 2 @ self.saved
+        plain = np.multiply.outer(weights**2 @ (1 / self.steps_in_slot), self.noise[cells])
+        variance: Floats = plain - (weights @ self.spread.T) ** 2 @ self.saved[:, cells]
         return variance
 
 
@@ -111,7 +107,7 @@ def estimate_typical(evidence: Evidence, cycle: Cycle, neighbours: Neighbours) -
         np.where(measured, evidence.totals_variance, vague if measured.any() else 1e100)
     )
     levels = estimate_levels(
-        share @ means.values,
+        weighted_sum(share, means.values),
         means.variance(share),
         float(share @ totals),
         float(share**2 @ totals_noise),
@@ -120,27 +116,32 @@ def estimate_typical(evidence: Evidence, cycle: Cycle, neighbours: Neighbours) -
     shrinker = Shrinker(levels, neighbours)
     analysis, patterns, usual = _learn_patterns(means, cycle, shrinker)
     chance = analysis**2 @ cycle.variance_of_means(1.0)
-    loadings, noise = analysis @ means.values, means.variance(analysis)
-    own, shared = np.zeros_like(noise), np.zeros_like(noise)[:, None]
+    loadings, variance = (zeros(len(analysis), len(means.noise)) for _ in range(2))
     for index, weights in enumerate(analysis):
         band = Band(
-            loadings[index : index + 1],
-            noise[index],
+            weighted_sum(weights[None], means.values),
+            means.variance(weights),
             usual[index],
             chance[index],
             weights[None] @ totals,
             weights**2 @ totals_noise,
         )
-        loadings[index], own[index], shared[index] = shrinker.shrink(band, levels.mean[None])
-    return Typical(levels, patterns, loadings, own, shared)
+        loadings[index], variance[index] = shrinker.shrink(band, levels.mean[None])
+    counts = means.values  # Their memory is free now.
+    for cells in chunks(len(levels.mean), len(counts)):
+        counts[:, cells] = levels.mean[cells] + patterns @ loadings[:, cells]
+    sizes = np.sqrt(np.mean(patterns**2, axis=0))[:_SHAPE_TRAITS, None]
+    traits = np.vstack([levels.mean, sizes * loadings[:_SHAPE_TRAITS]])
+    return Typical(levels, counts, traits, patterns, variance)
 
 
 def _merge(evidence: Evidence, cycle: Cycle) -> _SlotMeans:
-    values, steps = cycle.means(evidence.counts), len(cycle.weights)
+    values, steps = evidence.sum_by(cycle.slot_of_step, cycle.shares), len(cycle.weights)
     # Of a step whose weight is 1.
     variance = float(evidence.variance[0] * cycle.weights[0])
     # Noise alone must not pass for a level here, or it would change the weights.
-    level = np.maximum(cycle.steps_in_slot @ values / steps - 2 * np.sqrt(variance / steps), 0)
+    level = weighted_sum(cycle.steps_in_slot / steps, values)
+    level = np.maximum(level - 2 * np.sqrt(variance / steps), 0)
     noise = variance + np.mean(evidence.luck * cycle.weights**2) * level
     saved: dict[tuple[float, ...], Floats] = {}  # Parts of the same shape share their entries.
     for habits in evidence.habits:
@@ -151,8 +152,13 @@ def _merge(evidence: Evidence, cycle: Cycle) -> _SlotMeans:
         in_band = shared.sum(axis=1, keepdims=True) / cycle.weights[habits.steps][0]
         # The bias is the same in every part, so it does not average out.
         doubt = habits.variance + len(evidence.habits) * (habits.bias * habits.values) ** 2
-        gain = noise / (in_band * (2 * noise - variance) + doubt)
-        values += spread.T @ (gain * (habits.values - sum_by(bands, evidence.counts[habits.steps])))
+        doubt += (habits.removed / 3) ** 2 + in_band * (2 * noise - variance)
+        gap = habits.values - evidence.sum_by(bands, first=habits.steps.start)
+        # A habit far from its counts is one of people who stay put, whom it weighs down.
+        gain = noise / np.maximum(doubt, gap**2 - 8 * doubt)
+        moved = gain * gap
+        for cells in chunks(len(noise), len(values)):
+            values[:, cells] += spread.T @ moved[:, cells]
         for direction, amount in zip(map(tuple, spread), gain * noise, strict=True):
             saved[direction] = saved.get(direction, 0) + amount
     spread = np.reshape(list(saved), (-1, len(values)))
@@ -169,7 +175,7 @@ def _learn_patterns(
     covariance of the shapes starts smooth, and moves to the busy cells' as far as they show it.
     """
     slots = len(cycle.phase)
-    contrasts = linalg.null_space(np.ones((1, slots))).T  # Sums that ignore the level.
+    contrasts = np.linalg.svd(np.ones((1, slots)))[2][1:]  # Sums that ignore the level.
     if slots == 1:
         return contrasts, contrasts.T, np.zeros(0)
     cells = shrinker.busiest
@@ -177,10 +183,10 @@ def _learn_patterns(
     noise = contrasts @ means.covariance(cells[min(10, len(cells) - 1)]) @ contrasts.T
     smooth = covariance = contrasts @ cycle.smooth_covariance() @ contrasts.T
     for _ in range(4):
-        usual, turn = linalg.eigh(covariance, noise)
+        usual, turn = _eigh(covariance, noise)
         usual = np.maximum(usual, 1e-12 * usual.max())
         analysis = turn.T @ contrasts
-        blur = means.variance(analysis)[:, cells]
+        blur = means.variance(analysis, cells)
         blur = (blur + np.outer(analysis**2 @ cycle.variance_of_means(1.0), level)) / swing
         shapes = analysis @ means.values[:, cells] / np.sqrt(swing)
         # One step of Fisher scoring on the covariance, with the prior as extra cells.
@@ -189,10 +195,17 @@ def _learn_patterns(
         prior = turn.T @ smooth @ turn
         trust = _PRIOR_CELLS / np.outer(usual, usual)
         learned = (seen + trust * prior) / (weights @ weights.T + trust)
-        sizes, axes = linalg.eigh(learned, prior)
+        sizes, axes = _eigh(learned, prior)
         back = noise @ turn @ prior @ axes
         covariance = back * np.maximum(sizes, 0.01) @ back.T
-    usual, turn = (part[..., ::-1] for part in linalg.eigh(covariance, noise))
+    usual, turn = (part[..., ::-1] for part in _eigh(covariance, noise))
     patterns = contrasts.T @ noise @ turn
     patterns -= cycle.steps_in_slot @ patterns / len(cycle.slot_of_step)
     return turn.T @ contrasts, patterns, np.maximum(usual, 1e-12 * usual.max())
+
+
+def _eigh(matrix: Floats, metric: Floats) -> tuple[Floats, Floats]:
+    """The generalised eigenproblem, without the time that importing `scipy.linalg` takes."""
+    whiten = np.linalg.inv(np.linalg.cholesky(metric))
+    values, vectors = np.linalg.eigh(whiten @ matrix @ whiten.T)
+    return values, whiten.T @ vectors

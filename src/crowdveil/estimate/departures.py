@@ -1,8 +1,8 @@
 """How each day departs from the typical one, filtered by frequency."""
 
 import numpy as np
-from scipy import fft
 
+from crowdveil.estimate.chunks import chunks
 from crowdveil.estimate.cycle import Cycle, Typical
 from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.neighbours import Neighbours
@@ -11,12 +11,11 @@ from crowdveil.model.arrays import Floats, Ints, Mask
 from crowdveil.model.period import DAY, Period
 
 _USUAL = 0.025  # the variance of a busy cell about its typical day, over its level squared
-_SHAPE_TRAITS = 3
 
 
 def hartley(series: Floats) -> Floats:
     """The Fourier transform in real numbers. It keeps lengths and is its own inverse."""
-    spectrum = fft.rfft(series, axis=0, norm="ortho", workers=-1)
+    spectrum = np.fft.rfft(series, axis=0, norm="ortho")
     mirrored = spectrum[1 : len(series) - len(spectrum) + 1][::-1]
     return np.concatenate([spectrum.real - spectrum.imag, mirrored.real + mirrored.imag])
 
@@ -28,36 +27,35 @@ def estimate_departures(
     cycle: Cycle,
     typical: Typical,
     neighbours: Neighbours,
-) -> tuple[Floats, Floats]:
-    """By step and cell, and the variance of each cell's. The steps must be alike in noise."""
+    out: Floats,
+) -> Floats:
+    """Fills in these steps of `out`, which are alike in noise. Returns each cell's variance."""
 
     def spectrum_of(series: Floats) -> Floats:
         return hartley(series[steps] - cycle.means(series)[cycle.slot_of_step[steps]])
 
-    spectrum, totals = spectrum_of(evidence.counts), spectrum_of(evidence.totals)
+    size = evidence.shape[1]
+    totals = spectrum_of(evidence.totals)
+    for cells in chunks(size, period.steps):
+        out[steps, cells] = spectrum_of(evidence.counts(slice(None), cells))
     # Where whole cycles fill the period, taking out the typical one empties some frequencies.
     probe = spectrum_of(np.random.default_rng(0).normal(size=(period.steps, 2)))
     band_of_frequency, power = _bands(period, np.abs(probe).max(axis=1) < 1e-9)
-    level = typical.levels.mean
-    # Cells whose days have the same shape also change alike, as offices do at the weekend.
-    sizes = np.sqrt(np.mean(typical.patterns**2, axis=0))
-    traits = np.vstack([level, sizes[:_SHAPE_TRAITS, None] * typical.loadings[:_SHAPE_TRAITS]])
-    shrinker, noise = Shrinker(typical.levels, neighbours), evidence.count_noise(steps, level)
-    variance = np.zeros(len(level))
+    shrinker = Shrinker(typical.levels, neighbours)
+    noise, variance = evidence.count_noise(steps, typical.levels.mean), np.zeros(size)
+    totals_noise = float(evidence.totals_variance[steps].mean())
     for index in range(band_of_frequency.max() + 1):
-        rows = band_of_frequency == index
-        strength = float(power[rows].mean())
-        band = Band(
-            spectrum[rows],
-            noise,
-            _USUAL * strength,
-            np.sqrt(strength),
-            totals[rows],
-            float(evidence.totals_variance[steps].mean()),
-        )
-        spectrum[rows], own, shared = shrinker.shrink(band, traits)
-        variance += rows.mean() * (own + (shared**2).sum(axis=0))
-    return hartley(spectrum), variance
+        members = np.flatnonzero(band_of_frequency == index)
+        for rows in (members[some] for some in chunks(len(members), size // 4)):
+            strength = float(power[rows].mean())
+            noisy = out[steps[rows]].astype(np.float64, copy=False)
+            band = Band(noisy, noise, _USUAL * strength, strength**0.5, totals[rows], totals_noise)
+            # Cells whose days have the same shape also change alike, as offices do at the weekend.
+            out[steps[rows]], of_one = shrinker.shrink(band, typical.traits)
+            variance += of_one * len(rows) / len(steps)
+    for cells in chunks(size, len(steps)):
+        out[steps, cells] = hartley(out[steps, cells])
+    return variance
 
 
 def _bands(period: Period, emptied: Mask) -> tuple[Ints, Floats]:

@@ -1,86 +1,107 @@
-"""The estimator for DP releases: level, typical day, departures from it, and sudden crowds."""
+"""The estimator for DP releases: the typical day, departures from it, and changes."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from crowdveil.estimate.crowds import find_crowds
-from crowdveil.estimate.cycle import Cycle, estimate_typical
-from crowdveil.estimate.departures import estimate_departures
+from crowdveil.estimate.changes import CLEAR, doubt_for, find_changes
+from crowdveil.estimate.chunks import chunks, zeros
+from crowdveil.estimate.cycle import Cycle
+from crowdveil.estimate.dropped import Dropped
 from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.intervals import Z_90, nonnegative
-from crowdveil.estimate.neighbours import Neighbours
+from crowdveil.estimate.levels import Levels
+from crowdveil.estimate.neighbours import Neighbours, raster
+from crowdveil.estimate.remainder import Contrast, Remainder
+from crowdveil.estimate.smooth import Smooth
 from crowdveil.estimate.sums import plain_sum
-from crowdveil.model.arrays import Floats, Mask
+from crowdveil.model.arrays import Floats, Ints, Mask
 from crowdveil.model.grid import Grid
 from crowdveil.model.period import Period
 from crowdveil.model.publication import MeasuredPart
 
 _SEEING_THINGS = 1e-3  # the chance that noise alone passes for people
+_CHANCE = 0.9  # the least variance of a count, as a share of Poisson's
+_DAILY_DOUBT = 1.5  # more, in log odds, against a change that comes back every day
 
 
 class CountsEstimate:
     def __init__(self, parts: Sequence[MeasuredPart], grid: Grid, period: Period) -> None:
         self._evidence = evidence = Evidence.of(parts)
-        self._period, self._cycle = period, Cycle.of(period, evidence.variance)
-        self._neighbours = Neighbours.of(grid)
-        fitted = self._smooth(evidence)
-        # The first smoothing takes in part of a crowd and echoes it on the other days. So crowds
-        # are taken out, sized again against the new smoothing, and taken out once more.
-        for _ in range(2):
-            self._crowds = find_crowds(evidence, fitted, self._neighbours)
-            if self._crowds is None:
-                break
-            fitted = self._smooth(evidence.without(self._crowds.people))
-        if self._crowds:
-            fitted += self._crowds.people
-        self.mean = nonnegative(fitted)
+        places = raster(grid)
+        usual, smooth, doubt = _smooth(evidence, grid, period, places)
+        daily_variance = _add_daily_changes(usual, smooth, places, doubt + _DAILY_DOUBT)
+        del usual
+        remainder = Remainder(evidence, smooth, places)
+        changes = find_changes(remainder, period.day_of_step, doubt)
+        levels, slots = smooth.typical.levels, smooth.cycle.slot_of_step
+        clear = any(change.log_odds > 2 * CLEAR for change in changes)
+        self.detected = clear or _shows(levels, evidence.heavy_tails)
 
-    @property
-    def detected(self) -> bool:
-        """A crowd, the city's total or one cell's level stands clear of the noise."""
-        levels = self._typical.levels
-        chances = np.array([1, 1 / len(levels.mean)]) * _SEEING_THINGS / 2
-        # A sum of few Laplace draws has a long tail, which exp(−√2 z) bounds.
-        laplace = self._evidence.heavy_tails
-        limits = -np.log(chances) / np.sqrt(2) if laplace else -special.ndtri(chances)
-        return self._crowds is not None or bool((np.array(levels.clarity) > limits).any())
-
-    @cached_property
-    def variance(self) -> Floats:
-        typical, evidence, slots = self._typical, self._evidence, self._cycle.slot_of_step
-        level = typical.levels.mean
-        busyness = (np.maximum(typical.counts, 0) + 0.3 * level) / (1.3 * level)
-        by_pattern = typical.own_variance + (typical.shared_error**2).sum(axis=1)
-        by_slot = typical.levels.variance * busyness
-        by_slot += typical.patterns**2 @ by_pattern * np.sqrt(busyness)
-        variance: Floats = self.mean**2
-        variance *= (evidence.scale_error**2 + evidence.bias**2)[:, None]
-        for steps, departing in zip(evidence.alike, self._departing, strict=True):
-            variance[steps] += (by_slot + departing * busyness)[slots[steps]]
-        if not self.detected:  # Any level that the noise could hide is then possible.
-            variance += typical.levels.noise
-        if self._crowds:
-            np.add.at(variance, self._crowds.variance.coords, self._crowds.variance.data)
-        return variance
+        span = period.slots_per_day if period.slots_per_day > 1 else 7
+        self.mean, self.variance = smooth.counts, remainder.variance
+        for cells in chunks(grid.size, period.steps):
+            mean = nonnegative(smooth.counts[:, cells] + remainder.people[:, cells], span)
+            # The filter averages over busy and quiet days, but chance grows with each count.
+            chance = _CHANCE * mean / (1 + mean / evidence.variance[:, None])
+            variance = np.maximum(smooth.variance(cells), chance) + daily_variance[slots, cells]
+            if not self.detected:  # Any level that the noise could hide is then possible.
+                variance += levels.noise[cells]
+            self.mean[:, cells] = mean
+            variance += mean**2 * (evidence.scale_error**2 + evidence.bias**2)[:, None]
+            self.variance[:, cells] += variance
+        self._dropped = Dropped(self.mean, self.variance, remainder, changes)
 
     def sum_variance(self, steps: Mask, cells: Mask) -> float:
-        return plain_sum(self._evidence, self.mean, steps, cells)[1]
+        return plain_sum(self._evidence, self._dropped, self.mean, steps, cells)[1]
 
     def sum_bounds(self, steps: Mask, cells: Mask) -> tuple[float, float]:
-        plain, variance = plain_sum(self._evidence, self.mean, steps, cells)
+        plain, variance = plain_sum(self._evidence, self._dropped, self.mean, steps, cells)
         return plain - Z_90 * variance**0.5, max(plain, 0) + Z_90 * variance**0.5
 
-    def _smooth(self, evidence: Evidence) -> Floats:
-        self._typical = estimate_typical(evidence, self._cycle, self._neighbours)
-        fitted: Floats = self._typical.counts[self._cycle.slot_of_step]
-        self._departing = []
-        for steps in evidence.alike:
-            departures, variance = estimate_departures(
-                evidence, steps, self._period, self._cycle, self._typical, self._neighbours
-            )
-            fitted[steps] += departures
-            self._departing.append(variance)
-        return fitted
+
+def _smooth(
+    evidence: Evidence, grid: Grid, period: Period, places: Ints
+) -> tuple[Evidence, Smooth, float]:
+    """Smoothing takes in part of a change and echoes it on other days, so changes come out first.
+
+    Returns the evidence without them, its smoothing, and the doubt that a change must overcome.
+    """
+    cycle, neighbours = Cycle.of(period, evidence.variance), Neighbours.of(grid)
+    smooth = Smooth.of(evidence, period, cycle, neighbours)
+    levels = smooth.typical.levels
+    error = (levels.variance + levels.mean + 0.025 * levels.mean**2).sum()  # of a step, roughly
+    doubt = doubt_for(float(np.minimum(error / evidence.variance, grid.size).sum()))
+    if len(cycle.phase) == period.steps:
+        return evidence, smooth, doubt
+    contrast = Contrast(evidence, smooth, places)
+    changes = find_changes(contrast, period.day_of_step, doubt, Remainder(evidence, smooth, places))
+    if all(change.chance < 0.3 for change in changes):
+        return evidence, smooth, doubt
+    usual = evidence.without(contrast.people)
+    del contrast, smooth  # A large release has no room for two.
+    return usual, Smooth.of(usual, period, cycle, neighbours), doubt
+
+
+def _add_daily_changes(usual: Evidence, smooth: Smooth, places: Ints, doubt: float) -> Floats:
+    """What is too faint to find on one day may show in the mean of all, such as a daily market.
+
+    Returns the variance by slot and cell of what was added to the smooth counts.
+    """
+    slots, count = smooth.cycle.slot_of_step, len(smooth.cycle.phase)
+    if len(slots) < 2 * count:
+        return zeros(count, usual.shape[1])
+    daily = Remainder(usual.folded(slots, smooth.cycle.shares), smooth.folded(), places)
+    if find_changes(daily, np.zeros(count, np.int64), doubt):
+        for steps in chunks(*usual.shape):
+            smooth.counts[steps] += daily.people[slots[steps]]
+    return daily.variance
+
+
+def _shows(levels: Levels, heavy_tails: bool) -> bool:
+    """The city's total or one cell's level stands clear of the noise."""
+    chances = np.array([1, 1 / len(levels.mean)]) * _SEEING_THINGS / 2
+    # A sum of few Laplace draws has a long tail, which exp(−√2 z) bounds.
+    limits = -np.log(chances) / np.sqrt(2) if heavy_tails else -special.ndtri(chances)
+    return bool((np.array(levels.clarity) > limits).any())

@@ -6,14 +6,13 @@ from functools import cache
 import numpy as np
 from scipy import special
 
+from crowdveil.estimate.chunks import chunks
 from crowdveil.estimate.protocol import BoundsSums, Estimate
 from crowdveil.model.arrays import Floats, Mask
-from crowdveil.model.publication import Estimates
+from crowdveil.model.publication import DECIMALS, Estimates
 
 Z_90 = float(special.ndtri(0.95))
 _LOG_SHAPES = np.linspace(-12, 16, 561)
-_DECIMALS = 3
-_CHUNK_VALUES = 1_000_000
 
 
 def below_highest(estimates: int) -> float:
@@ -25,30 +24,37 @@ def below_highest(estimates: int) -> float:
     return float(-special.ndtri(0.05 / estimates))
 
 
-def nonnegative(series: Floats) -> Floats:
+def nonnegative(series: Floats, span: int | None = None) -> Floats:
     """The nearest counts that are never negative and keep each cell's sum over time.
 
-    Merely clipping at zero would add people, and inflate every total.
+    Merely clipping at zero would add people, and inflate every total. Sums over each `span` of
+    steps are kept too where they can be, so that a closed day does not borrow from the others.
     """
-    wanted = np.maximum(series.sum(axis=0), 0)
-    counts = np.maximum(series, 0)
-    for _ in range(4):  # Newton's method on the amount taken off each positive count.
-        counts -= (counts.sum(axis=0) - wanted) / np.maximum(np.count_nonzero(counts, axis=0), 1)
-        np.maximum(counts, 0, out=counts)
+    counts, steps = np.maximum(series, 0), len(series)
+    for length in (span, steps) if span else (steps,):
+        starts, spans = np.arange(0, steps, length), np.arange(steps) // length
+        wanted = np.maximum(np.add.reduceat(series, starts), 0)
+        for _ in range(4):  # Newton's method on the amount taken off each positive count.
+            positive = np.maximum(np.add.reduceat(counts > 0, starts, dtype=np.int32), 1)
+            counts -= ((np.add.reduceat(counts, starts) - wanted) / positive)[spans]
+            np.maximum(counts, 0, out=counts)
     return counts
 
 
-def with_intervals(estimate: Estimate) -> Estimates:
-    """Where the noise may be all there is, zero is the safest count, and the interval says more."""
+def with_intervals(estimate: Estimate, published: Estimates | None = None) -> Estimates:
+    """The first steps stay as they were `published`, if they were."""
     mean, variance = estimate.mean, estimate.variance
-    count, low, high = mean.round(_DECIMALS), np.empty_like(mean), np.empty_like(mean)
-    height = max(1, _CHUNK_VALUES // mean.shape[1])
-    for first in range(0, len(mean), height):
-        steps = slice(first, first + height)
-        low[steps], high[steps] = count_interval(count[steps], variance[steps])
-    if not estimate.detected:
-        count[:] = low[:] = 0
-        high = np.ceil(mean + Z_90 * np.sqrt(variance))
+    earlier = published or Estimates(mean[:0], mean[:0], mean[:0])
+    precision, first = np.result_type(mean, earlier.count), len(earlier.count)
+    count, low, high = (np.zeros(mean.shape, precision) for _ in range(3))
+    count[:first], low[:first], high[:first] = earlier.count, earlier.low, earlier.high
+    for steps in chunks(len(mean), mean.shape[1], first):
+        means, variances = mean[steps].astype(np.float64), variance[steps].astype(np.float64)
+        if estimate.detected:
+            count[steps] = means = means.round(DECIMALS)
+            low[steps], high[steps] = count_interval(means, variances)
+        else:  # The noise may be all there is. Zero is the safest count, and `high` says more.
+            high[steps] = np.ceil(means + Z_90 * np.sqrt(variances))
     return Estimates(count, low, high)
 
 

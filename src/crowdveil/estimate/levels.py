@@ -7,13 +7,13 @@ a mixture of zero and two log-normals that follows its neighbours, fitted to the
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
+from crowdveil.estimate.chunks import chunks
 from crowdveil.estimate.neighbours import Neighbours
 from crowdveil.model.arrays import Floats
 
 _FITTED_CELLS = 1500
-_CHUNK = 50_000
 # The centre's constant and its slopes on the two rings; the log width and its slope; the log
 # odds, and the extra width, of a cell that is unlike its neighbours; the log odds of one that is
 # wholly empty, and their slope. Then how far each may stray.
@@ -48,8 +48,7 @@ def estimate_levels(
 
     def posterior(tilt: float) -> Floats:
         parts = []
-        for start in range(0, len(noisy), _CHUNK):
-            cells = slice(start, start + _CHUNK)
+        for cells in chunks(len(noisy), 100):
             bins = _Bins(noisy[cells] / average, sd[cells] / average)
             parts.append(bins.moments(shape, features[:, cells], tilt * average))
         return np.multiply(np.concatenate(parts, axis=1), [[average], [average**2]])
@@ -106,18 +105,26 @@ class _Bins:
 
 
 def _fit(bins: _Bins, features: Floats) -> Floats:
-    def badness(departure: Floats) -> float:
-        evidence = (bins.prior(_USUAL + _LEEWAY * departure, features) * bins.likelihood).sum(
-            axis=1
-        )
-        return float(departure @ departure / 2 - np.log(evidence).sum())
+    """The likeliest prior, by Newton's method with the cells' scores standing in for curvature."""
 
-    best = optimize.minimize(
-        badness,
-        np.zeros(len(_USUAL)),
-        method="L-BFGS-B",
-        bounds=[(-4, 4)] * len(_USUAL),
-        options={"maxiter": 25, "ftol": 1e-5, "eps": 1e-5},
-    )
-    shape: Floats = _USUAL + _LEEWAY * best.x
+    def fits(departure: Floats) -> Floats:
+        prior = bins.prior(_USUAL + _LEEWAY * departure, features)
+        logs: Floats = np.log(np.einsum("ij,ij->i", prior, bins.likelihood))
+        return logs
+
+    axes, best = np.eye(len(_USUAL)), np.zeros(len(_USUAL))
+    now = fits(best)
+    for _ in range(12):
+        scores = np.array([fits(best + 1e-5 * axis) - now for axis in axes]) / 1e-5
+        step = np.linalg.solve(scores @ scores.T + axes, scores.sum(axis=1) - best)
+        for share in (1, 0.3, 0.1):
+            trial = np.clip(best + share * step, -4, 4)
+            then = fits(trial)
+            gain = (then - now).sum() - (trial @ trial - best @ best) / 2
+            if gain > 0:
+                best, now = trial, then
+                break
+        if gain < 0.02:
+            break
+    shape: Floats = _USUAL + _LEEWAY * best
     return shape

@@ -6,38 +6,49 @@ because something happened there. So nothing here leans on a day being typical.
 
 import numpy as np
 
-from crowdveil.estimate.evidence import Evidence, sum_by
-from crowdveil.model.arrays import Floats, Mask
+from crowdveil.estimate.chunks import chunks
+from crowdveil.estimate.dropped import Dropped
+from crowdveil.estimate.evidence import Evidence
+from crowdveil.model.arrays import Floats, Ints, Mask
 
 
-def plain_sum(evidence: Evidence, mean: Floats, steps: Mask, cells: Mask) -> tuple[float, float]:
+def plain_sum(
+    evidence: Evidence, dropped: Dropped, mean: Floats, steps: Mask, cells: Mask
+) -> tuple[float, float]:
     """The noisy counts' sum and its variance, sharpened by the totals or else by the habits."""
-    block = np.ix_(steps, cells)
-    plain, people = float(evidence.counts[block].sum()), mean[block]
-    by_step = people.sum(axis=1)
-    variance = evidence.variance[steps].sum() * cells.sum() + evidence.luck[steps] @ by_step
+    chosen, columns = np.flatnonzero(steps), np.flatnonzero(cells)
+    plain, common = dropped.in_crowds(steps, cells)
+    variance, scaled = evidence.variance[steps].sum() * len(columns), 0.0
+    by_cell = np.zeros((3, len(columns)))
+    for rows in (chosen[some] for some in chunks(len(chosen), len(columns))):
+        people = mean[np.ix_(rows, columns)]
+        plain += evidence.noisy[np.ix_(rows, columns)].sum(axis=1) @ evidence.scale[rows]
+        variance += evidence.luck[rows] @ people.sum(axis=1)
+        scaled += evidence.scale_error[rows] @ people.sum(axis=1)
+        by_cell += np.vstack(
+            [dropped.unspread(people, rows, columns), evidence.bias[rows] @ people]
+        )
     shift, saved = max(
-        _by_totals(evidence, steps, cells),
-        _by_habits(evidence, steps, cells),
+        _by_totals(evidence, steps, columns),
+        _by_habits(evidence, steps, columns),
         key=lambda correction: correction[1],
     )
     # What the cap dropped is missing from every measurement.
-    uneven = evidence.bias[steps] @ people
-    variance += (evidence.scale_error[steps] @ by_step) ** 2 + uneven @ uneven
-    return plain + shift, float(max(variance - saved, 0))
+    variance += scaled**2 + common**2 + np.sum(by_cell[1:] ** 2)
+    return float(plain + shift + by_cell[0].sum()), float(max(variance - saved, 0))
 
 
-def _by_totals(evidence: Evidence, steps: Mask, cells: Mask) -> tuple[float, float]:
+def _by_totals(evidence: Evidence, steps: Mask, cells: Ints) -> tuple[float, float]:
     """Part of the gap between a total and its counts is the block's own noise.
 
     Returns that part, and the variance that knowing it saves.
     """
-    inside = evidence.variance[steps] * cells.sum()
-    gain = inside / (evidence.variance * len(cells) + evidence.totals_variance)[steps]
-    return gain @ (evidence.totals - evidence.count_sums)[steps], gain @ inside
+    inside = evidence.variance[steps] * len(cells)
+    gain = inside / (evidence.variance * evidence.shape[1] + evidence.totals_variance)[steps]
+    return float(gain @ (evidence.totals - evidence.count_sums)[steps]), float(gain @ inside)
 
 
-def _by_habits(evidence: Evidence, steps: Mask, cells: Mask) -> tuple[float, float]:
+def _by_habits(evidence: Evidence, steps: Mask, cells: Ints) -> tuple[float, float]:
     """The same for the gap between a habit and the counts that it sums."""
     shift = saved = biased = 0.0
     for habits in evidence.habits:
@@ -47,10 +58,13 @@ def _by_habits(evidence: Evidence, steps: Mask, cells: Mask) -> tuple[float, flo
         values = habits.values[:, cells]
         inside = np.bincount(bands, variance * steps[habits.steps])[:, None]
         noise = np.bincount(bands, variance)[:, None] + habits.variance
-        # The bias goes the same way in all of a cell's bands and parts.
+        counted = evidence.sum_by(bands, first=habits.steps.start, cells=cells)
+        # The bias goes the same way in all of a cell's bands and parts. And a habit that is far
+        # from its counts is one of people who stay put, whom it weighs down.
         bias = habits.bias * np.maximum(values, 0)
+        bias += np.maximum(np.abs(values - counted) - 3 * np.sqrt(noise), 0)
         gain = inside / (noise + len(evidence.habits) * len(values) * bias**2)
-        shift += np.vdot(gain, values - sum_by(bands, evidence.counts[habits.steps][:, cells]))
+        shift += np.vdot(gain, values - counted)
         saved += np.sum(gain * (2 * inside - gain * noise))
         biased += (gain * bias).sum(axis=0)
     return shift, float(saved - np.vdot(biased, biased))

@@ -7,7 +7,6 @@ band that noise drowns keeps a plausible variance for the intervals.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -37,12 +36,6 @@ class Band:
     totals_noise: float
 
 
-class Shrunk(NamedTuple):
-    values: Floats  # (patterns, cells)
-    own_variance: Floats  # (cells,) of one coefficient, roughly independent between cells
-    shared_error: Floats  # (traits, cells) standard errors that all cells have in common
-
-
 class Shrinker:
     def __init__(self, levels: Levels, neighbours: Neighbours) -> None:
         self.level, self._near = levels.mean, neighbours.near
@@ -52,31 +45,31 @@ class Shrinker:
         self.swing = squared ** (_POWER / 2) * busy ** (2 - _POWER)
         self.busiest = np.argsort(-squared, kind="stable")[:_FITTED_CELLS]
 
-    def shrink(self, band: Band, traits: Floats) -> Shrunk:
-        """`traits` is (traits, cells), in people, with the level first."""
+    def shrink(self, band: Band, traits: Floats) -> tuple[Floats, Floats]:
+        """The coefficients, and the variance of one of each cell's. `traits` is (traits, cells)."""
         own = band.usual * self.swing + band.chance * self.level
         for _ in range(2):
-            city, shared_error = self._city_part(band, traits, own)
+            city, city_variance = self._city_part(band, traits, own)
             rest = band.noisy - city
             hint = self._neighbours_hint(rest, band.noise + own, own)
             pull, own = self._fit(band, rest, hint)
         gain = own / (own + band.noise)
         expected = city + pull * hint
         values = expected + gain * (band.noisy - expected)
-        own_variance, shared_error = gain * band.noise, shared_error * (1 - gain)
+        own_variance = gain * band.noise
         # The cells' own parts must add up to what the totals leave, within their noise.
         miss = band.totals - values.sum(axis=1)
         values += np.outer(miss, own_variance / (own_variance.sum() + band.totals_noise))
-        return Shrunk(values, own_variance, shared_error)
+        return values, own_variance + city_variance * (1 - gain) ** 2
 
     def _city_part(self, band: Band, traits: Floats, own: Floats) -> tuple[Floats, Floats]:
         """Regresses each pattern on the traits, one after another, and shrinks the slopes."""
         cells = len(own)
         # The totals join in as one more cell, whose traits are the sums of all the others'.
         weights = 1 / np.append(band.noise + own, band.totals_noise + own.sum())
-        part, errors = np.zeros_like(band.noisy), np.zeros_like(traits)
+        part, variance = np.zeros_like(band.noisy), np.zeros(cells)
         earlier: list[Floats] = []
-        for index, trait in enumerate(np.column_stack([traits, traits.sum(axis=1)])):
+        for trait in np.column_stack([traits, traits.sum(axis=1)]):
             for other in earlier:
                 trait = trait - other * (other * weights @ trait) / (other * weights @ other)
             precision = float(trait * weights @ trait)
@@ -92,8 +85,8 @@ class Shrinker:
                 variances / spread
             )
             part += np.outer(gain * slopes, trait[:cells])
-            errors[index] = trait[:cells] * np.sqrt(gain / precision)
-        return part, errors
+            variance += trait[:cells] ** 2 * gain / precision
+        return part, variance
 
     def _neighbours_hint(self, rest: Floats, spread: Floats, own: Floats) -> Floats:
         """What the neighbours alone suggest for each cell."""
@@ -109,12 +102,13 @@ class Shrinker:
         rest, hint = rest[:, cells], hint[:, cells]
         energy = np.array([((rest - pull * hint) ** 2).sum(axis=0) for pull in _PULLS])
         usual, chance = band.usual * np.exp(_LADDER), band.chance * np.exp(_CHANCE_LADDER)
-        spread = (
-            usual[:, None, None] * self.swing[cells]
-            + chance[:, None] * self.level[cells]
-            + band.noise[cells]
+        # In 32 bits, since these logs are much of the estimator's time.
+        swings = np.outer(usual, self.swing[cells]).astype(np.float32)
+        spread = swings[:, None] + (np.outer(chance, self.level[cells]) + band.noise[cells]).astype(
+            np.float32
         )
-        fit = -(len(rest) * np.log(spread).sum(axis=2)[..., None] + (1 / spread) @ energy.T) / 2
+        fit = len(rest) * np.log(spread).sum(axis=2, dtype=np.float64)[..., None]
+        fit = -(fit + (1 / spread) @ energy.T.astype(np.float32)) / 2
         prior = -(_LADDER[:, None, None] ** 2) / 2 - _CHANCE_LADDER[:, None] ** 2 + _PULL_PRIOR
         weights = special.softmax(fit + prior)
         own = (

@@ -12,6 +12,8 @@ from crowdveil.model.manifest import Manifest, Terms
 from crowdveil.model.measurement import Measurement
 from crowdveil.model.period import Period
 
+DECIMALS = 3  # of an estimate
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -44,7 +46,7 @@ class MeasuredPart:
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """The uncapped counts and their 90% intervals, by step and cell."""
+    """The uncapped counts and their 90% intervals, by step and cell. In 32 bits, if many."""
 
     count: Floats
     low: Floats

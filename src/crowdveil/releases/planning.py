@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from crowdveil.estimate.crowds import smallest_crowd
+from crowdveil.estimate.changes import smallest_crowd
 from crowdveil.model.area import Area, unpack
 from crowdveil.model.display import Facts
 from crowdveil.model.measurement import Noise

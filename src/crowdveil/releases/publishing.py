@@ -195,9 +195,7 @@ def _estimated(
     """Everything after the noise. It is handed nothing confidential."""
     with working("Estimating the counts"):
         estimate = estimate_counts(measured, grid, period)
-        estimates = with_intervals(estimate)
-    for column, rows in vars(old.estimates).items() if old else ():
-        getattr(estimates, column)[: len(rows)] = rows  # They stay as they were published.
+        estimates = with_intervals(estimate, old.estimates if old else None)
     manifest = Manifest(
         crowdveil_version=version("crowdveil"),
         area=AreaRecord.of(grid, period),

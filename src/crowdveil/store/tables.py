@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
 from crowdveil.model.period import Period, time_zone
+from crowdveil.model.publication import DECIMALS
 
 _BATCH_ROWS = 1_000_000
 
@@ -37,7 +38,12 @@ def count_rows(
             "lat": lat[cell],
             "lon": lon[cell],
         }
-        yield pa.record_batch(place | {name: values[rows] for name, values in flat.items()})
+        yield pa.record_batch(place | {name: _widened(each[rows]) for name, each in flat.items()})
+
+
+def _widened(values: NDArray[Any]) -> NDArray[Any]:
+    """A large release holds its estimates in 32 bits, but every table has the same types."""
+    return values.astype(np.float64).round(DECIMALS) if values.dtype == np.float32 else values
 
 
 def check_table_name(path: Path) -> None:

@@ -1,0 +1,145 @@
+"""Puts what the cap dropped where it was dropped.
+
+One scale factor spreads it over all counts alike. That is too little where heavily capped units
+gather, which the `losses` show, and too much in a crowd of newcomers, who lose nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from crowdveil.estimate.changes import CLEAR
+from crowdveil.estimate.chunks import chunks, weighted_sum
+from crowdveil.estimate.evidence import Losses
+from crowdveil.estimate.extents import Change
+from crowdveil.estimate.intervals import Z_90
+from crowdveil.estimate.remainder import Remainder
+from crowdveil.model.arrays import Floats, Ints, Mask
+
+# The log odds of a gathering in a cell. An estimate moves only on strong evidence, since a false
+# one is costly. A count's interval allows for it sooner, and a sum's, which a reader picks, sooner
+# still.
+_GATHERING = np.array([-6.0, -3.5, -1.5])[:, None]
+_ORDINARY = 0.1  # the share by which the city's total differs from the typical day's
+
+
+@dataclass(frozen=True)
+class _Crowd:
+    steps: slice
+    cells: Ints
+    people: Floats  # under the common factor
+    ratio: float  # its likely factor, over the common one
+    error: float  # of that ratio
+
+
+class Dropped:
+    """Corrects `mean` and `variance` in place, and keeps what sums need to follow."""
+
+    def __init__(
+        self, mean: Floats, variance: Floats, remainder: Remainder, changes: list[Change]
+    ) -> None:
+        evidence, losses = remainder.evidence, remainder.evidence.losses
+        rises = [each for each in changes if each.log_odds > CLEAR and each.size > 0]
+        capped = [each for each in rises if evidence.scale_factor[each.block.steps].max() > 1]
+        self._crowds = [_crowd(each, mean, remainder) for each in capped]
+        total = float(mean.sum(dtype=np.float64)) + 1e-9
+        kept = weighted_sum(1 / evidence.scale_factor, mean).sum()
+        in_crowds = sum(crowd.people.sum() for crowd in self._crowds if crowd.ratio < 1)
+        moved = sum(crowd.people.sum() * (crowd.ratio - 1) for crowd in self._crowds)
+
+        # By cell, as shares of its estimate: what it gains, and the variances of counts and sums.
+        self._shares = np.zeros((3, mean.shape[1]))
+        self._covered = losses.steps if losses else np.zeros(len(mean), np.bool_)
+        if losses:
+            people = weighted_sum(losses.steps, mean)
+            own = weighted_sum(losses.steps / evidence.scale_factor, mean)
+            for crowd in self._crowds:
+                people[crowd.cells] += (crowd.ratio - 1) * losses.steps[crowd.steps] @ crowd.people
+            self._shares = _gatherings(losses, people, own)
+            moved += self._shares[0] @ people
+
+        # The factor was measured for all together, so what some take is missing from the rest. It
+        # is too rough, though, to take back more than half of what it gave them.
+        self._rest = float(np.clip(-moved / max(total - in_crowds, 1), (kept / total - 1) / 2, 0.5))
+        for crowd in self._crowds:
+            mean[crowd.steps, crowd.cells] += crowd.people * self._change_of(crowd)
+            variance[crowd.steps, crowd.cells] += (crowd.people * crowd.error) ** 2
+        for steps in chunks(*mean.shape):
+            multiples = self._multiples(steps, slice(None))
+            variance[steps] *= multiples**2
+            variance[steps] += mean[steps] ** 2 * self._covered[steps, None] * self._shares[1]
+            mean[steps] *= multiples
+            # Fewer steps were kept there than was thought, so their luck counts for more.
+            variance[steps] += mean[steps] * np.maximum(multiples - 1, 0)
+
+    def unspread(self, mean: Floats, steps: Ints, cells: Ints) -> Floats:
+        """By cell, what was added here to the sum of a block of `mean`, and its standard error.
+
+        Both add up over the pieces of a block.
+        """
+        before = mean / self._multiples(steps, cells)
+        errors = self._covered[steps] @ before * np.sqrt(self._shares[2, cells])
+        return np.array([(mean - before).sum(axis=0), errors])
+
+    def in_crowds(self, steps: Mask, cells: Mask) -> tuple[float, float]:
+        """What the crowds' own factors add to a sum, and its standard error."""
+        shift = error = 0.0
+        for crowd in self._crowds:
+            people = float(steps[crowd.steps] @ crowd.people @ cells[crowd.cells])
+            shift, error = shift + people * self._change_of(crowd), error + people * crowd.error
+        return shift, error
+
+    def _change_of(self, crowd: _Crowd) -> float:
+        return crowd.ratio / (1 + self._rest) - 1 if crowd.ratio < 1 else 0.0
+
+    def _multiples(self, steps: slice | Ints, cells: slice | Ints) -> Floats:
+        gained = self._covered[steps, None] * self._shares[0, cells]
+        multiples: Floats = 1 + gained + self._rest / (1 + np.abs(gained))
+        return multiples
+
+
+def _crowd(change: Change, mean: Floats, remainder: Remainder) -> _Crowd:
+    """Newcomers raise the city's total, and have no more steps than the crowd lasts.
+
+    People who only came from elsewhere in the city are capped as all others are.
+    """
+    evidence, (steps, *sides) = remainder.evidence, change.reach
+    places = remainder.raster[*sides]
+    cells = places[places >= 0]
+    people = np.clip(remainder.people[steps, cells], 0, mean[steps, cells])
+    remainder.people[steps, cells] -= people  # Crowds may overlap.
+    by_step, usual = people.sum(axis=1), remainder.smooth.typical_totals[steps]
+    noise = np.minimum(evidence.totals_variance, evidence.variance * evidence.shape[1])[steps]
+    weighted = by_step / (noise + (_ORDINARY * usual) ** 2)
+    new = special.expit(weighted @ (evidence.totals[steps] - usual - by_step / 2))
+    first, length = change.block.steps.start, change.block.shape[0]
+    common, of_stayers = evidence.scale_factor[first], evidence.factor_of(first, length)
+    ratio = 1 + new * min(of_stayers / common - 1, 0)
+    farthest = max(ratio - 1 / common, max(of_stayers / common, 1) - ratio)
+    return _Crowd(steps, cells, people, float(ratio), float(farthest / Z_90))
+
+
+def _gatherings(losses: Losses, people: Floats, kept: Floats) -> Floats:
+    """A cell lost about its share, or else anything that its kept counts allow."""
+    people = np.maximum(people, 1e-9)
+    usual, sd = np.maximum(people - kept, 0), losses.variance**0.5
+    uneven = (usual / 4) ** 2
+    gap, spread = losses.values - usual, uneven + losses.variance
+    most = np.maximum(kept * (losses.most_factor - 1), usual) * 1.2 + 1e-9
+    # Any loss from 0 to `most` is as likely as another, so the posterior is a normal cut to that.
+    grid = np.linspace(
+        np.clip(losses.values - 4 * sd, 0, most * 0.99),
+        np.clip(losses.values + 4 * sd, most / 100, most),
+        9,
+    )
+    fits = -(((grid - losses.values) / sd) ** 2) / 2
+    weights = special.softmax(fits, axis=0)
+    more = (weights * (grid - usual)).sum(axis=0)
+    squared = (weights * (grid - usual) ** 2).sum(axis=0)
+    evidence = special.logsumexp(fits, axis=0) + np.log((grid[1] - grid[0]) / most)
+    evidence += (gap**2 / spread + np.log(spread / losses.variance)) / 2
+    chances = special.expit(evidence + _GATHERING)
+    gained = chances[0] * more + (1 - chances[0]) * gap * uneven / spread
+    variances = chances[1:] * np.maximum(squared - 2 * more * gained + gained**2, 0)
+    return np.vstack([gained / people, variances / people**2])
