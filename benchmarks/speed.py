@@ -9,6 +9,7 @@ import time
 from fractions import Fraction
 
 import duckdb
+import pyarrow.parquet as pq
 
 import crowdveil
 from benchmarks.cases import CAB_BOX, CITY_BOX, Case
@@ -43,6 +44,27 @@ def hourly_fixes(data):
     return _whole_release(Case(file, CITY_BOX, "2024-05-06", "2024-05-13"))
 
 
+def cabs_as_text(data):
+    """All 11 million fixes in one CSV file, with ISO times."""
+    file = data.work / "cabs.csv"
+    if not file.exists():
+        duckdb.sql(
+            "SELECT * REPLACE (make_timestamp(epoch_us(time)) AS time) FROM read_parquet(?)",
+            params=[str(data.cabs)],
+        ).to_csv(str(file))
+    return _whole_release(Case(file, CAB_BOX, "2008-05-17", "2008-06-11"), "read_csv", most=2.5)
+
+
+def check_ins(data):
+    """139,000 fixes, where starting up takes the time."""
+    file, case = data.work / "check_ins.parquet", data.check_ins
+    pq.write_table(case.traces, file)
+    least, _ = _measure(lambda _: ["-c", "import duckdb, numpy, pyarrow.parquet, scipy.special"])
+    seconds, _ = command("release", file, *flags(case.options), "--epsilon=1")
+    yield Figure("seconds", seconds)
+    yield Figure("times the imports", seconds / least, at_most=4)
+
+
 def fine_grid(data):
     """Ten million cell-steps, where estimating and writing take the time."""
     file = data.work / "fine.parquet"
@@ -68,10 +90,8 @@ def demo(_):
     yield Figure("seconds", command("demo")[0], at_most=30)
 
 
-def _whole_release(case):
-    counts = (
-        f"SELECT step, cell, count(*) FROM ({case.presence_sql('read_parquet($1)')}) GROUP BY ALL"
-    )
+def _whole_release(case, reader="read_parquet", most=2.0):
+    counts = f"SELECT step, cell, count(*) FROM ({case.presence_sql(f'{reader}($1)')}) GROUP BY ALL"
     script = "import duckdb, sys; duckdb.execute(sys.argv[1], sys.argv[2:]).fetchnumpy()"
     plain_seconds, plain_gigabytes = _measure(lambda _: ["-c", script, counts, case.traces])
     area = flags(case.options)
@@ -80,7 +100,7 @@ def _whole_release(case):
     for unit in ("person", "person-day"):
         seconds, gigabytes = command("release", case.traces, *area, "--epsilon=1", f"--unit={unit}")
         yield Figure(f"seconds per {unit}", seconds)
-        yield Figure(f"times the plain query per {unit}", seconds / plain_seconds, at_most=2.5)
+        yield Figure(f"times the plain query per {unit}", seconds / plain_seconds, at_most=most)
         yield Figure(f"GB per {unit}", gigabytes, at_most=2)
 
 
@@ -123,6 +143,8 @@ def _rate(sample, size):
 ROWS = {
     "speed-frequent": frequent_fixes,
     "speed-hourly": hourly_fixes,
+    "speed-csv": cabs_as_text,
+    "speed-check-ins": check_ins,
     "speed-fine-grid": fine_grid,
     "noise": noise,
     "demo": demo,

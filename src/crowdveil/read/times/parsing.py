@@ -110,7 +110,8 @@ def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder]
     value = value if value is parts.clock else replace(value, sql=JOINED)
     if value.type.startswith(("TIMESTAMP", "DATE")):
         typed = f"{value.sql}::TIMESTAMPTZ" if value.type == "TIMESTAMPTZ_NS" else value.sql
-        return f"TRY({_micros(typed, utc)})"
+        safe = utc and value.type in ("TIMESTAMP", ZONED[0])  # from overflow, and TRY is slow
+        return _micros(typed, utc) if safe else f"TRY({_micros(typed, utc)})"
     if time_format is not None:
         texts = [parts.as_written(time_format)] if parts.date or parts.ending else []
         instant = utc or bool(re.search(_SAYS_ITS_ZONE, time_format))
