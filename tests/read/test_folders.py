@@ -48,6 +48,7 @@ LEFT_OUT = {
     "one swapped.csv": (text(SWAPPED, rows=REST[:1]), "swapped"),
     "half swapped.csv": (text(rows=REST) + text("", "{person},{unix},{lon},{lat}"), "swapped"),
     "times.csv": (text(line="{person},{time:%Hh%M %j},{lat},{lon}", rows=REST[:5]), "time: 5"),
+    "serial.csv": (text(line="{person},45425.5,{lat},{lon}", rows=REST[:5]), "day number"),
     "metres.csv": (text(line="{person},{unix},4984000,657000", rows=REST[:1]), "range or NaN: 1"),
     "ids.csv": (text(line=",{unix},{lat},{lon}", rows=REST), "no person id"),
     "commas.csv": (text(line="{person},{unix},45,005,5,005", rows=REST), "too many values"),

@@ -102,6 +102,18 @@ def test_typed_times_each_in_a_zone_of_their_own():
     assert [micros for _, micros, *_ in sorted(found)] == [NOON * 10**6] * 3 + [None]
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%Y", "%m-%d-%y %H:%M", "%d/%m/%Y, %I:%M%p"],
+)
+def test_plain_and_loose_dates_agree_with_python(form):
+    start = datetime.fromisoformat("1998-12-25")
+    texts = [f"{start + timedelta(minutes=2047 * n):{form}}" for n in range(300)]
+    rows = {"user": range(300), "time": texts, "lat": [1] * 300, "lon": [1] * 300}
+    meant = [datetime.strptime(f"{each}+0000", f"{form}%z").timestamp() for each in texts]
+    assert [micros / 10**6 for _, micros, *_ in sorted(read(pa.table(rows)))] == meant
+
+
 def test_an_unknown_zone_names_its_option():
     for name in ("Paris", "../zones", ""):
         with pytest.raises(InputError, match=r"--times-in .* is not a time zone"):

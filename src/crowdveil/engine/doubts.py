@@ -16,7 +16,7 @@ from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.period import HOUR, Period
 from crowdveil.read.file_faults import may_hide_a_file, refuse_misread_files, rows_by_file
-from crowdveil.read.fixes import BAD_TIME, Fixes, tally
+from crowdveil.read.fixes import BAD_TIME, DAY_NUMBERS, Fixes, tally
 from crowdveil.read.options import ROW
 from crowdveil.read.placing import OUTSIDE_AREA, OUTSIDE_PERIOD, SWAPPED, UNLABELLED, faults_in
 from crowdveil.read.summary import (
@@ -61,7 +61,7 @@ def review_located(
     if dropped and not readable and quiet_as is None:
         summary_of(digested(fixes), fixes.layouts)  # It refuses, and names the cause.
     if may_hide_a_file(fixes.inputs, dropped, swapped, used):
-        _check_each_file(fixes, box)
+        _check_each_file(fixes, box, DAY_NUMBERS in dropped)
     if dropped.get(BAD_TIME, 0) > readable > 0:
         refuse_garbled_times(digested(fixes))
     if quiet_as is not None:
@@ -80,8 +80,8 @@ def review_located(
     _warn_of_doubts(fixes, found, scan, period, used)
 
 
-def _check_each_file(fixes: AnyFixes, box: Box) -> None:
-    shares = surveyed(fixes, partial(rows_by_file, box=box))
+def _check_each_file(fixes: AnyFixes, box: Box, day_numbers: bool) -> None:
+    shares = surveyed(fixes, partial(rows_by_file, box=box, day_numbers=day_numbers))
     refuse_misread_files([rows for share in shares for rows in share], box)
 
 
@@ -98,7 +98,7 @@ def require_readable(fixes: AnyFixes, timeless: bool) -> None:
     if found.unusable:
         summary_of(found, fixes.layouts)
     if may_hide_a_file(fixes.inputs, found.unusable, 0, found.usable.rows if found.usable else 0):
-        _check_each_file(fixes, _WORLD)
+        _check_each_file(fixes, _WORLD, day_numbers=False)
     refuse_garbled_times(found)
     if timeless and found.usable and 0 < found.usable.last.timestamp() < _UNIX_1971:
         raise InputError(

@@ -6,10 +6,20 @@ from itertools import groupby
 
 from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
-from crowdveil.read.fixes import BAD_TIME, FAULTS, MISSHAPEN, NO_FIX, Fixes, fault_sql
+from crowdveil.read.fixes import (
+    BAD_TIME,
+    DAY_NUMBER,
+    DAY_NUMBERS,
+    FAULTS,
+    MISSHAPEN,
+    NO_FIX,
+    Fixes,
+    fault_sql,
+)
 from crowdveil.read.in_box import inside_sql, offsets_sql, swapped_sql
 from crowdveil.read.inputs import Inputs
 from crowdveil.read.summary import GARBLED, SWAPPED, describe_tally
+from crowdveil.read.values import quoted
 
 _STRAY = 1 / 20  # Of a file's rows inside the area, so many may truly lie in its mirror image.
 _NEAR_DEGREES = 10  # Nearer than this, it is a neighbouring town: Cairo's is Alexandria.
@@ -37,10 +47,12 @@ def may_hide_a_file(inputs: Inputs, unusable: dict[str, int], swapped: int, used
     return bool(swapped or of_a_file or lost > _STRAY * used)
 
 
-def rows_by_file(fixes: Fixes, box: Box) -> list[Rows]:
+def rows_by_file(fixes: Fixes, box: Box, day_numbers: bool) -> list[Rows]:
+    """`day_numbers` says that times in early 1970 are not meant."""
     found = fixes.run(
         "Checking each file",
         f"""SELECT origin, CASE
+                WHEN {day_numbers} AND code = 0 AND {DAY_NUMBER} THEN {quoted(DAY_NUMBERS)}
                 WHEN code = 0 AND {inside_sql(box)} THEN '{_INSIDE}'
                 WHEN (lat != 0 OR lon != 0) AND {swapped_sql(box)} THEN '{_SWAPPED}'
                 WHEN code = 0 THEN '{_ELSEWHERE}'

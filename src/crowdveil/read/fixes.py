@@ -32,6 +32,9 @@ from crowdveil.read.values import Value, coordinate_sql, id_text, person_sql, qu
 
 MISSHAPEN = "too few or too many values"
 BAD_TIME = "unreadable time"
+# Read as Unix seconds, a spreadsheet's numbers for the days from 1954 to 2119 fall on one day.
+DAY_NUMBER = f"micros BETWEEN {20_000 * 10**6} AND {80_000 * 10**6}"
+DAY_NUMBERS = "a spreadsheet's day number for a time"
 NO_FIX = "position 0, 0 (no fix)"
 _TRIMMED = Value('"trimmed id"', "VARCHAR", trimmed=True)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from crowdveil.model.box import Box
 from crowdveil.model.period import Period
-from crowdveil.read.fixes import FAULTS
+from crowdveil.read.fixes import DAY_NUMBER, DAY_NUMBERS, FAULTS
 from crowdveil.read.in_box import inside_sql, swapped_sql
 from crowdveil.read.values import quoted
 
@@ -15,6 +15,7 @@ SWAPPED = "outside the area, but inside if swapped"
 def faults_in(box: Box, period: Period, labels: Sequence[str]) -> dict[str, str]:
     """For rows that have their `cell`, and their `part` if there are labels."""
     return FAULTS | {
+        DAY_NUMBERS: f"{DAY_NUMBER} AND NOT ({in_period_sql(period)})",
         OUTSIDE_PERIOD: f"NOT ({in_period_sql(period)})",
         SWAPPED: f"cell < 0 AND {swapped_sql(box)} AND NOT ({inside_sql(box)})",
         OUTSIDE_AREA: "cell < 0",

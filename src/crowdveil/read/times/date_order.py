@@ -54,13 +54,13 @@ def clues_sql(readings: str, period: tuple[int, int] | None) -> str:
     ]
     differ = [f"{one}_first IS DISTINCT FROM {other}_first" for one, other in _PAIRS]
     matters = f"{year_first} OR {year_last} OR NOT regexp_matches(raw_time, '{SHORT_YEAR}')"
-    return f"""SELECT min(raw_time), {", ".join([matters, *fits, *differ])}
-        FROM ({readings}) WHERE {" OR ".join(differ)} GROUP BY ALL"""
+    return f"SELECT min(raw_time), {', '.join([matters, *fits, *differ])} {readings} GROUP BY ALL"
 
 
 def settle(clues: Sequence[Clue]) -> tuple[DateOrder, ...]:
     """One order, or several if they differ only on rows that do not matter."""
-    clues = sorted((clue for clue in clues if clue.fits), key=lambda c: (len(c.fits), c.example))
+    clues = [clue for clue in clues if clue.fits and clue.differing]
+    clues = sorted(clues, key=lambda c: (len(c.fits), c.example))
     left = set(ORDERS)
     for number, clue in enumerate(clues):
         if not left & clue.fits:

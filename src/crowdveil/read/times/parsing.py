@@ -5,8 +5,9 @@ marked as such, for `zoned_sql` to put right: that is too long to repeat for eac
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -33,6 +34,10 @@ _ISO = (
 _SHAPE = "2___-__-_____:__:__"
 # A spreadsheet's 1.21E+09 has lost its digits, so an exponent needs nine decimals before it.
 _UNIX = r"-?\d{1,19}([.,]\d+)?|\d\.\d{9,}[eE]\+?\d\d?"
+_PLAIN_DATE = (
+    r"(\d\d?/\d\d?/|\d\d?\.\d\d?\.|\d\d?-\d\d?-)(\d{4}|\d\d)"
+    r"( ([01]?\d|2[0-3]):\d\d(:\d\d)?| (0?[1-9]|1[0-2]):\d\d(:\d\d)? [AP]M)?"
+)
 YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b,?"
 SHORT_YEAR = r"^\d\d?[-/.]\d\d?[-/.]\d\d\b"
 _REORDERED = {"day": r"\3-\2-\1", "month": r"\3-\1-\2", "year": r"\1-\2-\3"}
@@ -127,29 +132,60 @@ def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder]
     if value.is_number:
         return _from_number(value.sql, value.is_integer, utc)
     text = value.text
-    year_last = f"error({quoted(ORDER_UNSETTLED)})"
+    plain, loose = (f"error({quoted(ORDER_UNSETTLED)})",) * 2
     if orders:
-        year_last, *others = (_loosely_iso(_reordered(text, order), utc) for order in orders)
-        for other in others:
-            year_last = f"CASE WHEN {year_last} = {other} THEN {other} END"
-    # The commonest forms are known by their length, since a pattern costs more than the reading.
-    plain = f"TRY_CAST({text} AS TIMESTAMP)"
-    quick = f"""CASE strlen({text})
-        WHEN 10 THEN CASE WHEN {text} >= '10' AND NOT contains({text}, '.')
-            AND NOT contains({text}, '-') THEN TRY_CAST({text} AS UINTEGER)::BIGINT * 1000000 END
-        WHEN 19 THEN CASE WHEN {text} LIKE '{_SHAPE}' THEN {_micros(plain, utc)} END
-        WHEN 20 THEN CASE WHEN {text} LIKE '{_SHAPE}Z' THEN epoch_us({plain}) END END"""
-    return f"""coalesce({quick}, CASE
+        plain = _agreed([_plain_date(text, order, utc) for order in orders])
+        loose = _agreed([_loosely_iso(_reordered(text, order), utc) for order in orders])
+    number = f"CAST(replace({text}, ',', '.') AS DOUBLE)"
+    return f"""coalesce({_commonest(text, utc)}, CASE
         WHEN regexp_full_match({text}, '{_ISO}') THEN {_iso(text, utc)}
+        WHEN regexp_full_match({text}, '{_PLAIN_DATE}') THEN {plain}
         WHEN regexp_full_match({text}, '{_UNIX}')
-            THEN {_from_number(f"CAST(replace({text}, ',', '.') AS DOUBLE)", False, utc)}
-        WHEN regexp_matches({text}, '{YEAR_LAST}') THEN {year_last}
+            THEN {_once(number, lambda each: _from_number(each, False, utc))}
+        WHEN regexp_matches({text}, '{YEAR_LAST}') THEN {loose}
         ELSE {_loosely_iso(text, utc)} END)"""
+
+
+def _commonest(text: str, utc: bool) -> str:
+    """Forms that are known by their length, since a pattern costs more than reading them."""
+    whole = f"{text} >= '10' AND NOT contains({text}, '.') AND NOT contains({text}, '-')"
+    iso = f"TRY_CAST({text} AS TIMESTAMP)"
+    return f"""CASE strlen({text})
+        WHEN 10 THEN CASE WHEN {whole} THEN TRY_CAST({text} AS UINTEGER)::BIGINT * 1000000 END
+        WHEN 19 THEN CASE WHEN {text} LIKE '{_SHAPE}' THEN {_micros(iso, utc)} END
+        WHEN 20 THEN CASE WHEN {text} LIKE '{_SHAPE}Z' THEN epoch_us({iso}) END
+        WHEN 13 THEN CASE WHEN {whole} AND NOT contains(lower({text}), 'e')
+            THEN TRY_CAST({text} AS BIGINT) * 1000 END END"""
+
+
+def _plain_date(text: str, order: DateOrder, utc: bool) -> str:
+    """Many times quicker than `_loosely_iso`, for text that `_PLAIN_DATE` matches."""
+    short = f"regexp_matches({text}, '{SHORT_YEAR}')"
+    whole = "NULL" if order == "year" else _year_first(text, order)
+    iso = f"if({short}, {_reordered(text, order)}, {whole})"
+    clock = f"try_strptime({iso}, ['%Y-%m-%d %I:%M:%S %p', '%Y-%m-%d %I:%M %p'])"
+    return _micros(f"if(suffix({text}, 'M'), {clock}, TRY_CAST({iso} AS TIMESTAMP))", utc)
+
+
+def _agreed(readings: Sequence[str]) -> str:
+    first, *others = readings
+    for other in others:
+        first = f"CASE WHEN {first} = {other} THEN {other} END"
+    return first
+
+
+def _once(value: str, use: Callable[[str], str], name: str = "each_value") -> str:
+    """Within a CASE, DuckDB works a value out anew wherever it stands."""
+    return f"list_transform([{value}], lambda {name}: {use(name)})[1]"
+
+
+def _year_first(text: str, order: DateOrder) -> str:
+    return f"regexp_replace({text}, '{YEAR_LAST}', '{_REORDERED[order]}')"
 
 
 def _reordered(text: str, order: DateOrder) -> str:
     """Year first. As for strptime, a year of two digits is from 1969 to 2068."""
-    text = f"regexp_replace({text}, '{YEAR_LAST}', '{_REORDERED[order]}')"
+    text = _year_first(text, order)
     return (
         rf"regexp_replace(regexp_replace({text}, '^(69|[7-9]\d)-', '19\1-'), '^(\d\d)-', '20\1-')"
     )
@@ -180,17 +216,20 @@ def _from_number(number: str, integer: bool, utc: bool) -> str:
 def _loosely_iso(text: str, utc: bool) -> str:
     """ISO with the liberties that people take, AM and PM, and months by name."""
     tidy = _replaced(f"regexp_replace(upper({text}), '[\\s\u00a0\u202f]+', ' ', 'g')", _MERIDIEM)
-    iso = _replaced(tidy, _TO_ISO)
     formats = ", ".join(map(quoted, _SPELLED_OUT))
     short = ", ".join(quoted(f"%d-%b-%y{clock}") for clock in _CLOCKS)
-    # %Y would also take the 24 of 01/03/24, so a year of four digits must be there.
-    return f"""CASE
-        WHEN regexp_full_match({iso}, '{_ISO}') THEN {_iso(iso, utc)}
-        WHEN regexp_matches({text}, '\\d{{4}}')
-            THEN {_micros(f"try_strptime({tidy}, [{formats}])", utc)}
-        WHEN regexp_matches({text}, '^\\d\\d?-[A-Za-z]{{3}}-')
-            THEN {_micros(f"try_strptime({tidy}, [{short}])", utc)}
-        END"""
+
+    def read(tidy: str, iso: str) -> str:
+        # %Y would also take the 24 of 01/03/24, so a year of four digits must be there.
+        return f"""CASE
+            WHEN regexp_full_match({iso}, '{_ISO}') THEN {_iso(iso, utc)}
+            WHEN regexp_matches({tidy}, '\\d{{4}}')
+                THEN {_micros(f"try_strptime({tidy}, [{formats}])", utc)}
+            WHEN regexp_matches({tidy}, '^\\d\\d?-[A-Z]{{3}}-')
+                THEN {_micros(f"try_strptime({tidy}, [{short}])", utc)}
+            END"""
+
+    return _once(tidy, lambda own: _once(_replaced(own, _TO_ISO), partial(read, own), "as_iso"))
 
 
 def _replaced(text: str, changes: Mapping[str, str]) -> str:
