@@ -7,6 +7,7 @@ import pytest
 from builders import table, town_options, townsfolk
 
 ROWS = townsfolk(30)
+LEAST_LEAKAGE = {"mechanism": "pamdrm-agg", "epsilon": None, "prior": "earlier", "rmse": "1"}
 
 
 @pytest.fixture
@@ -19,9 +20,8 @@ def traces(tmp_path):
 
 
 def test_release_keeps_facts_about_the_rows_on_standard_error(run, traces, tmp_path):
-    ran = run(
-        "release", traces, *town_options(), "--epsilon=1", "--unit=person-day", "-o", tmp_path / "r"
-    )
+    terms = ["--epsilon=1", "--unit=person-day", "--allow-empty"]
+    ran = run("release", traces, *town_options(), *terms, "-o", tmp_path / "r")
     assert ran.status == 0
     assert "unreadable time: 1; position 0, 0 (no fix): 2" in ran.err
     assert f"inside: {len(ROWS)}" in ran.err
@@ -31,10 +31,11 @@ def test_release_keeps_facts_about_the_rows_on_standard_error(run, traces, tmp_p
 
 @pytest.mark.slow
 def test_opendp_can_draw_the_noise(run, traces, tmp_path, monkeypatch):
-    arguments = ["release", traces, *town_options(), "--epsilon=1", "--sampler=opendp", "-o"]
+    arguments = ["release", traces, *town_options(), "--epsilon=1", "--sampler=opendp"]
+    arguments += ["--allow-empty", "-o"]
     assert run(*arguments, tmp_path / "out").status == 0
     assert json.loads((tmp_path / "out/manifest.json").read_bytes())["sampler"] == "opendp"
-    monkeypatch.setitem(sys.modules, "opendp.prelude", None)
+    monkeypatch.setitem(sys.modules, "opendp", None)
     assert "pip install" in run(*arguments, tmp_path / "again").err
 
 
@@ -60,10 +61,9 @@ def test_inspect_and_plan(run, traces):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"bbox": None}, "too few people to choose --bbox"),
         ({"bbox": None, "grid": "h3:16"}, "0 to 15"),
-        ({"bbox": None, "mechanism": "pamdrm-agg"}, "Missing --bbox"),
-        ({"grid": None, "start": None, "mechanism": "pamdrm-agg"}, "Missing --grid, --start"),
+        ({"bbox": None, **LEAST_LEAKAGE}, "Missing --bbox"),
+        ({"grid": None, "start": None, **LEAST_LEAKAGE}, "Missing --grid, --start"),
         ({"bbox": "5,45,6"}, "four numbers"),
         ({"bbox": "37,-122,38,-121"}, "west,south,east,north"),
         ({"bbox": "5,46,6,45"}, "south must be below north"),
@@ -92,7 +92,7 @@ def test_inspect_and_plan(run, traces):
         ({"epsilon": "inf"}, "positive number"),
         ({"epsilon": "one"}, "--epsilon"),
         ({"delta": "1"}, "--delta"),
-        ({"unit": "trip"}, "person or person-day"),
+        ({"unit": "year"}, "person-day"),
         ({"unit": "person-day", "every": "2d"}, "crosses midnight"),
         ({"unit": "person-day", "every": "24h", "start": "2024-05-13T06:00"}, "crosses midnight"),
         ({"max-steps": "0"}, "--max-steps"),

@@ -22,6 +22,7 @@ ledger = "budget.ledger"
 epsilon = 0.5
 output = "out"
 fresh = false
+allow-empty = true
 
 [aggregate]
 output = "true.csv"
