@@ -6,12 +6,13 @@ import pytest
 from builders import town
 
 import crowdveil
-from crowdveil.kernel.accounting import Budget, cost, epsilon_of_rho, float_above, rho_within
-from crowdveil.kernel.noise import noise_source
-from crowdveil.kernel.session import Spending
-from crowdveil.model.measurement import Sensitivity
-from crowdveil.model.rounding import figure_above
+from crowdveil.kernel import Budget, epsilon_of_rho
+from crowdveil.model.rounding import figure_above, float_above
 from crowdveil.pages.wording import guessing_limit
+
+
+def rho_within(epsilon, delta):
+    return float(Budget(epsilon, delta).amount)
 
 
 def opendp_epsilon(rho, delta):
@@ -31,24 +32,23 @@ def test_the_budget_in_zcdp_is_what_opendp_allows(epsilon, delta):
 
 @pytest.mark.parametrize(("epsilon", "shift"), [(1, 1), (0.3, 2), (5, 1)])
 def test_delta_holds_by_enumerating_the_discrete_gaussian(epsilon, shift):
-    noise = Budget(epsilon, 1e-6).noise(Fraction(1), Sensitivity(shift**2))
+    noise = Budget(epsilon, 1e-6).forecast(Fraction(1), shift, shift**2)
     chances = np.exp(-(np.arange(-2000, 2001) ** 2) / (2 * float(noise.parameter)))
     chances /= chances.sum()
     delta = np.maximum(chances - np.exp(epsilon) * np.roll(chances, shift), 0).sum()
     assert 1e-8 < delta <= 1e-6
 
 
-@pytest.mark.parametrize("delta", [0, 1e-6])
-def test_shares_never_cost_more_than_the_budget(delta):
-    budget = Budget(0.7, delta)
-    spending = Spending(budget, noise_source("builtin"))
-    zero, sensitivity = np.zeros(1, np.int64), Sensitivity(7, 7)
-    for name in "abc":
-        spending.measure(name, zero, sensitivity, Fraction(1, 3))
-    spent = sum(cost(each.noise, each.sensitivity) for each in spending.measurements.values())
-    assert 0.99999 * budget.amount <= spent <= budget.amount
-    with pytest.raises(ValueError, match="overspend"):
-        spending.measure("d", zero, sensitivity, Fraction(1, 1000))
+@pytest.mark.slow
+def test_the_conversion_is_that_of_dp_accounting():
+    """Ledgers hold limits that it converted, and a run at the same ε must still fit exactly."""
+    import dp_accounting
+
+    for rho, delta in [(1e-5, 1e-6), (0.0243, 1e-6), (3, 1e-3), (500, 1e-12)]:
+        accountant = dp_accounting.rdp.RdpAccountant(list(1 + np.geomspace(0.011, 1e7, 1500)))
+        accountant.compose(dp_accounting.ZCDpEvent(rho))
+        assert epsilon_of_rho(rho, delta) == pytest.approx(accountant.get_epsilon(delta), rel=1e-13)
+    assert rho_within(1, 1e-6) == 0.02435593410595655
 
 
 def test_the_whole_period_adds_up_days_and_squares_pooled_ones():

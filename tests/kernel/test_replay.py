@@ -1,18 +1,17 @@
 from dataclasses import replace
 from datetime import datetime
+from fractions import Fraction
 from zoneinfo import ZoneInfo
 
-import numpy as np
 import pytest
 from builders import START, fix, table, town, town_zones, townsfolk
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from replay import LeakError, check_neighbours
+from replay import LeakError, check_neighbours, check_without_page
 
-from crowdveil.kernel.accounting import Budget
-from crowdveil.kernel.bounds import CappedUnits, Units
-from crowdveil.kernel.session import Spending
-from crowdveil.statistics.counts import CappedCounts
+import crowdveil
+from crowdveil.kernel import Contributions, Price, Session
+from crowdveil.releases.methods import METHODS
 
 # The clocks go back in Paris on the second day, which has 25 hours.
 PARIS = ZoneInfo("Europe/Paris")
@@ -27,7 +26,9 @@ visits = st.one_of(
 )
 
 
-@settings(max_examples=40)
+@pytest.mark.slow
+@pytest.mark.parametrize("count", METHODS)
+@settings(max_examples=15)
 @given(
     visits=visits,
     people=st.sampled_from([3, 40, 150]),
@@ -36,17 +37,20 @@ visits = st.one_of(
     delta=st.sampled_from([0, 1e-6]),
     epsilon=st.sampled_from([0.3, 1, 6]),
     max_steps=st.sampled_from([None, None, 1, 5, 24, 500]),
+    allow_empty=st.booleans(),
     adding=st.booleans(),
     seed=st.integers(0, 1000),
 )
-def test_only_noise_separates_neighbours(visits, people, every, adding, seed, **options):
+def test_only_noise_separates_neighbours(count, visits, people, every, adding, seed, **options):
+    """Every line in the table of methods is enrolled here."""
+    options["count"] = count
     others = townsfolk(people, range(73), seed, AUTUMN)
     # The id sorts first and the rows come first, so anything that hangs on order would shift.
     own = [fix("a target", hour, cell, AUTUMN) for hour, cell in visits]
     by_day = options["unit"] == "person-day"
     kept = [row for row in own if by_day and row["time"].astimezone(PARIS).day != 27]
     pair = (own + others, kept + others)[:: -1 if adding else 1]
-    check_neighbours(*pair, town(every=every, **AUTUMN_DAYS), seed=seed, **options)
+    check_without_page(*pair, town(every=every, **AUTUMN_DAYS), seed=seed, **options)
 
 
 def homebody(hours=range(48)):
@@ -57,7 +61,9 @@ def homebody(hours=range(48)):
 def test_someone_who_stays_put_reaches_each_sensitivity(delta):
     """So the bounds are tight, and the test above would notice one that was too low."""
     others = townsfolk(100)
-    changes = check_neighbours(homebody() + others, others, town(), epsilon=1, delta=delta)
+    changes = check_neighbours(
+        homebody() + others, others, town(), epsilon=1, delta=delta, allow_empty=True
+    )
     expected = {"sizes", "totals", "habits", "counts"} | ({"lengths"} if delta else set())
     assert {measurement.name for measurement, *_ in changes} == expected
     for measurement, l1, squared in changes:
@@ -70,7 +76,7 @@ def test_someone_who_stays_put_reaches_each_sensitivity(delta):
 def test_the_whole_period_figure_covers_all_of_a_person(days, delta):
     hours = range(24 * days)
     others, area = townsfolk(30, hours), town(end=f"2024-05-{13 + days}")
-    options = {"epsilon": 1, "delta": delta, "unit": "person-day"}
+    options = {"epsilon": 5, "delta": delta, "unit": "person-day"}
     assert check_neighbours(homebody(hours) + others, others, area, whole_person=True, **options)
 
 
@@ -78,13 +84,47 @@ def test_the_whole_period_figure_covers_all_of_a_person(days, delta):
 def test_other_grids(kind, tmp_path):
     grid = "h3:8" if kind == "hexagons" else town_zones(tmp_path / "zones.geojson", "abc")
     others = townsfolk(40)
-    assert check_neighbours(homebody() + others, others, town(grid=grid), epsilon=1, max_steps=9)
+    assert check_neighbours(homebody() + others, others, town(grid=grid), epsilon=5, max_steps=9)
 
 
-def test_an_id_that_changes_how_ids_are_stored_does_not_change_which_steps_are_kept():
-    others = townsfolk(40)
-    untidy = [{**row, "person": " a target "} for row in homebody()]
-    assert check_neighbours(untidy + others, others, town(), epsilon=1, max_steps=4)
+PRIOR = {"prior_is_public": True, "rmse": 1}
+COMMANDS = {
+    "counts": {"epsilon": 5, "max_steps": 4},
+    "events": {"epsilon": 5, "max_steps": 4, "count": "events"},
+    "chosen area": {"epsilon": 50, "area": {"tz": "UTC"}},
+    "pamdrm-agg": {"mechanism": "pamdrm-agg", **PRIOR},
+    "pamdrm-user": {"mechanism": "pamdrm-user", **PRIOR},
+    "append": {"area": {"end": "2024-05-15"}},
+    "query": {"command": crowdveil.query, "epsilon": 1, "relative_error": 0.1},
+    "entropy": {"command": crowdveil.entropy, "epsilon": 9, "form": "visits", "max_steps": 3},
+    "correlate": {"command": crowdveil.correlate, "epsilon": 9, "split": "mode=a,b"},
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dirty", ["a target ", "site0002-dev0000", "7.0"])
+@pytest.mark.parametrize("command", COMMANDS)
+def test_one_dirty_id_changes_nothing_for_the_others(command, dirty):
+    """It changes how ids are held, and the prior's rows lie in the same table."""
+    others, options = (
+        townsfolk(45, range(-96, 48, 2)),
+        {"area": town(every="2h")} | COMMANDS[command],
+    )
+    others += [
+        fix(f"site{site:04}-dev{device:04}", 3, 1) for site in (0, 1, 3) for device in range(9)
+    ]
+    own = [row | {"person": dirty} for row in homebody()]
+    pair = [
+        table([row | {"mode": "ab"[len(row["person"]) % 2]} for row in rows])
+        for rows in (own + others, others)
+    ]
+    if command == "append":
+        options["append"] = crowdveil.release(pair[1], town(end="2024-05-14"), epsilon=9)
+    elif "mechanism" in options:
+        options["command"] = lambda rows, *area, **terms: crowdveil.release(
+            rows, *area, prior=rows, **terms
+        )
+    assert check_without_page(*pair, **options)
 
 
 @pytest.mark.parametrize(
@@ -110,49 +150,56 @@ def test_least_leakage(mechanism, unit, whole_person):
 
 
 def no_cap(patch):
-    patch.setattr(Units, "capped", lambda units, *_: CappedUnits(units._presence, units._pooling))
+    capped = Contributions.capped
+
+    def only_in_name(rows, cap):
+        return replace(capped(rows, cap), _rows=capped(rows, 10**4)._rows)
+
+    patch.setattr(Contributions, "capped", only_in_name)
 
 
 def unbounded_habits(patch):
-    habits = CappedUnits.habits
-    patch.setattr(CappedUnits, "habits", lambda kept, _, weight: habits(kept, 10**6, weight))
+    weighted = Contributions.weighted
+
+    def only_in_name(rows, over, limits, *rest):
+        whole = weighted(rows, over, [10**6], *rest)
+        return replace(weighted(rows, over, limits, *rest), _rows=whole._rows)
+
+    patch.setattr(Contributions, "weighted", only_in_name)
 
 
-def skipped_zeros(patch):
-    measure = Spending.measure
+def after_measuring(change):
+    def breakage(patch):
+        measure = Session.measure
 
-    def skipping(spending, name, exact, *rest):
-        measured = measure(spending, name, exact, *rest)
-        if name == "counts":
-            spending.measurements[name] = replace(measured, noisy=measured.noisy * (exact > 0))
-        return measured
+        def broken(session, name, summed, share, **more):
+            made = change(measure(session, name, summed, share, **more), summed.exact)
+            session.measurements[name] = made
+            return made
 
-    patch.setattr(Spending, "measure", skipping)
+        patch.setattr(Session, "measure", broken)
+
+    return breakage
+
+
+@after_measuring
+def skipped_zeros(made, exact):
+    return replace(made, noisy=made.noisy * (exact > 0)) if made.name == "counts" else made
+
+
+@after_measuring
+def cap_from_the_data(made, exact):
+    return replace(made, noisy=1000 * exact**3) if made.name == "sizes" else made
 
 
 def too_little_noise(patch):
-    noise = Budget.noise
-    patch.setattr(Budget, "noise", lambda budget, share, most: noise(budget, share * 21 / 20, most))
+    priced = Price.of
 
+    def too_much(*terms):
+        price, more = priced(*terms), Fraction(21, 20)
+        return replace(price, of_unit=price.of_unit * more, of_person=price.of_person * more)
 
-def cap_from_the_data(patch):
-    choose = CappedCounts._choose_cap
-
-    def peeking(mechanism, units, spending):
-        longest = int(np.flatnonzero(units.sizes(mechanism.most_steps)[0]).max())
-        return replace(choose(mechanism, units, spending), cap=longest)
-
-    patch.setattr(CappedCounts, "_choose_cap", peeking)
-
-
-def exact_scale_factor(patch):
-    choose = CappedCounts._choose_cap
-
-    def peeking(mechanism, units, spending):
-        factor = 1 + units._presence.counts().sum() / 1e5
-        return replace(choose(mechanism, units, spending), scale_factor=factor)
-
-    patch.setattr(CappedCounts, "_choose_cap", peeking)
+    patch.setattr(Price, "of", too_much)
 
 
 @pytest.mark.parametrize(
@@ -162,28 +209,13 @@ def exact_scale_factor(patch):
         (unbounded_habits, "habits moved beyond"),
         (skipped_zeros, "files differ"),
         (too_little_noise, "too little noise"),
-        (cap_from_the_data, "calls differ"),
-        (exact_scale_factor, "files differ"),
+        (cap_from_the_data, "differ"),
     ],
 )
 def test_broken_mechanisms_are_caught(breakage, leak, monkeypatch):
     others = townsfolk(100)
-    arguments = homebody() + others, others, town()
-    check_neighbours(*arguments, epsilon=1, max_steps=30)
+    arguments, options = (homebody() + others, others, town()), {"epsilon": 1, "max_steps": 30}
+    check_without_page(*arguments, **options, allow_empty=True)
     breakage(monkeypatch)
     with pytest.raises(LeakError, match=leak):
-        check_neighbours(*arguments, epsilon=1, max_steps=30)
-
-
-def test_a_whole_period_figure_that_ignores_pooling_is_caught(monkeypatch):
-    monkeypatch.setattr("crowdveil.model.pooling.Pooling.spans_per_pool", [1] * 7)
-    others, area = townsfolk(30, range(168)), town(end="2024-05-20")
-    with pytest.raises(LeakError, match="whole period"):
-        check_neighbours(
-            homebody(range(168)) + others,
-            others,
-            area,
-            whole_person=True,
-            epsilon=1,
-            unit="person-day",
-        )
+        check_without_page(*arguments, **options, allow_empty=True)

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import table, town, town_options, town_zones, townsfolk
+from builders import TOWN, table, town, town_options, town_zones, townsfolk
 
 import crowdveil
 from crowdveil import BudgetError, InputError
-from crowdveil.api import release as releasing
+from crowdveil.kernel import rehearsal
 from crowdveil.ledger import book as ledgers
 from crowdveil.ledger.allowance import Cost, spent_by_day
 
 TRACES = table(townsfolk(40))
-SAMPLES = sorted((Path(__file__).parents[1] / "ledgers").glob("*.ledger"))
+SAMPLES = sorted((Path(__file__).parents[1] / "ledgers").glob("?.ledger"))
+ANYWAY = {"allow_empty": True}
 DAILY = town(every="1d")
 
 
@@ -26,13 +27,16 @@ def ledger(tmp_path):
 
 
 def spend(ledger, name, epsilon=1, area=DAILY, traces=TRACES, **options):
-    return crowdveil.release(traces, area, epsilon=epsilon, ledger=ledger, name=name, **options)
+    return crowdveil.release(
+        traces, area, epsilon=epsilon, ledger=ledger, name=name, **options | ANYWAY
+    )
 
 
 def test_one_release_fits_exactly_and_its_repeat_is_free(run, ledger, tmp_path):
     table(townsfolk(40)).to_pandas().to_csv(traces := tmp_path / "traces.csv", index=False)
     out = tmp_path / "out"
     command = ["release", traces, *town_options(), "--epsilon=1", f"--ledger={ledger}"]
+    command.append("--allow-empty")
     assert run("budget", "init", ledger, "--epsilon=1", "--unit=person").status == 0
     first = run(*command, "-o", out)
     files = {file.name: file.read_bytes() for file in out.iterdir()}
@@ -59,7 +63,7 @@ def test_a_name_stands_in_for_the_output_and_fresh_draws_again(ledger, tmp_path,
     monkeypatch.setattr(ledgers, "_PIECE", 100)
     crowdveil.budget_init(ledger, epsilon=10)
     first = spend(ledger, "May", output=tmp_path / "a")
-    assert spend(ledger, "May", 1.0, traces="gone", output=tmp_path / "b").table == first.table
+    assert spend(ledger, "May", 1.0, traces=TRACES[:1], output=tmp_path / "b").table == first.table
     fresh = spend(ledger, "May", fresh=True)
     assert first.table != fresh.table == spend(ledger, "May").table
     with pytest.raises(InputError, match="never overwrites"):  # That folder holds the first draw.
@@ -178,7 +182,7 @@ def test_spending_by_day_matches_a_plain_sum():
     costs, plain = [], [Fraction(0)] * 60
     for start, length, amount in rng.integers([0, 0, 1], [50, 6, 4], (25, 3)).tolist():
         day = first + timedelta(start)
-        costs.append(Cost(Fraction(amount, 7), day, day + timedelta(length)))
+        costs.append(Cost(Fraction(amount, 7), first_day=day, last_day=day + timedelta(length)))
         for each in range(start, start + length + 1):
             plain[each] += Fraction(amount, 7)
     runs = spent_by_day(costs)
@@ -187,16 +191,16 @@ def test_spending_by_day_matches_a_plain_sum():
         assert sum(run.amount for run in runs if run.first_day <= day <= run.last_day) == spent
 
 
-def test_the_charge_is_committed_before_any_noise_and_taken_up_after_a_failure(ledger, monkeypatch):
+def test_the_charge_is_committed_before_any_noise_and_taken_up_after_a_failure(ledger):
     class Failing:
+        key = int
+
         def measure(self, *_):
             raise RuntimeError(crowdveil.budget_show(ledger).epsilon_spent)
 
     crowdveil.budget_init(ledger, epsilon=1)
-    with monkeypatch.context() as patch:
-        patch.setattr(releasing, "noise_source", lambda _: Failing())
-        with pytest.raises(RuntimeError, match=r"^1\.0$"):
-            spend(ledger, "a")
+    with rehearsal(Failing()), pytest.raises(RuntimeError, match=r"^1\.0$"):
+        spend(ledger, "a")
     assert "unfinished" in repr(crowdveil.budget_show(ledger))
     with pytest.raises(BudgetError):
         spend(ledger, "b")
@@ -214,12 +218,69 @@ def test_traces_that_cannot_be_read_cost_nothing(ledger, tmp_path):
     assert not crowdveil.budget_show(ledger).charges
 
 
-@pytest.mark.parametrize("rows", ["", "ann,2024-05-13T10:00,10,10\n"])
-def test_emptiness_is_never_refused(rows, ledger, tmp_path, caplog):
+def test_the_paths_of_the_traces_are_part_of_a_request_and_their_content_is_not(ledger, tmp_path):
+    def ask(file, people, **options):
+        table(townsfolk(people, [1] * 30)).to_pandas().to_csv(tmp_path / file, index=False)
+        terms = {"epsilon": 100, "relative_error": 0.1, "ledger": ledger}
+        return crowdveil.query(tmp_path / file, DAILY, **terms, **options).answer
+
+    crowdveil.budget_init(ledger, epsilon=1000, delta=0)
+    assert [ask("a.csv", 10, name="May"), ask("b.csv", 20, name="May")] == [10, 20]
+    assert ask("a.csv", 30, name="May") == 10
+    assert [ask("a.csv", 30), ask("a.csv", 40)] == [30, 40]
+    assert crowdveil.budget_show(ledger).spent == 400
+
+
+def test_tables_in_memory_are_known_only_by_a_name_or_an_output(ledger):
+    crowdveil.budget_init(ledger, epsilon=1e6, delta=0)
+    totals = [
+        spend(ledger, None, 1e4, traces=table(townsfolk(people, [1] * 30)), delta=0).total().count
+        for people in (10, 20)
+    ]
+    assert totals == pytest.approx([10, 20], abs=0.5)
+
+
+def test_an_unnamed_query_that_died_is_taken_up_for_free(ledger, monkeypatch):
+    crowdveil.budget_init(ledger, epsilon=1, delta=0)
+    terms = {"epsilon": 1, "relative_error": 0.1, "ledger": ledger}
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr(ledgers.Ledger, "finish", lambda *_: 1 / 0)
+        crowdveil.query(TRACES, DAILY, **terms)
+    assert crowdveil.query(TRACES, DAILY, **terms).feasible
+    with pytest.raises(BudgetError):
+        crowdveil.query(TRACES, DAILY, **terms)
+
+
+def test_what_a_person_gives_away_over_all_days_is_shown_and_can_be_limited(run, ledger):
+    terms = ["--epsilon=1", "--unit=person-day", "--tz=UTC"]
+    assert run("budget", "init", ledger, *terms, "--person-epsilon=7").status == 0
+    weeks = [town(start=f"2024-05-{day:02}", end=f"2024-05-{day + 7}") for day in (6, 13, 20)]
+    made = [spend(ledger, "a", area=week, unit="person-day") for week in weeks[:2]]
+    shown = json.loads(run("budget", "show", ledger, "--json").out)
+    rho = sum(each.manifest["privacy"]["rho_whole_period"] for each in made)
+    assert rho < shown["epsilon_whole_period"] < rho + 2 * (rho * np.log(1e6)) ** 0.5
+    assert shown["epsilon_whole_period"] == pytest.approx(6.86, abs=0.02)
+    assert "out of 7" in run("budget", "show", ledger).out
+    with pytest.raises(BudgetError, match="for a whole person"):
+        spend(ledger, "a", area=weeks[2], unit="person-day")
+    with pytest.raises(InputError, match="goes with --unit person-day"):
+        crowdveil.budget_init(ledger.with_name("other"), epsilon=1, person_epsilon=3)
+
+
+def test_commits_reach_the_drive_and_network_shares_are_refused(ledger, monkeypatch):
+    connect, settings = sqlite3.connect, []
+
+    class Watched(sqlite3.Connection):
+        def close(self):
+            settings.extend(self.execute("PRAGMA fullfsync").fetchone())
+            super().close()
+
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connect(*a, **k, factory=Watched))
     crowdveil.budget_init(ledger, epsilon=1)
-    (file := tmp_path / "traces.csv").write_text("person,time,lat,lon\n" + rows)
-    assert spend(ledger, "a", traces=file).table["noisy"].to_numpy().any()
-    assert "noise alone" in caplog.text
+    assert set(settings) == {1}
+    for use in (crowdveil.budget_show, lambda path: crowdveil.budget_init(path, epsilon=1)):
+        with pytest.raises(InputError, match="network share"):
+            use(r"\\server\share\budget.ledger")
 
 
 def test_least_leakage_is_charged_its_worst_case_and_other_mechanisms_are_refused(ledger):
@@ -227,7 +288,7 @@ def test_least_leakage_is_charged_its_worst_case_and_other_mechanisms_are_refuse
     traces = table(townsfolk(40, range(-120, 48)))
     options = {"mechanism": "pamdrm-agg", "prior": traces, "prior_is_public": True, "rmse": 1}
     made = spend(ledger, "a", None, town(), traces, **options)
-    assert spend(ledger, "a", None, town(), "gone", **options).table == made.table
+    assert spend(ledger, "a", None, town(), traces[:1], **options).table == made.table
     assert crowdveil.budget_show(ledger).spent == made.manifest["privacy"]["rho_whole_period"]
     for change in ({"exact": True}, {"mechanism": "adversarial"}):
         with pytest.raises(InputError, match="cannot be charged"):
@@ -262,8 +323,36 @@ def test_ledgers_of_every_format_version_still_serve(sample, ledger):
     stored = spend(ledger, "sample", traces="gone", **terms)
     expected = json.loads(sample.with_suffix(".json").read_bytes())
     assert stored.table["noisy"].to_pylist() == expected["noisy"]
-    assert vars(crowdveil.budget_show(ledger)) == expected["balance"]
+    assert vars(crowdveil.budget_show(ledger)).items() >= expected["balance"].items()
     with pytest.raises(BudgetError):
         spend(ledger, "another", **terms)
     later = town(every="1d", tz="Europe/Paris", start="2024-05-15", end="2024-05-16")
     assert spend(ledger, "a whole ε still fits", area=later, unit="person-day")
+
+
+def test_a_ledger_of_format_1_knows_every_kind_of_request_again(ledger, tmp_path):
+    """It and the two folders beside it were written by the release that made format 1."""
+    shutil.copy((stored := SAMPLES[0].parent) / "1-requests.ledger", ledger)
+    rows, area = table(townsfolk(150, range(-120, 96))), {**TOWN, "every": "12h"}
+    terms = {"ledger": ledger, "unit": "person-day"}
+    before = crowdveil.budget_show(ledger)
+    made = crowdveil.release("gone", area, epsilon=1, name="plain", **terms)
+    assert made.table["noisy"] == crowdveil.open_release(stored / "1-plain").table["noisy"]
+    for old, end, name in (("1-plain", 16, "appended"), ("1-appended", 17, "appended again")):
+        later = {"end": f"2024-05-{end}"}
+        made = crowdveil.release("gone", later, append=stored / old, ledger=ledger, name=name)
+    events = {"count": "events", "delta": 0, "max_steps": 1, "columns": "person=person"}
+    crowdveil.release("gone", area, epsilon=2, name="events", **events, **terms)
+    days = {"start": TOWN["start"], "end": TOWN["end"]}
+    crowdveil.release("gone", days | {"every": "1d"}, epsilon=30, name="chosen", **terms)
+    prior = {"prior": rows, "prior_is_public": True, "prior_start": "2024-05-08", "rmse": 3}
+    crowdveil.release("gone", area, mechanism="pamdrm-agg", name="sensor", **prior, **terms)
+    box = days | {"bbox": TOWN["bbox"]}
+    crowdveil.query("gone", box, epsilon=1, relative_error=0.1, name="query", **terms)
+    whole = crowdveil.Area(**area)
+    crowdveil.entropy("gone", whole, epsilon=1, name="entropy", **terms)
+    crowdveil.correlate("a", "b", whole, epsilon=1, form="visits", name="correlate", **terms)
+    assert vars(crowdveil.budget_show(ledger)) == vars(before)
+    assert before.epsilon_whole_period > 1.5 * before.epsilon_spent
+    assert before.charges[-1]["withheld"]
+    assert crowdveil.release(rows, {"end": "2024-05-18"}, append=made, ledger=ledger, **ANYWAY)

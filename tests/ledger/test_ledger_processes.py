@@ -25,7 +25,10 @@ from builders import town_options
 import crowdveil
 import crowdveil.cli
 from crowdveil.ledger.allowance import Cost
-from crowdveil.ledger.book import Ledger, Request
+from crowdveil.ledger.book import Entry, Ledger
+from crowdveil.releases import result
+
+pytestmark = pytest.mark.slow
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["crowdveil.api.release", "crowdveil.cli", "pandas", "pytest"])
@@ -43,12 +46,10 @@ def release(folder, output, epsilon=1, before=None, *given):
     """Runs in a process of its own."""
     os.chdir(folder)
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
-    crowdveil.releases.result.render_page = lambda *_: (
-        "page " * 20_000
-    )  # Most of the time otherwise.
+    result.render_page = lambda *_: "page " * 20_000  # Most of the time otherwise.
     if before:
         before(*given)
-    terms = [f"--epsilon={epsilon}", "--delta=0", "--ledger=ledger", "-o", output]
+    terms = [f"--epsilon={epsilon}", "--delta=0", "--ledger=ledger", "--allow-empty", "-o", output]
     sys.argv = ["crowdveil", "release", "traces.csv", *town_options(every="1d"), *terms]
     crowdveil.cli.main()
 
@@ -136,8 +137,8 @@ def charge_for_ever(folder, started):
     with (folder / "published").open("ab", buffering=0) as published:
         started.set()
         while True:
-            request = Request("key", "test", "", Cost(Fraction(1, 10**6)), fresh=True)
-            ledger.finish(ledger.charge(request), bytes(200_000), request.cost.amount)
+            entry = Entry("key", "traces", "test", "", Cost(Fraction(1, 10**6)), None, True, False)
+            ledger.finish(ledger.charge(entry)[0], bytes(200_000), entry.cost)
             published.write(b".")
 
 

@@ -137,3 +137,51 @@ def test_a_folder_of_maps_is_refused_in_plain_words(tmp_path):
     (tmp_path / "manifest.json").write_text('{"format_version": 1, "kind": "correlation"}')
     with pytest.raises(InputError, match="holds correlation maps, not counts"):
         crowdveil.open_release(tmp_path)
+
+
+def changed_manifest(change):
+    def damage(folder):
+        fields = json.loads((folder / "manifest.json").read_bytes())
+        change(fields)
+        (folder / "manifest.json").write_text(json.dumps(fields))
+
+    return damage
+
+
+def changed_table(name, change):
+    return lambda folder: pq.write_table(change(pq.read_table(folder / name)), folder / name)
+
+
+DAMAGE = {
+    "a list": lambda folder: (folder / "manifest.json").write_text("[1]"),
+    "a number": lambda folder: (folder / "manifest.json").write_text("7"),
+    "no noise": changed_manifest(lambda fields: fields["noise"].clear()),
+    "no guarantee": changed_manifest(lambda fields: fields.update(privacy=None)),
+    "another mechanism": changed_manifest(lambda fields: fields.update(mechanism="pamdrm-agg")),
+    "another thing counted": changed_manifest(lambda fields: fields.update(counted="sheep")),
+    "other options": changed_manifest(lambda fields: fields.update(reading={"colour": 1})),
+    "a list for columns": changed_manifest(lambda fields: fields["reading"].update(columns=[1])),
+    "other steps": changed_manifest(lambda fields: fields["area"].update(every="soon")),
+    "an early end": changed_manifest(lambda fields: fields["area"].update(end="2024-05-14")),
+    "noise of no size": changed_manifest(
+        lambda f: f["noise"]["counts"].update(exact_parameter="0")
+    ),
+    "no weight": changed_manifest(lambda fields: fields["caps"].update(weight=0)),
+    "no scale": changed_manifest(lambda fields: fields.update(scale_factor=0)),
+    "a row less": changed_table("counts.parquet", lambda rows: rows.slice(1)),
+    "a row twice": changed_table("counts.parquet", lambda r: r.take([0, *range(len(r) - 1)])),
+    "no rows": changed_table("counts.parquet", lambda rows: rows.slice(0, 0)),
+    "a column less": changed_table("counts.parquet", lambda rows: rows.drop_columns("low")),
+    "a value less": changed_table("measurements.parquet", lambda rows: rows.slice(1)),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_folder_is_refused_with_a_message(damage, release, run, tmp_path):
+    release.save(old := tmp_path / "old")
+    DAMAGE[damage](old)
+    pq.write_table(table(townsfolk(9, range(72))), traces := tmp_path / "traces.parquet")
+    options = ["--end=2024-05-16", "--allow-empty", "-o", tmp_path / "new"]
+    refused = run("release", traces, "--append", old, *options)
+    assert refused.status == 2
+    assert not (tmp_path / "new").exists()

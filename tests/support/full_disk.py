@@ -23,6 +23,7 @@ def state(place):
 
 def attempt(place, room):
     terms = {"epsilon": 1, "delta": 0, "ledger": place / "ledger", "output": place / "out"}
+    terms["allow_empty"] = True
     place.mkdir()
     crowdveil.budget_init(place / "ledger", epsilon=1, delta=0)
     (place / "filler").write_bytes(bytes(shutil.disk_usage(place).free - room))

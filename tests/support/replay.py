@@ -99,6 +99,10 @@ def _publish(command, rows, area, source, options):
     traces = table(rows) if isinstance(rows, list) else rows
     with tempfile.TemporaryDirectory() as folder, rehearsal(source):
         try:
+            if command in (crowdveil.query, crowdveil.query_values):
+                answer = command(traces, area, **options) if area else command(**rows, **options)
+                stated = {"epsilon": answer.epsilon, "delta": 0}
+                return {"privacy": stated}, [answer.to_json(), repr(answer)]
             made = command(traces, area, output=folder, **options)
         except crowdveil.InputError as refusal:
             if "of the run's budget" not in str(refusal):

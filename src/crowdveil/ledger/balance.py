@@ -32,7 +32,7 @@ class Balance(Facts):
     epsilon_left: float  # of the largest request that still fits, at the ledger's δ
     days: list[dict[str, Any]]  # runs of days: first_day, last_day, and the three figures above
     charges: list[dict[str, Any]]  # command, name, made, amount, first_day, last_day, finished,
-    # and whether it was `withheld`: it paid for a check, and nothing was published
+    # and `withheld` if it paid for a check, and nothing was published
 
     def _title(self) -> str:
         return "Ledger (confidential)"
@@ -64,7 +64,7 @@ class Balance(Facts):
         for number, charge in enumerate(self.charges[hidden:], hidden + 1):
             days = f" on {_dates(charge)}" if charge["first_day"] else ""
             state = "" if charge["finished"] else ", unfinished: running it again costs no more"
-            state += ", for a check: nothing was published" * charge["withheld"]
+            state += ", for a check: nothing was published" * ("withheld" in charge)
             name = f" {charge['name']!r}" if charge["name"] else ""
             facts[f"Charge {number}"] = (
                 f"{charge['made'][:16].replace('T', ' ')} UTC, {charge['command']}{name}, "
@@ -118,7 +118,7 @@ class Balance(Facts):
                     "amount": float(charge.cost.amount),
                     **days_of(charge.cost),
                     "finished": charge.finished,
-                    "withheld": charge.cost.withheld,
+                    **({"withheld": True} if charge.cost.withheld else {}),
                 }
                 for charge in charges
             ],

@@ -15,22 +15,17 @@ from scipy import stats
 
 import crowdveil
 from crowdveil import InputError
-from crowdveil.api import query as querying
-from crowdveil.kernel.noise import ExactNoise
-from crowdveil.kernel.randomness import Randomness
+from crowdveil.kernel import kept_by_chance
 from crowdveil.kernel.samplers import laplace_noise
 from crowdveil.queries.answers import Accuracy
 from crowdveil.queries.certificate import Interval, half_width
-from crowdveil.statistics.figures import keep_chances, sample_people
 
 EXACT = {"relative_error": 0.1, "epsilon": 1e9}
 
 
 @pytest.fixture(autouse=True)
-def source(monkeypatch):
-    source = ExactNoise(Randomness(np.random.default_rng(5).bytes))
-    monkeypatch.setattr(querying, "noise_source", lambda sampler: source)
-    return source
+def _seeded(seeded):
+    pass
 
 
 @pytest.fixture
@@ -230,16 +225,13 @@ def test_python_needs_no_grid_and_a_delta_changes_nothing(run, traces):
     assert run(*asked, "--delta=2").status == 2
 
 
-def test_people_are_kept_with_the_chance_that_their_epsilon_allows(source):
-    own = np.array([0, 0.01, 0.5, 1, 2, math.inf])
-    chances = keep_chances(own, 1)
-    assert chances == pytest.approx(np.minimum(1, np.expm1(own) / math.expm1(1)))
-    assert (np.log1p(chances * math.expm1(1)) <= own).all()
-    assert keep_chances(np.array([999.0]), 1000) == pytest.approx(1 / math.e)
-    kept = sample_people(list(map(str, range(30_000))), np.tile(own, 5000), 1, source)
-    shares = kept.reshape(-1, 6).mean(axis=0)
-    assert shares == pytest.approx(chances, abs=0.02)
+def test_people_are_kept_with_the_chance_that_their_epsilon_allows():
+    own, ids = np.array([0, 0.01, 0.5, 1, 2, math.inf]), list(map(str, range(30_000)))
+    shares = kept_by_chance(ids, np.tile(own, 5000), 1, b"key").reshape(-1, 6).mean(axis=0)
+    assert shares == pytest.approx(np.minimum(1, np.expm1(own) / math.expm1(1)), abs=0.02)
     assert shares[[0, 3]].tolist() == [0, 1]
+    huge = kept_by_chance(ids, np.full(len(ids), 999.0), 1000, b"key")
+    assert huge.mean() == pytest.approx(1 / math.e, abs=0.02)
 
 
 def test_a_persons_strictest_epsilon_counts_and_a_sample_is_never_certified():
@@ -276,22 +268,14 @@ def test_refusals_name_the_cause(options, message):
         crowdveil.query_values(**asked | options)
 
 
-def publish(data, area, source, options):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(querying, "noise_source", lambda sampler: source)
-        if area:
-            answer = crowdveil.query(table(data), area, **options)
-        else:
-            answer = crowdveil.query_values(**data, **options)
-    return {"privacy": {"epsilon": answer.epsilon, "delta": 0}}, [answer.to_json(), repr(answer)]
-
-
 @pytest.mark.parametrize("others", [townsfolk(40), [fix("elsewhere", 1, 8)]], ids=["town", "empty"])
 @pytest.mark.parametrize("at_least", [None, 40])
 def test_only_noise_separates_neighbouring_traces(others, at_least):
     own = [fix("a target", hour, hour % 6) for hour in range(48)]
     options = {"relative_error": 0.2, "epsilon": 0.7, "at_least": at_least}
-    ((_, moved, _),) = check_neighbours(own + others, others, town(), publish=publish, **options)
+    ((_, moved, _),) = check_neighbours(
+        own + others, others, town(), command=crowdveil.query, **options
+    )
     assert moved == 1
 
 
@@ -305,7 +289,9 @@ def test_only_noise_separates_neighbouring_values(statistic, value, own_epsilon)
         return {"values": [*own, *range(60)], "people": people, "personal_epsilons": epsilons}
 
     options = {"statistic": statistic, "bounds": (-40, 40), "relative_error": 0.2, "epsilon": 0.7}
-    changes = check_neighbours(rows([value] * 3), rows([]), None, publish=publish, **options)
+    changes = check_neighbours(
+        rows([value] * 3), rows([]), None, command=crowdveil.query_values, **options
+    )
     kept = own_epsilon != 0.01
     assert [moved for _, moved, _ in changes] == [
         made.sensitivity.l1 * kept for made, *_ in changes
