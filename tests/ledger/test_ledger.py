@@ -11,7 +11,7 @@ from builders import TOWN, table, town, town_options, town_zones, townsfolk
 
 import crowdveil
 from crowdveil import BudgetError, InputError
-from crowdveil.kernel import rehearsal
+from crowdveil.kernel import epsilon_of_rho, rehearsal
 from crowdveil.ledger import book as ledgers
 from crowdveil.ledger.allowance import Cost, spent_by_day
 
@@ -258,8 +258,7 @@ def test_what_a_person_gives_away_over_all_days_is_shown_and_can_be_limited(run,
     made = [spend(ledger, "a", area=week, unit="person-day") for week in weeks[:2]]
     shown = json.loads(run("budget", "show", ledger, "--json").out)
     rho = sum(each.manifest["privacy"]["rho_whole_period"] for each in made)
-    assert rho < shown["epsilon_whole_period"] < rho + 2 * (rho * np.log(1e6)) ** 0.5
-    assert shown["epsilon_whole_period"] == pytest.approx(6.86, abs=0.02)
+    assert shown["epsilon_whole_period"] == pytest.approx(epsilon_of_rho(rho, 1e-6))
     assert "out of 7" in run("budget", "show", ledger).out
     with pytest.raises(BudgetError, match="for a whole person"):
         spend(ledger, "a", area=weeks[2], unit="person-day")

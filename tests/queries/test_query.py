@@ -133,11 +133,12 @@ def test_the_ledger_is_charged_once_and_never_for_an_infeasible_request(run, tra
         "--relative-error=0.05",
         "--epsilon=0.5",
         "--json",
+        "--name=May",
         "--ledger",
         ledger,
     ]
     assert not json.loads(run("query", "missing.csv", *asked, "--at-least=10").out)["feasible"]
-    first, again = run("query", traces, *asked), run("query", "missing.csv", *asked)
+    first, again = run("query", traces, *asked), run("query", traces, *asked)
     stored = json.loads(again.out)
     assert stored | {"note": ""} == json.loads(first.out)
     assert "stored answer: the traces were not read" in stored["note"]

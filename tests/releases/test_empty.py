@@ -20,7 +20,7 @@ NEXT_DAY = {"end": "2024-05-16"}
     ("rows", "cause"),
     [
         ([], "Check that the export finished"),
-        ([fix("a", 1, 0)], "hold 1 id"),
+        ([fix("a", 1, 0)], "is 1, which is too few"),
         ([fix("a", 100, 0)], "Correct --start and --end"),
         ([fix("a", 1, 30)], "Correct --bbox"),
     ],

@@ -85,6 +85,6 @@ def test_a_chosen_area_is_counted_in_its_own_zone():
     """Times without an offset are read again once the box has shown the zone."""
     rows = table([fix(f"p{each}", 23.5, each % 6) for each in range(300)])
     naive = rows.set_column(1, "time", rows["time"].cast(pa.timestamp("us")))
-    made = crowdveil.release(naive, {"every": "1h"}, epsilon=50)
+    made = crowdveil.release(naive, {"every": "1h", "grid": "5km"}, epsilon=50)
     assert made.manifest["area"]["tz"] == "Europe/Paris"
     assert made.total(times="2024-05-13T23:00").count == pytest.approx(300, rel=0.05)

@@ -134,9 +134,7 @@ def why_too_few(
         return str(nothing_inside(usable, box, period)) if usable else NO_ROWS
     whose = f" of the fleet {labels[int(ids.argmin())]!r}" if labels else ""
     if ids.all():
-        return (
-            f"The area and the period hold {ids.min():,} id{'s'[: ids.min() - 1]}{whose}, {too_few}"
-        )
+        return f"The number of ids{whose} in the area and the period is {ids.min():,}, {too_few}"
     cause = f"The area and the period hold no row{whose}. Check --split"
     if not isinstance(fixes, Fixes):
         return f"{cause}."

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from crowdveil.model.arrays import Ints
 from crowdveil.model.grid import Grid
@@ -94,17 +94,17 @@ class HabitCap(Record):
     """How the `habits` measurement was bounded."""
 
     most_squared: int
-    weight: int
+    weight: PositiveInt
     band_seconds: int
-    scale_factor: float
+    scale_factor: PositiveFloat
     scale_error: float
 
 
 class Caps(Record):
-    max_steps: int
+    max_steps: PositiveInt
     of: str = "steps"  # what the cap limits
     chosen_privately: bool = False
-    weight: int = 1  # what 1 is in the integers of `counts` and `totals`
+    weight: PositiveInt = 1  # what 1 is in the integers of `counts` and `totals`
     habits: HabitCap | None = None
     most_squared: int | None = None  # the limit on the sum of one unit's squared counts
 
@@ -123,7 +123,7 @@ class Part(Record):
     end: str
     steps: int
     privacy: Guarantee | None  # of that run alone
-    scale_factor: float
+    scale_factor: PositiveFloat
     scale_error: float
     has_habits: bool
     sampler: str
@@ -142,7 +142,7 @@ class PriorRecord(Record):
 class NoiseRecord(Record):
     distribution: Literal["discrete_gaussian", "discrete_laplace"]
     scale: float
-    exact_parameter: str  # σ² or b, as a fraction
+    exact_parameter: str = Field(pattern=r"^[1-9]\d*(/[1-9]\d*)?$")  # σ² or b, as a fraction
     l2_sensitivity_squared: int
     l1_sensitivity: int | None
     shape: tuple[int, ...]
@@ -174,7 +174,7 @@ class Terms(Record):
     counted: str = "people"
     privacy: Guarantee | None  # None where the mechanism is not DP
     caps: Caps
-    scale_factor: float = 1.0  # makes up for the steps that the cap dropped
+    scale_factor: PositiveFloat = 1.0  # makes up for the steps that the cap dropped
     scale_error: float = 0.0  # its standard error, as a share of it
     budget_split: dict[str, float]
     leakage: Leakage | None = None
@@ -201,7 +201,9 @@ class _Heading(Record):
 
 class Manifest(Terms, _Heading):
     noun: str = "person"  # what one id stands for
-    reading: dict[str, Any] | None = None  # the options for reading, where they were recorded
+    reading: dict[str, str | dict[str, str] | None] | None = (
+        None  # the options for reading, where they were recorded
+    )
     ledger_receipt: str | None = None  # a digest of the noisy result, by which its ledger knows it
     sampler: str
     noise: dict[str, NoiseRecord]

@@ -92,6 +92,8 @@ class Publication:
         columns = dict(vars(self.estimates))
         if "counts" in self.measurements:
             first, *later = (part.noisy for part in self.parts)
+            if first.dtype.kind == "i":  # The column keeps its type, so published rows stay alike.
+                later = [np.rint(each).astype(np.int64) for each in later]
             columns["noisy"] = np.concatenate([first, *later]) if later else first
         return columns
 

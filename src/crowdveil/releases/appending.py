@@ -30,7 +30,7 @@ from crowdveil.model.manifest import AreaRecord, Part
 from crowdveil.model.period import Period
 from crowdveil.model.publication import Measured, Publication, joined_period, name_in_part
 from crowdveil.model.unit import Unit
-from crowdveil.read.options import ReadOptions
+from crowdveil.read.options import Reading, ReadOptions
 from crowdveil.releases.methods import method_of
 from crowdveil.releases.request import Asked
 from crowdveil.statistics.protocol import Statistic
@@ -118,7 +118,9 @@ def check_same_terms(old: Publication, given: Mapping[str, Any], sampler: str) -
 def reading_of(made: Publication, given: Mapping[str, Any]) -> ReadOptions:
     """A release's own options for reading, but for those that are given."""
     manifest, typed = made.manifest, {k: v for k, v in given.items() if v is not None}
-    read = ReadOptions.parse(**(manifest.reading or {}) | typed)
+    if unknown := (recorded := manifest.reading or {}).keys() - Reading.__annotations__.keys():
+        raise InputError(f"The release was read with {min(unknown)!r}, which is unknown. Upgrade.")
+    read = ReadOptions.parse(**{**recorded, **typed})
     trips = manifest.privacy is not None and manifest.privacy.unit is Unit.TRIP
     return replace(read, counts_rows=method_of(manifest.counted).counts_rows, trips=trips)
 

@@ -158,7 +158,9 @@ class _Chooser:
         zoom = self._finer(axis, middles)
         ends = [*self._reach(axis, "low", zoom), *self._reach(axis, "high", zoom)]
         low, high = min(ends), max(ends)
-        margin = round(min(0.03 + 2 / self._clarity, 0.25) * (high - low) / zoom.width) * zoom.width
+        # One bin at least, or a station that lies on an edge would fall outside.
+        bins = max(round(min(0.03 + 2 / self._clarity, 0.25) * (high - low) / zoom.width), 1)
+        margin = bins * zoom.width
         return max(low - margin, axis.whole[0]), min(high + margin, axis.whole[1])
 
     def _days(self) -> dict[str, int]:
