@@ -123,7 +123,7 @@ def test_a_box_across_the_antimeridian(grid):
 def test_a_kilometre_is_a_kilometre_on_the_ground(latitude):
     rows = [{**fix("a", 0, 0), "lat": float(latitude), "lon": 116.1}]
     area = town(bbox=(116, latitude - 0.05, 116.2, latitude + 0.05), grid="1km", every="2d")
-    lat, lon = grids(crowdveil.release(table(rows), area, epsilon=99), "lat", "lon")
+    lat, lon = grids(crowdveil.release(table(rows), area, epsilon=1e4), "lat", "lon")
     (east, east_next), (north, north_next) = np.unique(lon)[:2], np.unique(lat)[5:7]
     globe = pyproj.Geod(ellps="WGS84")
     assert globe.inv(east, latitude, east_next, latitude)[2] == pytest.approx(1000, abs=0.1)

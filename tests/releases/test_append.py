@@ -203,7 +203,7 @@ def test_a_table_that_was_sorted_anew_is_read_by_its_keys(file, old, tmp_path):
         ({}, {"delta": 0}, "with --delta 1e-06"),
         ({}, {"unit": "person"}, "with --unit person-day"),
         ({}, {"count": "events"}, "with --count people"),
-        ({}, {"max_steps": 25}, "with --max-steps"),
+        ({}, {"max_steps": 1}, "with --max-steps"),
         ({}, {"rmse": 1}, "without --rmse"),
         ({}, {"mechanism": "pamdrm-agg"}, "with --mechanism dp"),
     ],

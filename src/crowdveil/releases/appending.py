@@ -142,7 +142,7 @@ def _as_typed(value: object) -> object:
     return ",".join(f"{field}={column}" for field, column in sorted(value.items())) or None
 
 
-def continued(old: Publication, period: Period) -> Statistic:
+def continued(old: Publication, period: Period, cap_is_given: bool) -> Statistic:
     manifest, caps = old.manifest, old.manifest.caps
     if manifest.mechanism != "dp":
         from crowdveil.releases.from_prior import carried_on  # It loads much of SciPy.
@@ -157,7 +157,7 @@ def continued(old: Publication, period: Period) -> Statistic:
         unit=first.unit,
         epsilon=first.epsilon,
         delta=first.delta,
-        max_steps=caps.max_steps if given else None,
+        max_steps=caps.max_steps if given or cap_is_given else None,
     ).counting(old.grid, period)
 
 

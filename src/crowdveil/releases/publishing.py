@@ -69,7 +69,7 @@ class Job:
         self._check(manifest.privacy is not None)
         appending.check_same_terms(old, given, self.request.sampler)
         period = appending.new_period(old, area)
-        statistic = appending.continued(old, period)
+        statistic = appending.continued(old, period, given["max_steps"] is not None)
         job = replace(self, request=replace(self.request, follows=manifest.ledger_receipt))
         options = area_options(old.grid, period) | {"append": appending.identity(old)}
         return job._run(statistic, options, (old.grid, period), old=old)
