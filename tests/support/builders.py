@@ -36,6 +36,13 @@ def fix(person, hour, cell, start=START):
     }
 
 
+def journey(person, leaves, origin, arrives, destination, start=START):
+    """A row of a table of trips."""
+    ends = {"start": fix(0, leaves, origin, start), "end": fix(0, arrives, destination, start)}
+    fields = ("time", "lat", "lon")
+    return {"person": person} | {f"{end}_{x}": at[x] for end, at in ends.items() for x in fields}
+
+
 def townsfolk(people, hours=range(48), seed=0, start=START):
     """Each has a favourite cell, and is seen in a share of the hours that differs between them."""
     rng = np.random.default_rng(seed)

@@ -17,7 +17,7 @@ from crowdveil.model.errors import InputError
 from crowdveil.model.period import HOUR, Period
 from crowdveil.read.file_faults import may_hide_a_file, refuse_misread_files, rows_by_file
 from crowdveil.read.fixes import BAD_TIME, DAY_NUMBERS, Fixes, tally
-from crowdveil.read.options import ROW
+from crowdveil.read.options import ROW, ReadOptions
 from crowdveil.read.placing import OUTSIDE_AREA, OUTSIDE_PERIOD, SWAPPED, UNLABELLED, faults_in
 from crowdveil.read.summary import (
     NO_ROWS,
@@ -109,8 +109,21 @@ def require_readable(fixes: AnyFixes, timeless: bool) -> None:
 
 
 def ids_by_part(found: Scanned, rows: str, labels: Sequence[str]) -> Ints:
-    sql = f"SELECT part, count(DISTINCT person) FROM ({rows}) GROUP BY part"
+    sql = f"SELECT {'part' if labels else 0}, count(DISTINCT person) FROM ({rows}) GROUP BY 1"
     return dense_sums(found.store, sql, (len(labels) or 1,))
+
+
+def why_none_derived(found: Scanned, rows: str, rule: str, options: ReadOptions) -> str | None:
+    """If there are fixes inside, but no trips or homes came of them."""
+    if not found.rows_by_code.get(0) or ids_by_part(found, rows, ()).any():
+        return None
+    if not options.journeys:
+        at_work = ", and also on a weekday from 09:00 to 17:00" * (rule == "COMMUTES")
+        return f"Nobody is seen in the area at night{at_work}. Check --night and --tz."
+    remedy = "Check --columns and --bbox."
+    if not (options.trips or options.trip):
+        remedy += " Where fixes are sparse or give no exact place, try --stay 0."
+    return f"The area holds fixes, but no trip that counts. {remedy}"
 
 
 def why_too_few(

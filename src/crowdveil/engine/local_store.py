@@ -10,6 +10,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pyarrow as pa
+from duckdb.func import PythonUDFType
 
 from crowdveil.model.arrays import Ints
 from crowdveil.model.progress import tracked
@@ -74,6 +75,21 @@ class LocalStore:
 
     def register(self, name: str, table: pa.Table) -> None:
         self.database.register(name, table)
+
+    def define(self, name: str, function: Callable[[Ints], Ints], width: int) -> None:
+        def of_lists(column: pa.ChunkedArray) -> pa.Array:
+            lists = column.combine_chunks()
+            rows = np.column_stack([field.to_numpy() for field in lists.flatten().flatten()])
+            ends = np.cumsum(lists.value_lengths().to_numpy())
+            found = [function(own) for own in np.split(rows, ends[:-1])]
+            values = pa.FixedSizeListArray.from_arrays(np.concatenate(found).ravel(), width)
+            offsets = np.cumsum([0, *map(len, found)], dtype=np.int32)
+            return pa.ListArray.from_arrays(offsets, values.cast(pa.list_(pa.int64())))
+
+        returned = duckdb.sqltype("BIGINT[][]")
+        self.database.create_function(
+            name, of_lists, None, returned, type=PythonUDFType.ARROW, side_effects=True
+        )
 
     def execute(self, sql: str) -> None:
         for _ in self._each_shard():

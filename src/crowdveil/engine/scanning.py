@@ -29,6 +29,12 @@ class Store(Protocol):
     def register(self, name: str, table: pa.Table) -> None:
         """A small, public table."""
 
+    def define(self, name: str, function: Callable[[Ints], Ints], width: int) -> None:
+        """A SQL function of a list of integer structs, which sees one list at a time, as rows.
+
+        It gives a list of lists, of this width.
+        """
+
     def execute(self, sql: str) -> None:
         """Statements in which no person's rows meet another's."""
 
@@ -42,6 +48,14 @@ def dense_sums(store: Store, sql: str, shape: tuple[int, ...]) -> Ints:
     for index, values in store.sums(sql, shape):
         dense[index] += values
     return dense.reshape(shape)
+
+
+def sparse_sums(store: Store, sql: str, shape: tuple[int, ...]) -> tuple[tuple[Ints, ...], Ints]:
+    """The same, for only the indices that occur, in order."""
+    batches = [(np.zeros(0, np.int64),) * 2, *store.sums(sql, shape)]
+    flat, values = (np.concatenate(each) for each in zip(*batches, strict=True))
+    flat, place = np.unique(flat, return_inverse=True)
+    return np.unravel_index(flat, shape), np.bincount(place, values).astype(np.int64)
 
 
 class Scan(Protocol):

@@ -7,7 +7,8 @@ noise to one. These names are the kernel's whole interface.
 
 from crowdveil.kernel.accounting import Budget, Price, epsilon_of_rho, followed_by
 from crowdveil.kernel.bounds import Bounded, Contributions, entropy_of
-from crowdveil.kernel.locating import Located, Rule, Source
+from crowdveil.kernel.deriving import Rule
+from crowdveil.kernel.locating import Located, Source
 from crowdveil.kernel.noise import rehearsal
 from crowdveil.kernel.outline import ACTIVITY_WEIGHT, TICKS_PER_DEGREE, TURN, Outline, Vote
 from crowdveil.kernel.running import Run

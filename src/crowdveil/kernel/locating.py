@@ -3,40 +3,30 @@
 No statement here lets one person's rows meet another's, or one step's rows another step's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from typing import Self
 from zoneinfo import ZoneInfo
 
 import duckdb
-import numpy as np
-import pyarrow as pa
-from duckdb.func import PythonUDFType
 
 from crowdveil.engine.choice import check_engine, open_on_engine
-from crowdveil.engine.doubts import ids_by_part, review_located, why_too_few
+from crowdveil.engine.doubts import ids_by_part, review_located, why_none_derived, why_too_few
 from crowdveil.engine.local_store import LocalStore
-from crowdveil.engine.scanning import AnyFixes, Scanned, dense_sums, scanned
+from crowdveil.engine.scanning import AnyFixes, Scanned, dense_sums, scanned, sparse_sums
+from crowdveil.kernel.deriving import Dwelling, Rule, Travelling
 from crowdveil.model.arrays import Ints
 from crowdveil.model.axis import Axis
+from crowdveil.model.definitions import Definitions
 from crowdveil.model.errors import InputError, about
-from crowdveil.model.grid import Grid, IrregularGrid, SquareGrid
+from crowdveil.model.grid import Grid
 from crowdveil.model.period import Period
-from crowdveil.read.fixes import Fixes, fault_sql
-from crowdveil.read.in_box import inside_sql, offsets_sql
+from crowdveil.model.progress import working
+from crowdveil.model.unit import Unit
+from crowdveil.read.fixes import Fixes
 from crowdveil.read.options import ReadOptions, Traces
-from crowdveil.read.placing import faults_in, in_period_sql, label_sql
-
-
-class Rule(Enum):
-    """What one person's fixes in one step come to."""
-
-    LAST = auto()  # 1, in the cell of the last. Of two at one instant, the higher cell wins.
-    ANY = auto()  # 1 in each cell that has any
-    EVERY = auto()  # 1 for each row
-    DISTINCT = auto()  # 1 for each different time and place
+from crowdveil.read.placing import placed_sql
 
 
 @dataclass(frozen=True)
@@ -47,38 +37,42 @@ class _Locating:
     period: Period
     rule: Rule
     labels: Sequence[str]
+    by: Sequence[str]
     table: str
+    kept: Mapping[str, str]  # further columns, from which rows are derived
 
-    usable, task = "step >= 0", "Counting"
+    task = "Counting"
+
+    @property
+    def usable(self) -> str:
+        return "step NOT IN (-1, -2)" if self.kept else "step >= 0"
 
     @property
     def numbers(self) -> tuple[str, ...]:
-        own = {Rule.LAST: "micros", Rule.EVERY: "repeats", Rule.DISTINCT: "fix"}.get(self.rule)
-        return "step", "cell", "fixes", *([own] if own else []), *["part"] * bool(self.labels)
+        own = {Rule.EVERY: "repeats", Rule.DISTINCT: "fix"}.get(self.rule, "micros")
+        parts = ["part"] * bool(self.labels or self.by or self.kept)
+        return "step", "cell", "fixes", own, *parts, *self.kept
 
     @property
     def rows(self) -> str:
         n = {Rule.EVERY: "fixes::BIGINT", Rule.DISTINCT: "count(*)"}.get(self.rule, "1")
-        keys = f"person, step, cell, {'part' if self.labels else '0 AS part'}"
+        keys = f"person, step, cell, {'part' if 'part' in self.numbers else '0 AS part'}"
         grouped = " GROUP BY ALL" * (self.rule is Rule.DISTINCT)
         return f"SELECT {keys}, {n} AS n FROM {self.table} WHERE step >= 0{grouped}"
 
+    @property
+    def by_last_row(self) -> str:
+        """In a breakdown, someone whose value changes still counts once."""
+        return f"""SELECT person, step, last[2] AS cell, last[3] AS part, 1 AS n FROM (
+            SELECT person, step, max((micros, cell, part)) AS last FROM {self.table}
+            WHERE step >= 0 GROUP BY person, step{", cell" * (self.rule is Rule.ANY)})"""
+
     def placed(self, fixes: Fixes) -> str:
-        grid, period = self.grid, self.period
-        fixes.period = period.start * 10**6, period.end * 10**6
-        part = f", {label_sql(self.labels)} AS part" if self.labels else ""
-        fix = ", (hash(micros, lat, lon) >> 1)::BIGINT AS fix" * (self.rule is not Rule.LAST)
-        step = fault_sql(faults_in(grid.box, period, self.labels), _step_sql(period))
-        inside = f"{in_period_sql(period)} AND {inside_sql(grid.box)}"
-        return f"""SELECT person, micros, cell::INTEGER AS cell, ({step})::INTEGER AS step
-                {fix}{", part" * bool(self.labels)}
-            FROM (
-                SELECT *, CASE WHEN {inside} THEN {_cell_sql(fixes, grid)} ELSE -1 END AS cell
-                FROM (
-                    SELECT person, micros, lat, lon, {offsets_sql(grid.box)}{part}
-                    FROM ({fixes.sql()})
-                )
-            )"""
+        kept = {"fix": "(hash(micros, lat, lon) >> 1)::BIGINT"} | dict(self.kept)
+        own = [*["fix"] * (self.rule in (Rule.EVERY, Rule.DISTINCT)), *self.kept]
+        return f"""SELECT person, micros, cell, step{", part" * ("part" in self.numbers)}
+                {"".join(f", {kept[name]} AS {name}" for name in own)}
+            FROM ({placed_sql(fixes, self.grid, self.period, self.labels, self.by)})"""
 
     def grouped(self, placed: str, as_part: bool) -> str:
         return self._grouped(placed, "count(*)", "count(*) - count(DISTINCT fix)", as_part)
@@ -93,6 +87,7 @@ class _Locating:
 
     def _grouped(self, rows: str, fixes: str, repeats: str, as_part: bool) -> str:
         sums = {"fixes": f"({fixes})::UINTEGER", "repeats": f"({repeats})::UINTEGER"}
+        sums = {"fixes": "1"} if self.rule.travels else sums | {"micros": "max(micros)"}
         if self.rule is Rule.LAST:
             # One integer orders fixes by time and then by cell, which is much quicker than arg_max.
             start, size = self.period.start * 10**6, self.grid.size
@@ -100,14 +95,15 @@ class _Locating:
             last = f"max(CASE WHEN cell >= 0 THEN (micros - ({start}))::{wide} * {size} + cell END)"
             sums["cell"] = f"({last} % {size})::INTEGER"
             sums["micros"] = f"({last} // {size} + ({start}))::BIGINT"
-        names = (name for name in self.numbers if as_part or name != "micros")
+        timed = as_part or self.by or self.kept
+        names = (name for name in self.numbers if timed or name != "micros")
         columns = ", ".join(f"{sums.get(name, name)} AS {name}" for name in names)
-        return f"SELECT person, {columns} FROM ({rows}) GROUP BY ALL"
+        return f"SELECT person, {columns} FROM ({rows})" + " GROUP BY ALL" * (not self.rule.travels)
 
 
 @dataclass(frozen=True, eq=False)
 class Located:
-    """Confidential. `rows` is a query with person, step, cell, part, and their number `n`."""
+    """Confidential. `rows` is a query with person, a key on each axis, and their number `n`."""
 
     scanned: Scanned
     rows: str
@@ -115,14 +111,12 @@ class Located:
     period: Period
     rule: Rule
     parts: int
+    once_a_step: bool
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        return Axis.steps(self.period.steps), Axis("cell", self.grid.size), Axis("part", self.parts)
-
-    @property
-    def once_a_step(self) -> bool:
-        return self.rule is Rule.LAST and self.parts == 1
+        places = (Axis(name, self.grid.size) for name in self.rule.places)
+        return Axis.steps(self.period.steps), *places, Axis("part", self.parts)
 
     @property
     def database(self) -> duckdb.DuckDBPyConnection:
@@ -133,6 +127,12 @@ class Located:
     def counts(self) -> Ints:
         sql = f"SELECT step, cell, sum(n)::BIGINT FROM ({self.rows}) GROUP BY ALL"
         return dense_sums(self.scanned.store, sql, (self.period.steps, self.grid.size))
+
+    def listed(self) -> tuple[tuple[Ints, ...], Ints]:
+        """The keys on each axis of the counts that are not zero, and those counts."""
+        keys, shape = ", ".join(a.name for a in self.axes), tuple(a.size for a in self.axes)
+        sql = f"SELECT {keys}, sum(n)::BIGINT FROM ({self.rows}) GROUP BY ALL"
+        return sparse_sums(self.scanned.store, sql, shape)
 
     def people(self) -> int:
         sql = f"SELECT 0, count(DISTINCT person) FROM ({self.rows})"
@@ -151,6 +151,8 @@ class Source(ExitStack):
     quiet_as: str | None = None  # what to call rows of which only the unusable are reported
     by_id: bool = False  # `person` is the id itself, and never a hash that stands for it
     name: str = ""  # which of several inputs it is, for the curator's messages
+    definitions: Definitions = field(default_factory=Definitions)
+    unit: Unit = Unit.PERSON  # A run sets its own.
     latest: Located | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -180,7 +182,9 @@ class Source(ExitStack):
         if known and (known.grid, known.period, known.rule) == (grid, period, rule):
             return known
         self._scans += 1
-        scan = _Locating(grid, period, rule, self.labels, f"located_{self._scans}")
+        by, table, deriving = self.definitions.by, f"located_{self._scans}", self._of(rule, period)
+        kept = deriving.columns if deriving else {}
+        scan = _Locating(grid, period, rule, self.labels, by, table, kept)
         with about(self.name):
             found = scanned(self.in_zone(period.zone), scan)
             review_located(self.fixes, found, scan, grid.box, period, self.labels, self.quiet_as)
@@ -189,8 +193,24 @@ class Source(ExitStack):
                 f"The earlier release protects each {self.protects!r}, and these traces are read "
                 f"by {self.fixes.protects!r}. Give them that column, or start a new release."
             )
-        self.latest = Located(found, scan.rows, grid, period, rule, len(self.labels) or 1)
+        rows = scan.rows
+        if deriving or (by and rule in (Rule.LAST, Rule.ANY)):
+            found.store.shard()
+            derived = deriving.rows(found.store, table) if deriving else scan.by_last_row
+            with working("Counting"):
+                found.store.execute(f"CREATE TABLE derived_{table} AS {derived}")
+            rows = f"FROM derived_{table}"
+        once = (rule is Rule.LAST or rule.dwells) and not self.labels
+        self.latest = Located(found, rows, grid, period, rule, len(self.labels or by) or 1, once)
         return self.latest
+
+    def _of(self, rule: Rule, period: Period) -> Travelling | Dwelling | None:
+        if rule.travels:
+            has_ids = self.options.trips or self.options.trip is not None
+            return Travelling(rule, period, self.unit, self.definitions, has_ids)
+        if rule.dwells and self.unit is not Unit.PERSON:
+            raise ValueError("A home is derived from all of a person's days.")
+        return Dwelling(rule, period, self.definitions) if rule.dwells else None
 
     def require(self, grid: Grid, period: Period, rule: Rule = Rule.LAST) -> Located:
         """For a confidential result, which may be refused for what the rows really are."""
@@ -202,34 +222,6 @@ class Source(ExitStack):
     def why_too_few(self) -> str:
         found = self.latest
         where = (found.scanned, found.rows, found.grid.box, found.period) if found else None
-        return f"{self.name}: " * bool(self.name) + why_too_few(self.fixes, where, self.labels)
-
-
-def _step_sql(period: Period) -> str:
-    """A binary search finds the run of steps of one length, and a division the step within it."""
-    edges = period.edges * 10**6
-    lengths = np.diff(edges)
-
-    def search(runs: Ints) -> str:
-        if len(runs) == 1:
-            return f"{runs[0]} + (micros - ({edges[runs[0]]})) // {lengths[runs[0]]}"
-        early, late = np.array_split(runs, 2)
-        return f"CASE WHEN micros < {edges[late[0]]} THEN {search(early)} ELSE {search(late)} END"
-
-    return search(np.flatnonzero(np.diff(lengths, prepend=0)))
-
-
-def _cell_sql(fixes: Fixes, grid: Grid) -> str:
-    if isinstance(grid, SquareGrid):
-        return f"north // {grid.cell_height} * {grid.columns} + east // {grid.cell_width}"
-    assert isinstance(grid, IrregularGrid)
-
-    def locate(lat: pa.ChunkedArray, lon: pa.ChunkedArray) -> pa.Array:
-        return pa.array(grid.locate(lat.to_numpy(), lon.to_numpy()))
-
-    double, integer = duckdb.sqltype("DOUBLE"), duckdb.sqltype("BIGINT")
-    # Claiming side effects stops the optimiser from running it twice on a row.
-    fixes.database.create_function(
-        "locate", locate, [double, double], integer, type=PythonUDFType.ARROW, side_effects=True
-    )
-    return "locate(lat, lon)"
+        none = found and why_none_derived(found.scanned, found.rows, found.rule.name, self.options)
+        cause = none or why_too_few(self.fixes, where, self.labels)
+        return f"{self.name}: " * bool(self.name) + cause

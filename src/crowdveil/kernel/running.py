@@ -33,6 +33,8 @@ class Run(ExitStack):
             price = replace(price, pure=None)
         self._request, self._price, self._noise = request, price, noise_source(request.sampler)
         self._sources = [self.enter_context(source) for source in sources]
+        for source in sources:
+            source.unit = price.unit
         known = price.private and price.of_person is not None
         traces = [source.traces for source in sources]
         guarantee = price.guarantee if known else None

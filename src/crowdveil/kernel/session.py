@@ -11,7 +11,8 @@ from zoneinfo import ZoneInfo
 
 from crowdveil.kernel.accounting import Budget, Price, cost, least_noise
 from crowdveil.kernel.bounds import Contributions
-from crowdveil.kernel.locating import Located, Rule, Source
+from crowdveil.kernel.deriving import Rule
+from crowdveil.kernel.locating import Located, Source
 from crowdveil.kernel.noise import NoiseSource
 from crowdveil.kernel.outline import Outline
 from crowdveil.kernel.samplers import laplace_noise

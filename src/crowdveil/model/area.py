@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from crowdveil.model.box import UNITS_PER_DEGREE, Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid, SquareGrid
-from crowdveil.model.period import Moment, Period, checked_every, time_zone, unix_seconds
+from crowdveil.model.period import WHOLE, Moment, Period, checked_every, time_zone, unix_seconds
 from crowdveil.model.zones import ZoneOptions, read_zones
 
 MAX_CELL_STEPS = 200_000_000
@@ -26,7 +26,9 @@ class Area:
         grid: `"1km"`, `"500m"`, `"0.01deg"`, `"h3:8"`, or the path of a file of zones.
         start: An ISO date or time, or a `date` or `datetime`.
         end: The same; it lies outside the period.
-        every: `"15m"`, `"1h"`, `"24h"`, or `"1d"` for a local calendar day.
+        every: `"15m"`, `"1h"`, `"24h"`; `"1d"`, `"1w"` or `"1mo"` for local days, weeks from Monday
+            or months; or `"all"` for one step. If left out `"1h"`, but for flows and homes
+            `"all"`.
         tz: The IANA zone of days, of `start` and `end`, and of every time shown. By default that
             of the ledger or of the release appended to, or else of the area's centre.
         zone_id: The field of a zones file that identifies a zone.
@@ -40,7 +42,7 @@ class Area:
         grid: str | os.PathLike[str] | None = None,
         start: Moment | None = None,
         end: Moment | None = None,
-        every: str = "1h",
+        every: str | None = None,
         tz: str | None = None,
         zone_id: str | None = None,
         zone_crs: str | int | None = None,
@@ -56,13 +58,13 @@ class Area:
             )
         zone = None if tz is None else time_zone(tz)
         self._zone_given = zone is not None
-        self._asked = start, end, checked_every(every)
+        self._asked = start, end, every if every is None else checked_every(every)
         box = None if bbox is None else Box.parse(bbox)
         self._grid = make_grid(os.fspath(grid), box, ZoneOptions(zone_id, zone_crs))
         self._set_period(zone or zone_at(box or self._grid.box))
 
     def _set_period(self, zone: ZoneInfo) -> None:
-        start, end, every = self._asked
+        start, end, every = *self._asked[:2], self._asked[2] or "1h"
         self._period = Period.between(
             unix_seconds(start, zone, "--start"), unix_seconds(end, zone, "--end"), every, zone
         )
@@ -86,8 +88,10 @@ class Area:
 
 
 def describe_area(grid: Grid, period: Period) -> str:
+    steps = f"{period.steps:,} step{'s' * (period.steps > 1)}"
+    length = "" if period.every == WHOLE else f" of {period.every}"
     return (
-        f"{grid.size:,} cells ({grid.label}) × {period.steps:,} steps of {period.every}, "
+        f"{grid.size:,} cells ({grid.label}) × {steps}{length}, "
         f"{period.local(period.start):%Y-%m-%d %H:%M} to "
         f"{period.local(period.end):%Y-%m-%d %H:%M} {period.zone.key}"
     )
@@ -117,6 +121,15 @@ def in_default_zone(area: Area, zone: ZoneInfo | None) -> Area:
     moved._zone_given = True
     moved._set_period(zone)
     return moved
+
+
+def with_default_step(area: Area, every: str) -> Area:
+    """The same area, in steps of `every` unless it has been given its own."""
+    _, period = unpack(area)
+    changed = copy.copy(area)
+    changed._asked = *area._asked[:2], area._asked[2] or every
+    changed._set_period(period.zone)
+    return changed
 
 
 def zone_was_given(area: Area) -> bool:

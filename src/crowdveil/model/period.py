@@ -1,7 +1,7 @@
 """The steps of time that people are counted in."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from functools import cache, cached_property
 from importlib.resources import files
@@ -19,7 +19,8 @@ Moment: TypeAlias = str | date | datetime
 HOUR = 3600
 DAY = 24 * HOUR
 MAX_STEPS = 1_000_000
-_SECONDS = {"m": 60, "min": 60, "h": HOUR, "d": DAY}
+WHOLE = "all"  # the period as one step
+_SECONDS = {"m": 60, "min": 60, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 30 * DAY}
 
 
 class _PackagedZone(ZoneInfo):
@@ -76,7 +77,7 @@ class Period:
     def between(cls, start: int, end: int, every: str, zone: ZoneInfo) -> Self:
         if end <= start:
             raise InputError("--end must come after --start. The end itself is not included.")
-        length = step_seconds(every)
+        length = end - start if every == WHOLE else step_seconds(every)
         if (end - start) / length > MAX_STEPS:
             raise InputError(
                 f"--every {every} makes {(end - start) // length:,} steps, and the limits are "
@@ -85,7 +86,9 @@ class Period:
             )
         if every.endswith("d"):
             starts = _day_starts(start, end, zone)[:: length // DAY]
-        elif length >= DAY:
+        elif every.endswith(("w", "mo")):
+            starts = _calendar_starts(start, end, every, zone)
+        elif length >= DAY or every == WHOLE:
             starts = np.arange(start, end, length)
         else:
             days = pairwise([*_day_starts(start, end, zone), end])
@@ -107,7 +110,20 @@ class Period:
     @property
     def step_seconds(self) -> int:
         """The usual length of a step; those cut short by midnight or the end differ."""
-        return step_seconds(self.every)
+        return int(self.edges[1]) - self.start if self.every == WHOLE else step_seconds(self.every)
+
+    def cut_at_midnight(self) -> tuple[Self, Ints]:
+        """With every step inside one local day, and for each of those the step that it is of."""
+        edges = np.union1d(self.edges, self.day_starts)
+        every = "1d" if self.step_seconds >= DAY else self.every
+        of_step = np.searchsorted(self.edges, edges[:-1], side="right") - 1
+        return replace(self, edges=edges, every=every), of_step
+
+    def daily(self, clock: time = time(), before: int = 0, after: int = 1) -> Ints:
+        """When the local clock shows this on each day, and on so many days before and after."""
+        first, last = (self.local(second).date() for second in (self.start, self.end - 1))
+        days = (first + timedelta(n) for n in range(-before, (last - first).days + after + 1))
+        return np.array([int(datetime.combine(day, clock, self.zone).timestamp()) for day in days])
 
     @cached_property
     def day_starts(self) -> Ints:
@@ -149,20 +165,30 @@ def checked_every(every: str) -> str:
     """In the one spelling that is stored. Letter case is ignored where it cannot mean anything."""
     if re.fullmatch(r"\d+M", every := every.strip()):
         raise InputError(
-            f"--every {every} could mean months or minutes. For minutes, write {every[:-1]}min."
+            f"--every {every} could mean months or minutes. Write mo or min in place of M."
         )
-    step_seconds(every.lower())
+    if every.lower() != WHOLE:
+        step_seconds(every.lower())
     return every.lower()
 
 
 def step_seconds(every: str) -> int:
-    match = re.fullmatch(r"([1-9][0-9]{0,5})(m|min|h|d)", every)
+    match = re.fullmatch(r"([1-9][0-9]{0,5})(m|min|h|d|w|mo)", every)
     if match is None:
         raise InputError(
-            f"--every {every!r} is not a step length. Give whole minutes, hours or days, such as "
-            "15m, 1h or 1d."
+            f"--every {every!r} is not a step length. Give whole minutes, hours, days, weeks or "
+            "months, such as 15m, 1h, 1d, 1w or 1mo."
         )
     return int(match[1]) * _SECONDS[match[2]]
+
+
+def _calendar_starts(start: int, end: int, every: str, zone: ZoneInfo) -> Ints:
+    """`start`, then every n-th Monday or first of a month, counting from its own week or month."""
+    count, weekly = int(every.rstrip("wmo")), every.endswith("w")
+    midnights = _day_starts(start, end, zone)
+    days = (datetime.fromtimestamp(second, zone) for second in midnights.tolist())
+    numbers = [(d.toordinal() - 1) // 7 if weekly else 12 * d.year + d.month for d in days]
+    return midnights[np.unique(np.subtract(numbers, numbers[0]) // count, return_index=True)[1]]
 
 
 def _day_starts(start: int, end: int, zone: ZoneInfo) -> Ints:

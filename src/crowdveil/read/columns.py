@@ -54,15 +54,22 @@ class ColumnMap:
     ending_is_check: bool = False  # The time's last column is not read, but must agree with it.
     date_gave_zone: bool = False  # Only the name of the date's column says UTC.
     zone: int | str | None = None  # of its times: a column, or the one that the header names
+    trip: int | str | None = None  # joins a person's fixes into trips
+    is_whole: bool = False  # A row and its `arrival` are read as one.
 
     @property
     def ends(self) -> "list[ColumnMap]":
         return [self, self.arrival] if self.arrival else [self]
 
+    @property
+    def fixes(self) -> "list[ColumnMap]":
+        """The rows that each row becomes."""
+        return [self] if self.is_whole else self.ends
+
     @cached_property
     def used(self) -> list[int]:
         fixes = (column for end in self.ends for column in (*end.time, end.lat, end.lon))
-        columns = (self.person, self.traveller, *fixes, self.label, self.zone)
+        columns = (self.person, self.traveller, *fixes, self.label, self.zone, self.trip)
         return [column for column in columns if isinstance(column, int)]
 
     @property
@@ -102,6 +109,7 @@ class ColumnMap:
             for end in self.ends
         )
         person = "" if self.person == ONE_PERSON else f"person={show(self.person)},"
+        person += "" if self.trip is None else f"trip={show(self.trip)},"
         fixes += "" if self.zone is None else f", times in the zone {show(self.zone)}"
         return person + fixes + (f" in {crs_name(self.crs)}" if self.crs else "")
 
@@ -122,15 +130,18 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
             usual = usual[::-1]
         return _recognised(field, usual, names, source)
 
-    person, traveller = _unit(names, options, source), None
-    if given := options.traveller:
-        traveller = given if given in FROM_PATH else _named(given, names, source)
+    person = _unit(names, options, source)
+    traveller, trip = (
+        given if given is None or given in FROM_PATH else _named(given, names, source)
+        for given in (options.traveller, options.trip)
+    )
     label = None if options.label is None else _named(options.label, names, source, "the split")
     shared = tuple(names), label, traveller, options.crs
     if not chosen.keys() - {"person"} and (ends := _trip_ends(names)):
         start, arrival = (ColumnMap(person, (end[0],), end[1], end[2], *shared) for end in ends)
         start, arrival = (_with_zone(end, options) for end in (start, arrival))
-        return distinct(start if options.counts_rows else replace(start, arrival=arrival))
+        both = replace(start, arrival=arrival, is_whole=options.journeys)
+        return distinct(start if options.counts_rows else both)
     checked = False
     if "time" not in chosen:
         time, checked = with_other_parts(find("time"), names, options.time_format, source)
@@ -139,7 +150,7 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
     else:
         time = (find("time"),)
     found = ColumnMap(person, time, find("lat"), find("lon"), *shared)
-    return distinct(_with_zone(replace(found, ending_is_check=checked), options))
+    return distinct(_with_zone(replace(found, ending_is_check=checked, trip=trip), options))
 
 
 def _with_zone(columns: ColumnMap, options: ReadOptions) -> ColumnMap:

@@ -65,7 +65,7 @@ class Fixes:
         self._respelled = 0  # ids whose hash as written is not that of their one spelling
         systems = {source.crs for source in self._sources}
         self._projections = {c: register_projection(self.database, c) for c in systems if c}
-        self._own_zones = any(source.zone for source in self._sources)
+        self._own_zones = any(end.zone for each in self._sources for end in each.ends)
         if self._own_zones:
             register_own_zones(self.database)
         check_time_format(self.database, self._options.time_format)
@@ -82,7 +82,7 @@ class Fixes:
     @property
     def known_rows(self) -> int:
         """0 if there is text, which cannot be counted without reading it."""
-        fixes = (each.rows * len(each.columns.ends) for each in self.inputs.read)
+        fixes = (each.rows * len(each.columns.fixes) for each in self.inputs.read)
         return 0 if self._texts else sum(fixes)
 
     @cached_property
@@ -119,7 +119,8 @@ class Fixes:
     def sql(self) -> str:
         """A query for `run`. Rows with nothing in them are not rows.
 
-        It also has `origin` and `raw_time`, for messages, and `label` if one was asked for.
+        It also has `origin` and `raw_time`, for messages, and `label` if one was asked for. For
+        `journeys` it has `trip`, `is_trip`, `end_micros`, `end_lat` and `end_lon`.
         """
         self._define_view()
         return "SELECT * FROM cleaned_fixes"
@@ -158,8 +159,13 @@ class Fixes:
 
     def _rows(self, times: dict[str, Sequence[DateOrder]]) -> str:
         rows = " UNION ALL ".join(self._rows_of(source, times) for source in self._sources)
-        if not all(map(self._is_utc, self._sources)):
-            zoned = (f"{zoned_sql(name, self._clock, self._own_zones)} AS {name}" for name in times)
+        if not all(self._is_utc(end) for source in self._sources for end in source.ends):
+            clock, own = self._clock, self._own_zones
+            zoned = (
+                f"{zoned_sql(end + name, clock, f'{end}zone' if own else None)} AS {end}{name}"
+                for name in times
+                for end in ["", "end_"][: 1 + self._options.journeys]
+            )
             rows = f"SELECT * REPLACE ({', '.join(zoned)}) FROM ({rows})"
         if self.protects == ROW:  # Identical rows are numbered, in the same way at both ends.
             copy = "row_number() OVER (PARTITION BY person, trip_end)"
@@ -191,10 +197,39 @@ class Fixes:
             values["zone"] = source.zone.text if source.zone else "''"
         if self._options.label is not None and source.label:
             values["label"] = f"nullif(nfc_normalize({source.label.text}), '')"
+        relation, arrival = source.relation, source.arrival
+        if self._options.journeys:
+            relation, of_trip = self._journey(source, times)
+            values |= of_trip
         selected = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
         once = f"{source.time.joined.sql} AS {JOINED}, {id_text(source.person)} AS {_TRIMMED.sql}"
-        rows = f"SELECT {selected} FROM (SELECT *, {once} FROM {source.relation})"
-        return projected_sql(rows, self._projections[crs]) if crs else rows
+        rows = f"SELECT {selected} FROM (SELECT *, {once} FROM {relation})"
+        for end in ["", "end_"][: 1 + bool(arrival)] if crs else ():
+            rows = projected_sql(rows, self._projections[str(crs)], end)
+        return rows
+
+    def _journey(
+        self, source: Source, times: dict[str, Sequence[DateOrder]]
+    ) -> tuple[str, dict[str, str]]:
+        """The relation, with the times of its rows' other ends, and the further values."""
+        end, relation = source.arrival, source.relation
+        values = {
+            "trip": person_sql(source.trip) if source.trip else "NULL::VARCHAR",
+            "is_trip": str(end is not None),
+            "end_lat": coordinate_sql(end.lat, bool(end.crs)) if end else "NULL::DOUBLE",
+            "end_lon": coordinate_sql(end.lon, bool(end.crs)) if end else "NULL::DOUBLE",
+            "end_zone": end.zone.text if end and end.zone else "''",
+            **{f"end_{name}": f'"{name} at the end"' if end else "NULL::BIGINT" for name in times},
+        }
+        if end:
+            form, utc = self._options.time_format, self._is_utc(end)
+            read = (
+                f'{time_sql(end.time, form, orders, utc)} AS "{name} at the end"'
+                for name, orders in times.items()
+            )
+            relation = f"""(SELECT * EXCLUDE ({JOINED}), {", ".join(read)}
+                FROM (SELECT *, {end.time.joined.sql} AS {JOINED} FROM {relation}))"""
+        return relation, values
 
     def date_clues(self) -> list[Clue]:
         """Only rows that would otherwise be counted have a say."""

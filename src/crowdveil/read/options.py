@@ -61,6 +61,7 @@ class ReadOptions:
     label: str | None = None  # one more column to read, as text
     one_person: bool = False  # rows need no id, because they are all one person's
     counts_rows: bool = False  # a row that is a trip is one fix, at its start
+    journeys: bool = False  # such a row keeps its other end, and `trip` may join fixes into one
     trips: bool = False  # the unit is a trip, and stands in for the person everywhere
     sure_of_person: bool = False  # its column is recognised only if no other could be an id
 
@@ -81,6 +82,11 @@ class ReadOptions:
     def traveller(self) -> str | None:
         """The person's column, where trips are numbered anew for each person."""
         return self.columns.get("person") if self.trips else None
+
+    @property
+    def trip(self) -> str | None:
+        """The column that joins a person's fixes into trips, where that is not the unit."""
+        return self.columns.get("trip") if self.journeys and not self.trips else None
 
     @property
     def request(self) -> dict[str, object]:

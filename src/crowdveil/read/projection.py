@@ -38,7 +38,7 @@ def register_projection(database: duckdb.DuckDBPyConnection, crs: str) -> str:
     return name
 
 
-def projected_sql(rows: str, function: str) -> str:
-    """`rows`, whose lon and lat hold x and y, with degrees in their place."""
-    return f"""SELECT * EXCLUDE (point) REPLACE (point.y AS lat, point.x AS lon)
-        FROM (SELECT *, {function}(lon, lat) AS point FROM ({rows}))"""
+def projected_sql(rows: str, function: str, end: str = "") -> str:
+    """`rows`, with degrees in place of the x and y that its lon and lat hold."""
+    return f"""SELECT * EXCLUDE (point) REPLACE (point.y AS {end}lat, point.x AS {end}lon)
+        FROM (SELECT *, {function}({end}lon, {end}lat) AS point FROM ({rows}))"""

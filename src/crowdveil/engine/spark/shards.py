@@ -33,6 +33,9 @@ class Shards:
     def register(self, name: str, table: pa.Table) -> None:
         self._steps.append(partial(LocalStore.register, name=name, table=table))
 
+    def define(self, name: str, function: Callable[[Ints], Ints], width: int) -> None:
+        self._steps.append(partial(LocalStore.define, name=name, function=function, width=width))
+
     def execute(self, sql: str) -> None:
         self._steps.append(partial(LocalStore.execute, sql=sql))
 

@@ -51,7 +51,7 @@ def is_spark_frame(item: object) -> bool:
 
 def table_columns(names: list[str], options: ReadOptions) -> ColumnMap:
     columns = match_columns(names, options, "The table")
-    for kind in {columns.person, columns.traveller}.intersection(FROM_PATH):
+    for kind in {columns.person, columns.traveller, columns.trip}.intersection(FROM_PATH):
         raise InputError(f"A table has no {kind}. Name its person column instead.")
     return columns
 

@@ -109,7 +109,7 @@ def _records(path: Path, options: ReadOptions) -> Iterator[Record]:
         has_place=lambda keys: named(tuple(keys)) >= {"lat", "lon"},
         is_fix=lambda keys: named(tuple(keys)) >= _FIX,
         is_passed_on=lambda key: (
-            key in (options.label, options.traveller)
+            key in (options.label, options.traveller, options.trip)
             or "person" in named((key,))
             or bool(options.trips and matching(TRIP_ID, [key]))
         ),

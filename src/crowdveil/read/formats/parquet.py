@@ -114,7 +114,9 @@ def _group(
         point = point_sql(database, _column(geometry.name), types[geometry.name], f"point_{number}")
         scan = f'(SELECT *, {point} AS "the point" FROM {scan})'
         columns = with_own_crs(columns, geometry.crs, files[0]) if geometry.crs else columns
-    if {columns.person, columns.traveller}.intersection(FROM_PATH) or used & set(added):
+    if {columns.person, columns.traveller, columns.trip}.intersection(FROM_PATH) or used & set(
+        added
+    ):
         by_file = {key: [partitions(file)[key] for file in files] for key in added}
         by_file |= {kind: [id_from_path(kind, file) for file in files] for kind in FROM_PATH}
         database.register(f"paths_{number}", pa.table({"file path": paths, **by_file}))

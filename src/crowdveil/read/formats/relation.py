@@ -30,6 +30,12 @@ class Source:
     crs: str | None
     origin: str  # SQL for the name of a row's file
     is_arrival: str  # SQL: whether this is the second fix of a row that is a trip
+    trip: Value | None
+    arrival: "Source | None"  # the other end, where a row that is a trip is read whole
+
+    @property
+    def ends(self) -> "list[Source]":
+        return [self, self.arrival] if self.arrival else [self]
 
 
 @dataclass
@@ -72,15 +78,16 @@ def source_of(
         date = None
     clock = replace(clock, utc=clock.instant or columns.time_is_utc)
     time = TimeParts(date, clock, ending, columns.ending_is_check, columns.date_gave_zone)
-    traveller, zone, label = (
+    traveller, zone, label, trip = (
         None if each is None else value(each)
-        for each in (columns.traveller, columns.zone, columns.label)
+        for each in (columns.traveller, columns.zone, columns.label, columns.trip)
     )
-    place = value(columns.lat), value(columns.lon)
+    lat, lon = value(columns.lat), value(columns.lon)
     person = value(columns.person)
-    return Source(
-        relation, person, traveller, time, zone, *place, label, columns.crs, origin, is_arrival
-    )
+    end = columns.arrival if columns.is_whole else None
+    arrival = source_of(relation, end, value, origin, is_arrival) if end else None
+    more = columns.crs, origin, is_arrival, trip, arrival
+    return Source(relation, person, traveller, time, zone, lat, lon, label, *more)
 
 
 def typed_sources(
@@ -95,7 +102,7 @@ def typed_sources(
         of_file = f'"{column}"' if column in FROM_PATH else quoted(column)
         return Value(whole if column == ROW else of_file, "VARCHAR")
 
-    for end in columns.ends:
+    for end in columns.fixes:
         yield source_of(relation, end, value, origin, str(end is not columns))
 
 

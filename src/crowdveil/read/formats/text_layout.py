@@ -193,7 +193,7 @@ def by_position(options: ReadOptions, usual: Mapping[str, str] | None = None) ->
     if set(chosen) != set(FIELDS):
         return None
     time = chosen["time"].split("+", TIME_PARTS - 1)
-    ids = [chosen["person"], options.traveller]
+    ids = [chosen["person"], options.traveller, options.trip]
     texts = [*time, chosen["lat"], chosen["lon"], *([options.label] if options.label else [])]
     texts += [text for text in ids if text and text not in NOT_COLUMNS]
     if not all(is_position(text) and int(text) > 0 for text in texts):
@@ -204,7 +204,8 @@ def by_position(options: ReadOptions, usual: Mapping[str, str] | None = None) ->
         person, tuple(map(at.__getitem__, time)), at[chosen["lat"]], at[chosen["lon"]]
     )
     label, whose = at.get(options.label or ""), traveller and at.get(traveller, traveller)
-    return distinct(replace(columns, label=label, traveller=whose, crs=options.crs))
+    trip = options.trip and at.get(options.trip, options.trip)
+    return distinct(replace(columns, label=label, traveller=whose, trip=trip, crs=options.crs))
 
 
 def _has_place(values: list[str], columns: ColumnMap) -> bool:

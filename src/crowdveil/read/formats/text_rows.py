@@ -80,8 +80,9 @@ def text_sources(attached: Attached, parts: Sequence[TextPart]) -> None:
 
 
 def _fields(columns: ColumnMap) -> tuple[int | str | None, ...]:
-    ids = columns.person, columns.traveller
-    return *ids, *columns.time_roles, columns.zone, columns.lat, columns.lon, columns.label
+    ends = columns.ends if columns.is_whole else [columns]
+    fixes = (each for end in ends for each in (*end.time_roles, end.zone, end.lat, end.lon))
+    return columns.person, columns.traveller, columns.trip, columns.label, *fixes
 
 
 class _Stream:
@@ -128,7 +129,7 @@ class _Stream:
             return pa.repeat(id_from_path(column, part.path), rows)
 
         origin = pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [name], safe=False)
-        for end in part.columns.ends:
+        for end in part.columns.fixes:
             texts = [field(column) for column in _fields(end) if column is not None]
             flags = (pa.repeat(flag, rows) for flag in (block.iso, end is not part.columns))
             yield pa.record_batch([*texts, *flags, origin], schema=self._schema)

@@ -99,13 +99,13 @@ def time_sql(
     return read
 
 
-def zoned_sql(time: str, zone: ZoneInfo, own_zones: bool) -> str:
+def zoned_sql(time: str, zone: ZoneInfo, own_zones: str | None) -> str:
     """The instant of a column that `time_sql` made.
 
-    Its local times are in `zone`, or with `own_zones` in that of the column `zone`, if it has one.
+    Its local times are in `zone`, or in that of the column `own_zones`, if it has one there.
     """
     clock = f"({time} - {_LOCAL})"
-    own = f"WHEN zone != '' THEN in_zone({clock}, zone)" if own_zones else ""
+    own = f"WHEN {own_zones} != '' THEN in_zone({clock}, {own_zones})" if own_zones else ""
     return f"""CASE WHEN coalesce({time} < {_LOCAL // 2}, true) THEN {time} {own}
         ELSE {instant_sql(clock, zone)} END"""
 
