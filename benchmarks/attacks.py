@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,11 @@ import crowdveil
 from benchmarks.cases import CAB_BOX
 from benchmarks.figure import Figure
 from benchmarks.speed import command
-from crowdveil.kernel.accounting import Budget, rho_within
-from crowdveil.model.area import unpack
-from crowdveil.model.unit import Unit
+from crowdveil.kernel import Budget, rehearsal
+from crowdveil.kernel.noise import ExactNoise
+from crowdveil.kernel.randomness import Randomness
+from crowdveil.kernel.samplers import gaussian_noise
 from crowdveil.simulation.city import BBOX
-from crowdveil.statistics.counts import CappedCounts
 
 THIRD_WEEK = {
     "bbox": CAB_BOX,
@@ -66,9 +66,9 @@ def commuters(_):
     yield Figure("ε = 1 per person: % recovery", 100 * recovered["gain"]["value"])
 
 
-class _QuarterOfTheNoise(Budget):
-    def noise(self, share, sensitivity):
-        return super().noise(16 * share, sensitivity)
+class _QuarterOfTheNoise(ExactNoise):
+    def measure(self, name, exact, sensitivity, noise):
+        return super().measure(name, exact, sensitivity, gaussian_noise(noise.parameter / 16))
 
 
 def epsilon_audit(_):
@@ -76,13 +76,14 @@ def epsilon_audit(_):
     area = crowdveil.Area(
         bbox="5,45,5.02,45.01", grid="0.01deg", start="2024-05-13", end="2024-05-13T02:00", tz="UTC"
     )
-    honest = CappedCounts(unpack(area)[1], area.cells, Budget(1, 1e-6), Unit.PERSON, None)
-    broken = replace(honest, budget=_QuarterOfTheNoise(1, 1e-6))
     claim = {"epsilon": 1, "delta": 1e-6, "runs": 2000}
-    found = [crowdveil.audit_epsilon(each, area, **claim).lower_bound for each in (honest, broken)]
+    release = partial(crowdveil.release, area=area, epsilon=1, allow_empty=True)
+    found = [crowdveil.audit_epsilon(release, area, **claim).lower_bound]
+    with rehearsal(_QuarterOfTheNoise(Randomness())):
+        found.append(crowdveil.audit_epsilon(release, area, **claim).lower_bound)
     yield Figure("lower bound on ε = 1", found[0], at_most=1)
     yield Figure("the same with a quarter of the noise", found[1], at_least=1)
-    rng, sd = np.random.default_rng(0), math.sqrt(1 / (2 * rho_within(1, 1e-6))) / 4
+    rng, sd = np.random.default_rng(0), math.sqrt(1 / (2 * Budget(1, 1e-6).amount)) / 4
     refuted = [
         crowdveil.audit_epsilon(lambda count: rng.normal(count, sd), (0, 1), **claim).refuted
         for _ in range(100)

@@ -8,7 +8,7 @@ from scipy import stats
 
 import crowdveil
 from benchmarks.figure import Figure
-from crowdveil.kernel.accounting import Budget
+from crowdveil.kernel import Budget
 from crowdveil.model.measurement import Measurement, Sensitivity
 from crowdveil.queries.answers import Accuracy
 from crowdveil.queries.certificate import Interval
@@ -38,7 +38,7 @@ def certified(_):
 
 def _chances(epsilon, error, confidence):
     one = Sensitivity(1, 1)
-    noise = Budget(epsilon, 0).noise(Fraction(1), one)
+    noise = Budget(epsilon, 0).forecast(Fraction(1), 1, 1)
     accuracy, reach = Accuracy.checked(error, confidence, None), round(30 / epsilon)
     answers = [
         accuracy.answer(

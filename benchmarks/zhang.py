@@ -114,7 +114,9 @@ def city_scale(check_ins):
     attack = GroupAttack(np.tile(check_ins.during.T, (RUNS, 1, 1)), priors, check_ins.kilometres)
 
     def sensed(plan, rng, runs):
-        noisy = rng.normal(plan.read(truth), plan.noise_scale, (runs, week.steps, plan.width))
+        noisy = rng.normal(
+            plan.sensor().read(truth), plan.noise_scale, (runs, week.steps, plan.width)
+        )
         total = plan.bits(week.steps)
         leaked = total, min(plan.person_bits(whereabouts, week.steps).max(), total)
         return np.array([plan.track(each, typical) for each in noisy]), np.divide(

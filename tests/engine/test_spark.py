@@ -9,24 +9,19 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from builders import grids, table, town, town_options, town_zones
-from crowdveil.model.counted import Counted
-from crowdveil.traces.event_capping import SampledEvents
-from crowdveil.traces.presence import find_presence
+from builders import grids, table, town, town_options, town_zones, townsfolk
+from exact_sums import exact_sums
+from fleet_builders import buses, taxis
 from saved import EXPECTED, ROWS, counts, saver, text
 
 import crowdveil
 from crowdveil import InputError
-from crowdveil.engine.choice import open_on_engine
 from crowdveil.engine.spark.session import spark_session
-from crowdveil.kernel.bounds import Units
-from crowdveil.kernel.outline import Outline
+from crowdveil.kernel import Source
 from crowdveil.model.area import unpack
-from crowdveil.model.pooling import Pooling
-from crowdveil.model.unit import Unit
 from crowdveil.read.options import ReadOptions
 
-pytestmark = pytest.mark.xdist_group("spark")
+pytestmark = pytest.mark.slow
 
 # Each person's fixes are in every file, and so are those of one step.
 TWICE = [*ROWS, *({**row, "lon": row["lon"] + 0.01} for row in ROWS[::3])]
@@ -72,28 +67,43 @@ def test_a_session_started_here_listens_on_loopback_only(spark):
     assert spark.sparkContext.uiWebUrl is None
 
 
-@pytest.mark.parametrize("counted", Counted)
-def test_every_sum_that_a_mechanism_measures_is_the_same(counted, spark, mixed, monkeypatch):
-    grid, period = unpack(town())
-    pooling, limits = Pooling.of(period, Unit.PERSON_DAY), np.array([2, 6, 100])
+def on_both(command, *arguments, **options):
+    """The names of the sums, once each is found to be the same on Spark as on DuckDB."""
+    (local, expected), (remote, found) = (
+        exact_sums(command, *arguments, engine=engine, **options) for engine in ("duckdb", "spark")
+    )
+    assert found == expected
+    assert all(map(np.any, found.values()))
+    assert repr(remote) == repr(local)
+    return set(found)
 
-    def sums(engine):
-        with open_on_engine(engine, mixed, ReadOptions({}), period.zone) as fixes:
-            presence, rows = find_presence(fixes, grid, period, counted)
-            units = Units(presence, pooling)
-            if counted is Counted.EVENTS:
-                found = [SampledEvents(presence, pooling, 5, key=9).within(6).counts()]
-            else:
-                kept = units.capped(5, key=9)
-                found = [units.sizes(24), kept.counts(), kept.steps_by_norm(limits)]
-                found.append(kept.habits(4, 8))
-            assert all(part.any() for part in found)
-            return rows, [part.tolist() for part in (presence.counts(), *found)]
 
-    expected = sums("duckdb")
-    assert sums("spark") == expected
-    monkeypatch.setattr("crowdveil.engine.local_store.SHARD_ROWS", 40)  # as for large traces
-    assert sums("duckdb") == expected
+def test_every_sum_of_a_release_of_people_is_the_same(spark, mixed):
+    terms = {"epsilon": 100, "unit": "person-day", "max_steps": 5}
+    names = on_both(crowdveil.release, mixed, town(), **terms)
+    assert names >= {"units", "sizes", "totals", "lengths", "habits", "counts"}
+
+
+def test_weighted_events_that_are_appended_are_the_same(spark, mixed):
+    first = crowdveil.release(mixed, town(end="2024-05-14"), epsilon=200, count="events")
+    names = on_both(crowdveil.release, mixed, {"end": "2024-05-15"}, append=first, allow_empty=True)
+    assert names >= {"sizes", "piles", "counts"}
+
+
+def test_a_sensors_readings_are_the_same(spark, mixed):
+    prior = {"prior": table(townsfolk(6, range(-96, 0))), "prior_is_public": True, "rmse": 0.3}
+    assert "sensor" in on_both(crowdveil.release, mixed, town(), mechanism="pamdrm-agg", **prior)
+
+
+def test_the_sums_of_fleets_are_the_same(spark, save):
+    line, area = "{person},{time:%FT%TZ},{lat},{lon},{mode}", town(every="6h", end="2024-05-14")
+    rows = taxis(8) + buses(6) + [row | {"mode": "bus"} for row in taxis(2, seed=2)]
+    for part in range(2):
+        file = save(text("person,time,lat,lon,mode", line, rows[part::2]), f"in/{part}.csv")
+    terms = {"epsilon": 100, "allow_empty": True, "max_steps": 4}
+    names = on_both(crowdveil.correlate, file.parent, area, split="mode=taxi,bus", **terms)
+    assert names == {"sizes", "counts", "lengths", "stays"}
+    assert on_both(crowdveil.entropy, file.parent, area, form="visits", **terms) == {"entropy"}
 
 
 def test_a_dataframe_in_hexagons(spark):
@@ -117,25 +127,17 @@ def test_a_query_counts_each_person_once_whatever_the_shards(spark, mixed):
 
 
 def test_the_votes_for_an_area_are_the_same(spark, mixed):
-    def votes(engine):
-        with open_on_engine(engine, mixed, ReadOptions({}), unpack(town())[1].zone) as fixes:
-            outline = Outline(fixes, None, None, None)
-            return outline.longitudes("middle", np.arange(18_500_000, 18_504_000, 500)).tolist()
-
-    assert sum(expected := votes("duckdb")) == 6
-    assert votes("spark") == expected
+    area = {"every": "1d", "tz": "UTC"}
+    assert len(on_both(crowdveil.release, mixed, area, epsilon=1e4, max_steps=9)) > 5
 
 
 def test_identical_rows_in_different_tasks_are_different_trips(spark, save, tmp_path):
     ends = "start_time,start_lat,start_lon,end_time,end_lat,end_lon\n"
     for name in "abc":
         save(ends + "1715558400,45.005,5.005,1715558460,45.005,5.015\n" * 2, f"in/{name}.csv")
-    grid, period = unpack(town())
-    with open_on_engine(
-        "spark", tmp_path / "in", ReadOptions({}, trips=True), period.zone
-    ) as fixes:
-        assert find_presence(fixes, grid, period)[0].counts()[0].tolist() == [0, 6, 0, 0, 0, 0]
-        assert fixes.protects == "@row"
+    with Source(tmp_path / "in", ReadOptions({}, trips=True), "spark") as source:
+        assert source.locate(*unpack(town())).counts()[0].tolist() == [0, 6, 0, 0, 0, 0]
+        assert source.fixes.protects == "@row"
 
 
 def test_a_url_in_zones(spark, mixed, tmp_path):
@@ -197,9 +199,8 @@ def test_no_part_of_a_folder_is_left_out(spark, save, tmp_path):
 
 
 def test_a_share_that_fails_when_it_is_read_again_stops_the_run(spark, save):
-    file, (grid, period) = save(text()), unpack(town())
-    with open_on_engine("spark", file, ReadOptions({}), period.zone) as fixes:
-        presence, _ = find_presence(fixes, grid, period)
+    with Source(file := save(text()), ReadOptions({}), "spark") as source:
+        presence = source.locate(*unpack(town()))
         spark.catalog.clearCache()  # as when an executor is lost
         file.unlink()
         with pytest.raises(Exception, match="could not be read a second time"):

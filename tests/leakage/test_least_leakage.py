@@ -27,7 +27,7 @@ def test_the_filter_and_the_bits_match_one_big_gaussian():
         [[basis * variance * persistence**lag @ basis.T for lag in row] for row in lags]
     )
     units = np.eye(steps * 4, dtype=np.int64).reshape(-1, steps, 4)
-    sensor = np.array([plan.read(unit).ravel() for unit in units]).T / plan.noise_scale
+    sensor = np.array([plan.sensor().read(unit).ravel() for unit in units]).T / plan.noise_scale
     outputs = sensor @ prior @ sensor.T + np.eye(len(sensor))
     gain = prior @ sensor.T @ linalg.inv(outputs)
 
@@ -38,10 +38,13 @@ def test_the_filter_and_the_bits_match_one_big_gaussian():
     expected = gain @ noisy.ravel() / plan.noise_scale
     assert plan.track(noisy, np.zeros((steps, 4)))[-1] == pytest.approx(expected[-4:], abs=1e-3)
     effects = ((sensor * plan.noise_scale) ** 2).sum(axis=0).reshape(steps, 4).max(axis=1)
-    assert plan.largest_effects(steps) == effects.tolist()
+    of_unit, of_person = plan.sensor().sensitivities(np.array([0, 0, 1, 1, 1]))
+    assert of_unit.l2_squared == max(effects[:2].sum(), effects[2:].sum())
+    assert of_person.l2_squared == effects.sum()
 
 
 @pytest.mark.parametrize("block_cells", [600, 50])
+@pytest.mark.slow
 def test_a_city_gets_its_error_with_fewer_bits_than_plain_noise(block_cells, monkeypatch, tmp_path):
     monkeypatch.setattr(crowd_model, "_BLOCK_CELLS", block_cells)
     traces = crowdveil.simulate(people=800, days=21, seed=2).table

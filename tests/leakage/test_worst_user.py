@@ -27,7 +27,7 @@ WHEREABOUTS = Whereabouts(sparse.csr_array(PEOPLE), sparse.csr_array(PEOPLE))
 def all_steps(plan):
     """The sensor of the whole period as one matrix, for noise of unit variance."""
     units = np.eye(STEPS * 4, dtype=np.int64).reshape(-1, STEPS, 4)
-    return np.array([plan.read(unit).ravel() for unit in units]).T / plan.noise_scale
+    return np.array([plan.sensor().read(unit).ravel() for unit in units]).T / plan.noise_scale
 
 
 def true_bits(columns, shares, rng):
@@ -62,7 +62,7 @@ def test_a_persons_bound_lies_above_their_true_leakage(for_users):
     """Given everyone else, a step's readings are one of five columns plus noise."""
     people, rng = WHEREABOUTS, np.random.default_rng(0)
     plan = UserSensor.for_rmse(MODEL, people, 1) if for_users else WaterFilling.for_rmse(MODEL, 1)
-    columns = np.vstack([plan.read(np.eye(4), opening=False) / plan.noise_scale, [0] * plan.width])
+    columns = plan.sensor(opening=False).read(np.eye(5, 4)) / plan.noise_scale
     bounds = plan.person_bits(people, 2) - plan.person_bits(people, 1)
     for shares, bound in zip(PEOPLE, bounds, strict=True):
         bits = true_bits(columns, np.append(shares, 1 - shares.sum()), rng)
@@ -70,6 +70,7 @@ def test_a_persons_bound_lies_above_their_true_leakage(for_users):
 
 
 @pytest.mark.parametrize("block_cells", [600, 50])
+@pytest.mark.slow
 def test_the_worst_bound_falls_at_the_same_error(block_cells, monkeypatch, tmp_path):
     monkeypatch.setattr(crowd_model, "_BLOCK_CELLS", block_cells)
     traces = crowdveil.simulate(people=400, days=17, seed=2).table
@@ -110,7 +111,7 @@ def test_the_bound_is_not_thinned_by_steps_unlike_the_released_ones(ids_last_a_d
     options = {"mechanism": "pamdrm-agg", "prior": table(rows), "prior_is_public": True}
     release = crowdveil.release(table(rows), town(**period), rmse=0.3, **options)
     plan = sensor_from(release._publication.model)
-    columns = plan.read(np.eye(6), opening=False) / plan.noise_scale
+    columns = plan.sensor(opening=False).read(np.eye(6)) / plan.noise_scale
     true = true_bits(columns, np.full(6, 1 / 6), rng).mean()
     assert 0 < true <= release.manifest["leakage"]["worst_user_bits_per_step"]
 

@@ -12,8 +12,7 @@ from scipy import sparse, stats
 
 import crowdveil
 from benchmarks.instances import MODELS
-from crowdveil.api import adversarial_choice, auditing
-from crowdveil.attacks import campaign
+from crowdveil.attacks import auditing, campaign
 from crowdveil.leakage import adversarial
 from crowdveil.leakage.finite.solvers import score
 from crowdveil.leakage.finite.storage import reshaped
@@ -258,8 +257,7 @@ def test_what_adversarial_cannot_do_is_refused(folk, changes, message):
         crowdveil.release(table(folk), town(), prior=table(folk), **OPTIONS | changes)
 
 
-def test_too_many_cells_are_refused_before_the_prior_is_read(monkeypatch):
-    monkeypatch.setattr(adversarial_choice, "load_people", None)
+def test_too_many_cells_are_refused_before_the_prior_is_read():
     with pytest.raises(crowdveil.InputError, match="at most 10,000 cells"):
         crowdveil.release("none.csv", town(grid="0.0002deg"), prior="none.csv", **OPTIONS)
 
