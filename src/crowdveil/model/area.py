@@ -132,10 +132,6 @@ def with_default_step(area: Area, every: str) -> Area:
     return changed
 
 
-def zone_was_given(area: Area) -> bool:
-    return area._zone_given
-
-
 def refuse_too_many_cell_steps(grid: Grid, period: Period) -> None:
     if grid.size * period.steps > MAX_CELL_STEPS:
         raise InputError(
