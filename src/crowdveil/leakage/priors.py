@@ -112,8 +112,8 @@ def from_release(
         )
     if earlier.manifest.too_little_data:
         raise InputError(
-            "The prior release has too little data for its noise to fit a model on. Use one with "
-            "a larger ε, or public traces."
+            "The prior has too little data for its noise to fit a model on. Give a larger "
+            "--prior-epsilon, a release with a larger ε, or public traces."
         )
     used = (past.edges[:-1] >= (past.start if start is None else start)) & (past.edges[1:] <= end)
     # A day that the traces did not cover says nothing about a typical one.
@@ -121,7 +121,7 @@ def from_release(
     by_day = np.bincount(past.day_of_step, totals) / np.bincount(past.day_of_step).clip(1)
     used &= by_day[past.day_of_step] >= _COVERED * by_day.max()
     here = Period(past.edges, period.every, period.zone)
-    history, dates = _history(earlier.estimates.count, doubt, here, used)
+    history, dates = _history(earlier.estimates.count, doubt[used], here, used)
     note = (
         f"The prior is an earlier release, with ε = {figure_above(privacy.epsilon)} per "
         f"{privacy.unit}. It can be read back from this one, whose own ε covers this period only."

@@ -15,7 +15,7 @@ from crowdveil.ledger.drawn import Drawn
 from crowdveil.model.area import Area, in_default_zone, unpack
 from crowdveil.model.area_request import AreaRequest
 from crowdveil.model.claims import checked_noun
-from crowdveil.model.errors import InputError
+from crowdveil.model.errors import CrowdveilError, InputError
 from crowdveil.model.grid import Grid
 from crowdveil.model.manifest import AreaRecord, Manifest, NoiseRecord, Terms
 from crowdveil.model.output import check_new_folder
@@ -81,9 +81,23 @@ class Job:
             raise InputError("--sampler is for discrete noise, which this mechanism does not add.")
 
     def _in_given_area(self, asked: Asked, grid: Grid, period: Period) -> Release:
-        prior = None
-        if asked.prior_epsilon is not None:
-            prior = self._protected_prior(asked, grid, period)
+        if asked.prior_epsilon is None:
+            return self._measured(asked, grid, period, None)
+        prior = self._protected_prior(asked, grid, period)
+        try:
+            return self._measured(asked, grid, period, prior)
+        except CrowdveilError as error:  # The sensor's cost is known only once it is fitted.
+            if self.request.ledger is None:
+                raise
+            told = str(error).replace("nothing was spent or published", "nothing was published")
+            raise type(error)(
+                f"{told} The prior was charged first, and the ledger keeps it for another try "
+                "with the same --name or output."
+            ) from None
+
+    def _measured(
+        self, asked: Asked, grid: Grid, period: Period, prior: Publication | None
+    ) -> Release:
         statistic = replace(asked, prior=prior or asked.prior).statistic(grid, period, self.read)
         # A prior may be a table in memory, so it is known by the cost that it leads to.
         options = vars(asked) | {"prior": getattr(statistic, "known_by", None)}
@@ -145,7 +159,8 @@ class Job:
         may_shrink = isinstance(where, ChosenArea) or hasattr(statistic, "spend")
         request = replace(self.request, options=options, may_shrink=may_shrink)
         earlier = old.manifest.protects if old else None
-        source = Source(self.traces, self.read, self.engine, protects=earlier)
+        name = "Prior" if self.is_prior else ""
+        source = Source(self.traces, self.read, self.engine, protects=earlier, name=name)
         days = where.period if isinstance(where, ChosenArea) else where[1]
         # What is followed by more days is paid for in ρ, which adds up far more slowly than ε.
         price = replace(statistic.price, pure=None) if old or self.is_prior else statistic.price
