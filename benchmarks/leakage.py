@@ -1,6 +1,7 @@
 """The city-scale mechanisms on the third cab week, with the two weeks before it as the prior."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -8,6 +9,7 @@ from scipy import sparse
 import crowdveil
 from benchmarks.accuracy import sums_held
 from benchmarks.figure import REPEATS, Figure
+from benchmarks.operations import hourly
 from benchmarks.speed import command
 from crowdveil.leakage.sensors import sensor_from
 from crowdveil.leakage.whereabouts import Whereabouts
@@ -15,39 +17,37 @@ from crowdveil.leakage.whereabouts import Whereabouts
 RMSE = 0.6
 
 
-def least_leakage(data, *, private_prior):
-    earlier = data.cab_days("2008-05-19", "2008-06-02")
+def least_leakage(data, target=RMSE, unit="person-day", prior_epsilon=None):
+    """Without `prior_epsilon` the prior's traces are declared public."""
+    traces = hourly(data.cab_days("2008-05-19", "2008-06-09"))
     case, rng = data.cab_days("2008-06-02", "2008-06-09"), np.random.default_rng(0)
+    prior = {"prior": traces, "prior_epsilon": prior_epsilon, "prior_is_public": not prior_epsilon}
     scores = []
     for _ in range(REPEATS):
-        prior = earlier.traces
-        if private_prior:
-            prior = crowdveil.release(prior, earlier.area, epsilon=1, unit="person-day")
         release = crowdveil.release(
-            case.traces,
-            case.area,
-            mechanism="pamdrm-agg",
-            prior=prior,
-            prior_is_public=not private_prior,
-            rmse=RMSE,
-            unit="person-day",
+            traces, case.area, mechanism="pamdrm-agg", rmse=target, unit=unit, **prior
         )
         count, low, high = case.columns(release, "count", "low", "high")
-        manifest = release.manifest
+        manifest, held = release.manifest, (low <= case.truth) & (case.truth <= high)
         scores.append(
             [
                 case.rmse(count),
                 manifest["leakage"]["aggregate_bits_per_step"],
                 manifest["privacy"]["epsilon"],
-                np.mean((low <= case.truth) & (case.truth <= high)),
+                manifest["privacy"]["epsilon_whole_period"],
+                held.mean(),
+                held[:, case.truth.mean(axis=0) > 1].mean(),
                 sums_held(case, release, rng),
             ]
         )
-    rmse, bits, epsilon, held, sums = np.mean(scores, axis=0)
-    yield Figure("true RMSE", rmse, at_least=0.9 * RMSE, at_most=1.1 * RMSE)
-    yield Figure("bits a step", bits, at_most=None if private_prior else 45)
-    yield Figure("worst-case ε a day", epsilon)
+    rmse, bits, epsilon, whole, held, busy, sums = np.mean(scores, axis=0)
+    yield Figure("true RMSE", rmse, at_least=0.9 * target, at_most=1.1 * target)
+    yield Figure("true RMSE, worst run", np.max(scores, axis=0)[0])
+    yield Figure("bits a step", bits, at_most=None if prior_epsilon else 45)
+    yield Figure(f"worst-case ε per {unit}", epsilon)
+    yield Figure("worst-case ε in all", whole)
     yield Figure("% of intervals that hold the truth", 100 * held, at_least=87)
+    yield Figure("the same in cells that average over one cab", 100 * busy)
     yield Figure("% of sums' intervals that hold the truth", 100 * sums, at_least=87)
 
 
@@ -107,6 +107,8 @@ def many_cells(data):
 ROWS = {
     "least-leakage-worst-user": worst_user,
     "least-leakage-many-cells": many_cells,
-    "least-leakage": lambda data: least_leakage(data, private_prior=False),
-    "least-leakage-private-prior": lambda data: least_leakage(data, private_prior=True),
+    "least-leakage": least_leakage,
+    "least-leakage-protected": partial(least_leakage, prior_epsilon=1),
+    "least-leakage-protected-rough": partial(least_leakage, target=0.9, prior_epsilon=1),
+    "least-leakage-protected-person": partial(least_leakage, unit="person", prior_epsilon=1),
 }

@@ -97,8 +97,8 @@ def publish_cabs(run, cabs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("cabspottingdata").symlink_to(cabs)
 
-    def publish(page):
-        (release,) = [command for command in commands(page) if command[0] == "release"]
+    def publish(page, folder):
+        (release,) = [command for command in commands(page) if command[-1] == folder]
         assert run(*release).status == 0
         return crowdveil.open_release(release[-1]).manifest
 
@@ -107,14 +107,20 @@ def publish_cabs(run, cabs, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_readme_states_what_its_cab_week_costs(publish_cabs):
-    whole_week = publish_cabs(ROOT / "README.md")["privacy"]["epsilon_whole_period"]
+    whole_week = publish_cabs(ROOT / "README.md", "cab-week")["privacy"]["epsilon_whole_period"]
     rounded_up = math.ceil(100 * whole_week) / 100
     assert f"ε = {rounded_up}" in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
 def test_the_benchmarks_cab_week_leaks_little(publish_cabs):
-    assert publish_cabs(DOCS / "benchmarks.md")["leakage"]["aggregate_bits_per_step"] <= 45
+    manifest = publish_cabs(DOCS / "benchmarks.md", "cab-week-3")
+    assert manifest["leakage"]["aggregate_bits_per_step"] <= 45
+
+
+@pytest.mark.slow
+def test_the_readme_protects_its_prior(publish_cabs):
+    assert publish_cabs(ROOT / "README.md", "cab-week-3")["prior"]["protected"]
 
 
 @every_page

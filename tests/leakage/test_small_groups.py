@@ -8,7 +8,7 @@ from builders import fix, grids, rmse, table, town, town_options, townsfolk
 import crowdveil
 from crowdveil import InputError
 from crowdveil.leakage import small_group
-from crowdveil.leakage.finite import bounds, gradient, measuring
+from crowdveil.leakage.finite import blahut, bounds, gradient, measuring
 from crowdveil.leakage.finite.running import Runner
 
 MOVES = np.array([[0.8, 0.15, 0.05], [0.05, 0.8, 0.15], [0.15, 0.05, 0.8]])
@@ -35,11 +35,13 @@ def quick_and_repeatable(monkeypatch):
     monkeypatch.setattr(measuring, "_MOST_STEPS", 2000)
     monkeypatch.setattr(bounds, "_ENTRIES_A_TRIAL", 1e3)
     monkeypatch.setattr(bounds, "_BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(blahut, "rounds_for", lambda vectors: 40)  # as for large models
     monkeypatch.setattr(gradient, "_UPDATES", 30)
     monkeypatch.setattr(small_group, "system_uniforms", np.random.default_rng(0).random)
     monkeypatch.setattr(small_group.secrets, "randbits", lambda bits: 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", ["pamdrm-agg", "pamdrm-user"])
 def test_a_small_group_gets_its_distortion_and_is_told_that_it_is_not_dp(mechanism, tmp_path):
     area, folder = town(**TEN_DAYS), tmp_path / "out"
@@ -72,6 +74,7 @@ def test_a_small_group_gets_its_distortion_and_is_told_that_it_is_not_dp(mechani
     assert max(total.high - total.low for total, _ in totals) < 30
 
 
+@pytest.mark.slow
 def test_an_rmse_allows_for_the_cells_that_are_not_followed():
     area, options = town(**TEN_DAYS), {**EXACT, "places": 1}
     release = crowdveil.release(table(ROWS), area, rmse=0.45, **options)
@@ -81,6 +84,7 @@ def test_an_rmse_allows_for_the_cells_that_are_not_followed():
         crowdveil.release(table(ROWS), area, rmse=0.05, **options)
 
 
+@pytest.mark.slow
 def test_only_the_head_count_and_the_draws_depend_on_the_traces(tmp_path):
     """Other people in cells that the prior never saw give the same files, if the draws are."""
     strangers = [fix(f"x{person}", hour, 1 + 2 * person) for person in range(3) for hour in (0, 9)]
@@ -111,6 +115,7 @@ def test_refusals(rows, changes, cause):
         crowdveil.release(table(rows), town(), **{**EXACT, "distortion": 0.5, **changes})
 
 
+@pytest.mark.slow
 def test_a_model_is_fitted_from_traces_and_solved(run, tmp_path):
     table(walkers(20, range(240))).to_pandas().to_csv(traces := tmp_path / "t.csv", index=False)
     fit = ["fit-model", traces, *town_options(**TEN_DAYS), "-o", file := tmp_path / "model.json"]
@@ -124,3 +129,15 @@ def test_a_model_is_fitted_from_traces_and_solved(run, tmp_path):
     assert run(*fit, "--people=1", "--order=2").status == 0
     assert run("solve", file, "--distortion=0.4", "--steps=2").status == 0
     assert "city-scale" in run(*fit, "--order=2").err
+
+
+@pytest.mark.slow
+def test_an_empty_input_is_refused_also_when_appending(seeded):
+    one, options = walkers(1, range(72)), {**EXACT, "distortion": 0.5, "places": 1}
+    with pytest.raises(InputError, match="cannot be told from none"):
+        crowdveil.release(PRIOR, town(), **options)
+    made = crowdveil.release(table(one), town(), **options)
+    with pytest.raises(InputError, match="cannot be told from none"):
+        crowdveil.release(PRIOR, {"end": "2024-05-16"}, append=made)
+    longer = crowdveil.release(table(one), {"end": "2024-05-16"}, append=made)
+    assert longer.manifest["area"]["steps"] == 72

@@ -111,6 +111,15 @@ def test_only_noisy_outputs_depend_on_the_released_period(trained, folk, monkeyp
 
 
 @pytest.mark.slow
+def test_an_empty_input_is_refused(trained, folk, monkeypatch, seeded):
+    monkeypatch.setattr(city_release, "learn_release", lambda *_: trained[1])
+    past = table([row for row in folk if row["time"] < START])
+    with pytest.raises(crowdveil.InputError, match="cannot be told from none"):
+        crowdveil.release(past, town(), prior=past, **OPTIONS)
+    assert crowdveil.release(past, town(), prior=past, allow_empty=True, **OPTIONS).table
+
+
+@pytest.mark.slow
 def test_the_network_sees_history_but_only_through_its_releases(trained):
     network = TrainedRelease.from_arrays(reshaped(trained[0]._publication.model))
     counts, regime = np.full((3, 6), 6.0), np.arange(3)
