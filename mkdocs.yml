@@ -45,7 +45,10 @@ nav:
   - tutorial.md
   - privacy.md
   - Guides:
+      - guides/counting.md
       - guides/events.md
+      - guides/flows.md
+      - guides/totals.md
       - guides/private-area.md
       - guides/scale.md
       - guides/ledger.md

@@ -15,11 +15,11 @@ def test_the_export_list():
     """Every name here is a promise to users. Add with care, and never remove."""
     assert " ".join(crowdveil.__all__) == (
         "Answer Area Audit Balance BudgetError CanonicalPairs Comparison ConfidentialHeatmap "
-        "Correlation Counts CrowdveilError Entropy EpsilonAudit Hotspot Hotspots InputError "
-        "Inspection Obfuscation Obfuscator Plan Policy Release Simulation Solution Total "
+        "Correlation Counts CrowdveilError Entropy EpsilonAudit Flows Hotspot Hotspots InputError "
+        "Inspection Obfuscation Obfuscator Plan Policy Release Simulation Solution Total Totals "
         "aggregate audit audit_epsilon budget_init budget_show cca compare correlate demo "
-        "dp_cca entropy find_hotspots fit_model hotspots inspect obfuscate open_policy "
-        "open_release plan query query_values release simulate solve"
+        "dp_cca entropy find_hotspots fit_model flows hotspots inspect obfuscate open_policy "
+        "open_release plan query query_values release simulate solve totals"
     )
     assert all(getattr(crowdveil, name).__doc__ for name in crowdveil.__all__)
     assert not hasattr(crowdveil, "Publication")

@@ -11,6 +11,7 @@ from .api.compare import compare as compare
 from .api.correlate import correlate as correlate
 from .api.correlate import entropy as entropy
 from .api.fit_model import fit_model as fit_model
+from .api.flows import flows as flows
 from .api.hotspots import find_hotspots as find_hotspots
 from .api.hotspots import hotspots as hotspots
 from .api.inspect import inspect as inspect
@@ -23,6 +24,7 @@ from .api.release import release as release
 from .api.simulate import demo as demo
 from .api.simulate import simulate as simulate
 from .api.solve import solve as solve
+from .api.totals import totals as totals
 from .attacks.result import Audit as Audit
 from .attacks.result import Comparison as Comparison
 from .attacks.result import EpsilonAudit as EpsilonAudit
@@ -45,7 +47,9 @@ from .queries.answers import Answer as Answer
 from .releases.exact import Counts as Counts
 from .releases.exact import Inspection as Inspection
 from .releases.planning import Plan as Plan
+from .releases.result import Flows as Flows
 from .releases.result import Release as Release
 from .releases.result import Total as Total
 from .releases.result import open_release as open_release
+from .releases.totals import Totals as Totals
 from .simulation.result import Simulation as Simulation

@@ -27,7 +27,7 @@ visits = st.one_of(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("count", METHODS)
+@pytest.mark.parametrize("count", [name for name in METHODS if METHODS[name].command == "release"])
 @settings(max_examples=15)
 @given(
     visits=visits,

@@ -48,3 +48,19 @@ def test_a_capital_m_could_be_a_month():
         with pytest.raises(InputError, match="months or minutes"):
             make(every="1M")
     assert [town(every=every).steps for every in ("1H", "30MIN", "30m", "1D")] == [48, 96, 96, 2]
+
+
+@pytest.mark.parametrize(
+    ("every", "starts"),
+    [
+        ("1w", "02-28 03-04 03-11 03-18 03-25 04-01"),
+        ("2w", "02-28 03-11 03-25"),
+        ("1mo", "02-28 03-01 04-01"),
+        ("all", "02-28"),
+    ],
+)
+def test_weeks_and_months_begin_at_local_midnight(every, starts):
+    _, period = unpack(town(start="2024-02-28", end="2024-04-03", every=every, tz="Europe/Paris"))
+    assert [f"{each:%m-%d %H}" for each in period.local_starts] == [
+        f"{day} 00" for day in starts.split()
+    ]

@@ -2,17 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any, Unpack
 
-from crowdveil.ledger.account import Request
 from crowdveil.model.area import Area
 from crowdveil.model.period import Moment
-from crowdveil.read.options import Reading, ReadOptions, Traces
-from crowdveil.releases.appending import same_reading
-from crowdveil.releases.publishing import Job
-from crowdveil.releases.request import Asked
-from crowdveil.releases.result import Release, open_release
+from crowdveil.read.options import Reading, Traces
+from crowdveil.releases.publishing import published
+from crowdveil.releases.result import Release
 
 
 def release(
@@ -24,6 +20,10 @@ def release(
     delta: float | None = None,
     unit: str | None = None,
     max_steps: int | None = None,
+    by: str | None = None,
+    stay: str | None = None,
+    stay_radius: str | None = None,
+    night: str | None = None,
     mechanism: str | None = None,
     prior: Traces | Release | None = None,
     prior_epsilon: float | None = None,
@@ -55,12 +55,20 @@ def release(
         traces: Files, folders or globs, or pandas, Polars or Arrow tables.
         area: The cells and steps, as an `Area` or a dict of its arguments. Any of `bbox`, `grid`,
             `start` and `end` that are missing are chosen privately, from a share of `epsilon`.
-        count: `"people"` present in a step (the default), or `"events"`, one for each row.
+        count: `"people"`, each in their last cell of a step (the default); `"visitors"`, in every
+            cell they are seen in; `"events"`, one for each row; `"departures"` or `"arrivals"` of
+            trips; or `"homes"`.
         epsilon: The privacy budget. Smaller is more private, and 1 is a common choice.
         delta: 1e-6 if left out. 0 gives pure DP, with discrete Laplace noise.
         unit: What is protected: `"person"` (the default), `"person-day"` for one local day, or
             `"trip"` for a table with no person.
         max_steps: The steps or events counted for each unit. Chosen privately if left out.
+        by: A breakdown within the same budget, such as `"mode=bus,tram"`: a column, and the values
+            to publish. All others count as `other`.
+        stay: Where rows are not trips and have no trip's id, a trip leads from one stay of this
+            length to the next. `"15m"` if left out, and `"0"` takes each change of cell.
+        stay_radius: How far a stay may reach. `"200m"` if left out.
+        night: The local hours that show where someone lives. `"20:00-06:00"` if left out.
         mechanism: `"dp"` (the default), or at a given error the least leakage about the counts
             (`"pamdrm-agg"`) or about the worst-off person (`"pamdrm-user"`), or a trained network
             (`"adversarial"`, which is not DP).
@@ -94,12 +102,4 @@ def release(
         >>> made.table.column_names
         ['cell', 'time', 'lat', 'lon', 'count', 'low', 'high', 'noisy']
     """
-    arguments = dict(locals())
-    given = {field.name: arguments[field.name] for field in fields(Asked)}
-    given["prior"] = prior._publication if isinstance(prior, Release) else prior
-    request = Request.of("release", arguments)
-    if append is None:
-        job = Job(traces, ReadOptions.parse(**reading), engine, request, noun)
-        return job.first(Asked.of(given), area)
-    old = (append if isinstance(append, Release) else open_release(append))._publication
-    return Job(traces, same_reading(old, reading), engine, request, noun).appended(old, given, area)
+    return published("release", locals())

@@ -73,6 +73,13 @@ COMMANDS = {
             "distortion exact places objective"
         },
     ),
+    "flows": Command(after=_OPEN),
+    "totals": Command(
+        after="Wrote {output}",
+        metavars="release=DIR output=FILE",
+        panels={"Area": "whole"},
+        not_shared="grid every zone_id zone_crs",
+    ),
     "budget init": Command(metavars="ledger=LEDGER", not_shared="epsilon delta"),
     "budget show": Command(
         as_json=lambda balance: json.dumps(vars(balance), indent=2), metavars="ledger=LEDGER"
@@ -130,7 +137,8 @@ COMMANDS = {
 
 PANELS = {
     "Output": "output append page json allow_empty noun",
-    "Area": "count bbox grid start end every tz zone_id zone_crs",
+    "Counting": "count commutes by stay stay_radius night",
+    "Area": "bbox grid start end every tz zone_id zone_crs",
     "Privacy": "epsilon person_epsilon no_privacy delta unit max_steps max_visits mechanism "
     "sampler",
     "Ledger": "ledger name fresh",
@@ -140,7 +148,8 @@ METAVARS = """
     traces=TRACES output=DIR append=DIR history=PATH prior=PATH bbox=W,S,E,N grid=CELLS start=TIME
     end=TIME prior_start=TIME prior_end=TIME every=STEP tz=ZONE times_in=ZONE zone_id=FIELD
     zone_crs=CODE crs=CODE columns=MAP columns_b=MAP time_format=FORMAT epsilon=E prior_epsilon=E
-    person_epsilon=E delta=D split=COLUMN=A,B"""
+    person_epsilon=E delta=D split=COLUMN=A,B by=COLUMN=A,B stay=DURATION stay_radius=LENGTH
+    night=HH:MM-HH:MM"""
 OTHER_FLAGS = {"output": ["-o"], "neighbours": ["--neighbors"], "hotspots grid": ["--zones"]}
 # Where the docstring speaks of Python's objects.
 HELP = {

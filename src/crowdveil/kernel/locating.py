@@ -125,14 +125,18 @@ class Located:
         return self.scanned.store.database
 
     def counts(self) -> Ints:
-        sql = f"SELECT step, cell, sum(n)::BIGINT FROM ({self.rows}) GROUP BY ALL"
-        return dense_sums(self.scanned.store, sql, (self.period.steps, self.grid.size))
+        return dense_sums(self.scanned.store, *self._summed(self.axes[:2]))
+
+    def by_part(self) -> Ints:
+        return dense_sums(self.scanned.store, *self._summed(self.axes))
 
     def listed(self) -> tuple[tuple[Ints, ...], Ints]:
         """The keys on each axis of the counts that are not zero, and those counts."""
-        keys, shape = ", ".join(a.name for a in self.axes), tuple(a.size for a in self.axes)
-        sql = f"SELECT {keys}, sum(n)::BIGINT FROM ({self.rows}) GROUP BY ALL"
-        return sparse_sums(self.scanned.store, sql, shape)
+        return sparse_sums(self.scanned.store, *self._summed(self.axes))
+
+    def _summed(self, axes: Sequence[Axis]) -> tuple[str, tuple[int, ...]]:
+        keys, shape = ", ".join(axis.name for axis in axes), tuple(axis.size for axis in axes)
+        return f"SELECT {keys}, sum(n)::BIGINT FROM ({self.rows}) GROUP BY ALL", shape
 
     def people(self) -> int:
         sql = f"SELECT 0, count(DISTINCT person) FROM ({self.rows})"

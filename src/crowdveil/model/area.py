@@ -132,12 +132,13 @@ def with_default_step(area: Area, every: str) -> Area:
     return changed
 
 
-def refuse_too_many_cell_steps(grid: Grid, period: Period) -> None:
-    if grid.size * period.steps > MAX_CELL_STEPS:
+def refuse_too_many_cell_steps(grid: Grid, period: Period, values: int = 1) -> None:
+    if (size := grid.size * period.steps * values) > MAX_CELL_STEPS:
+        each = f" × {values} values of --by" * (values > 1)
         raise InputError(
-            f"{grid.size:,} cells × {period.steps:,} steps is {grid.size * period.steps:,} "
-            "cell-steps, and the limit is 200 million. Use a coarser --grid, a longer --every, "
-            "a smaller --bbox or a shorter period."
+            f"{grid.size:,} cells × {period.steps:,} steps{each} is {size:,} cell-steps, and the "
+            "limit is 200 million. Use a coarser --grid, a longer --every, a smaller --bbox or a "
+            "shorter period."
         )
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import shapely
 
 from crowdveil.model.arrays import Floats, Ints, Shapes
-from crowdveil.model.box import UNITS_PER_DEGREE, Box
+from crowdveil.model.box import FULL_TURN, UNITS_PER_DEGREE, Box
 from crowdveil.model.errors import InputError
 
 MAX_CELLS = 5_000_000
@@ -36,6 +36,10 @@ class Grid(ABC):
     def shapes(self, cells: Ints) -> Shapes:
         """The outlines of some cells, in longitude and latitude."""
 
+    @abstractmethod
+    def locate(self, lat: Floats, lon: Floats) -> Ints:
+        """The cell of each point inside the box, or -1. Each point is placed on its own."""
+
     def names(self) -> list[str] | None:
         """Names for people to read, where cells have them."""
         return None
@@ -43,10 +47,6 @@ class Grid(ABC):
 
 class IrregularGrid(Grid):
     """A grid whose cells cannot be found by arithmetic alone."""
-
-    @abstractmethod
-    def locate(self, lat: Floats, lon: Floats) -> Ints:
-        """The cell of each point inside the box, or -1. Each point is placed on its own."""
 
 
 def metres_per_degree(latitude: float) -> tuple[float, float]:
@@ -109,6 +109,13 @@ class SquareGrid(Grid):
         north = np.minimum(south + self.cell_height, 90 * UNITS_PER_DEGREE)
         edges = (west, south, west + self.cell_width, north)
         return np.asarray(shapely.box(*(edge / UNITS_PER_DEGREE for edge in edges)))
+
+    def locate(self, lat: Floats, lon: Floats) -> Ints:
+        north = np.rint(lat * UNITS_PER_DEGREE).astype(np.int64) - self.box.south
+        east = (np.rint(lon * UNITS_PER_DEGREE).astype(np.int64) - self.box.west) % FULL_TURN
+        row, column = north // self.cell_height, east // self.cell_width
+        inside = (row >= 0) & (row < self.rows) & (column < self.columns)
+        return np.where(inside, row * self.columns + column, -1)
 
     def _corners(self, cells: Ints) -> tuple[Ints, Ints]:
         row, column = np.divmod(cells, self.columns)

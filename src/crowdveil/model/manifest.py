@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from crowdveil.model.arrays import Ints
+from crowdveil.model.definitions import Definitions
 from crowdveil.model.grid import Grid
 from crowdveil.model.measurement import Measurement, Noise, Sensitivity
 from crowdveil.model.period import Period
@@ -182,6 +183,7 @@ class Terms(Record):
     exact: FiniteRecord | None = None
     learned: LearnedRecord | None = None
     area_choice: AreaChoice | None = None
+    by_value: list[str] = []  # measurements whose last axis is the values of a breakdown
     parts: list[Part] = []  # empty unless days were appended
 
     @property
@@ -201,9 +203,10 @@ class _Heading(Record):
 
 class Manifest(Terms, _Heading):
     noun: str = "person"  # what one id stands for
-    reading: dict[str, str | dict[str, str] | None] | None = (
-        None  # the options for reading, where they were recorded
-    )
+    reading: dict[str, str | dict[str, str] | None] | None = None  # where they were recorded
+    definitions: Definitions = Definitions()
+    confidential: bool = False  # Exact flows have no noise.
+    unlisted_high: float | None = None  # of flows: the upper bound of a pair that is left out
     ledger_receipt: str | None = None  # a digest of the noisy result, by which its ledger knows it
     sampler: str
     noise: dict[str, NoiseRecord]

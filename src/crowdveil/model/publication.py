@@ -1,12 +1,15 @@
 """Everything in a release, in memory. All of it is public."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
 
 from crowdveil.model.arrays import Floats
+from crowdveil.model.errors import InputError
+from crowdveil.model.flows import FlowTable
 from crowdveil.model.grid import Grid
 from crowdveil.model.manifest import Manifest, Terms
 from crowdveil.model.measurement import Measurement
@@ -43,6 +46,27 @@ class MeasuredPart:
         """Of each of those."""
         return self.measurements["counts"].noise.variance / self.terms.caps.weight**2
 
+    def of_value(self, value: int) -> "MeasuredPart":
+        """As if only this value of a breakdown had been measured."""
+        return self._changed(lambda each: replace(each, noisy=each.noisy[..., value]))
+
+    @property
+    def whole(self) -> "MeasuredPart":
+        """Summed over a breakdown. A sum of Laplace draws has lighter tails than is said here."""
+
+        def summed(each: Measurement) -> Measurement:
+            noise, values = each.noise, each.noisy.shape[-1]
+            times = values if noise.distribution == "discrete_gaussian" else Fraction(values**0.5)
+            more = replace(noise, parameter=noise.parameter * times)
+            return replace(each, noisy=each.noisy.sum(axis=-1), noise=more)
+
+        return self._changed(summed)
+
+    def _changed(self, change: Callable[[Measurement], Measurement]) -> "MeasuredPart":
+        own, names = self.measurements, self.terms.by_value
+        changed = {name: change(own[name]) for name in names if name in own}
+        return MeasuredPart(self.period, self.terms.only_terms(by_value=[]), own | changed)
+
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
@@ -52,6 +76,16 @@ class Estimates:
     low: Floats
     high: Floats
 
+    @classmethod
+    def together(cls, values: Sequence["Estimates"]) -> "Estimates":
+        """The whole of a breakdown. Its intervals take the values' errors to be independent."""
+        count = sum((each.count for each in values[1:]), values[0].count)
+        below, above = (
+            np.sqrt(sum((getattr(each, end) - each.count) ** 2 for each in values))
+            for end in ("low", "high")
+        )
+        return cls(count, np.floor(np.maximum(count - below, 0)), np.ceil(count + above))
+
 
 @dataclass(frozen=True, eq=False)
 class Publication:
@@ -60,8 +94,11 @@ class Publication:
     period: Period
     measurements: dict[str, Measurement]
     model: dict[str, Floats]
-    estimates: Estimates
+    estimates: Estimates  # of the whole of a breakdown; for flows, of the trips out of each cell
     older: "Publication | None" = None  # as it was stored, if that was in an earlier format
+    by_value: Sequence[Estimates] = ()  # of counts with a breakdown
+    flows: FlowTable | None = None
+    incoming: Estimates | None = None  # for flows: the trips into each cell
 
     @property
     def periods(self) -> list[Period]:
@@ -73,7 +110,17 @@ class Publication:
 
     @property
     def parts(self) -> list[MeasuredPart]:
-        return measured_parts(self.manifest, self.measurements, self.period)
+        """With any breakdown summed."""
+        parts = measured_parts(self.manifest, self.measurements, self.period)
+        return [part.whole if self.by_value else part for part in parts]
+
+    def of_counts(self, command: str) -> "Publication":
+        if self.flows:
+            raise InputError(
+                f"{command} takes a release of counts, and this one holds flows. For trips by "
+                "cell, make one with --count departures."
+            )
+        return self
 
     def is_same_draw(self, other: "Publication") -> bool:
         """Whether both come from the same noise, though another version may have estimated them."""
@@ -86,12 +133,12 @@ class Publication:
             )
         )
 
-    @property
-    def columns(self) -> dict[str, np.ndarray]:
+    def columns(self, value: int | None = None) -> dict[str, np.ndarray]:
         """The columns of the table of counts, after the cell, the time and the centre."""
-        columns = dict(vars(self.estimates))
+        columns = dict(vars(self.estimates if value is None else self.by_value[value]))
         if "counts" in self.measurements:
-            first, *later = (part.noisy for part in self.parts)
+            parts = measured_parts(self.manifest, self.measurements, self.period)
+            first, *later = ((p if value is None else p.of_value(value)).noisy for p in parts)
             if first.dtype.kind == "i":  # The column keeps its type, so published rows stay alike.
                 later = [np.rint(each).astype(np.int64) for each in later]
             columns["noisy"] = np.concatenate([first, *later]) if later else first

@@ -1,6 +1,6 @@
 """The cells and steps that a user names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from typing import TypeAlias
 
@@ -25,6 +25,14 @@ def select_cells(grid: Grid, cells: Cells) -> Mask:
             raise InputError(f"This release has no cell {cell!r}. Use values of its `cell` column.")
         chosen[number_of[str(cell)]] = True
     return chosen
+
+
+def select_value(values: Sequence[str], by: str | None) -> int | None:
+    """The number of a breakdown's value, or None for the whole."""
+    if by is not None and str(by) not in values:
+        known = f"Its values are {', '.join(values)}." if values else "It has no breakdown."
+        raise InputError(f"This release has no value {by!r}. {known}")
+    return None if by is None else values.index(str(by))
 
 
 def select_steps(period: Period, times: Times) -> Mask:

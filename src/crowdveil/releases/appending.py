@@ -20,10 +20,11 @@ from crowdveil.model.area import (
     Area,
     in_default_zone,
     make_grid,
-    refuse_too_many_cell_steps,
     unpack,
+    with_default_step,
 )
 from crowdveil.model.area_request import AreaRequest
+from crowdveil.model.definitions import Definitions
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
 from crowdveil.model.manifest import AreaRecord, Part
@@ -32,7 +33,7 @@ from crowdveil.model.publication import Measured, Publication, joined_period, na
 from crowdveil.model.unit import Unit
 from crowdveil.read.options import Reading, ReadOptions
 from crowdveil.releases.methods import method_of
-from crowdveil.releases.request import Asked
+from crowdveil.releases.request import Asked, reading_for, refuse_too_large
 from crowdveil.statistics.protocol import Statistic
 
 _log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def new_period(old: Publication, area: Area | Mapping[str, Any] | None) -> Perio
     before, record = old.period, old.manifest.area
     start: int | None
     if isinstance(area, Area):
-        grid, asked = unpack(in_default_zone(area, before.zone))
+        grid, asked = unpack(in_default_zone(with_default_step(area, record.every), before.zone))
         start, end, zone, length = asked.start, asked.end, asked.zone, asked.every
     else:
         asked_for = AreaRequest(area, tz=record.tz, every=record.every)
@@ -72,7 +73,7 @@ def new_period(old: Publication, area: Area | Mapping[str, Any] | None) -> Perio
             f"The earlier release ends in the middle of a day, at {record.end}, so that day would "
             "be measured twice for one person-day. Start a new release at the next midnight."
         )
-    refuse_too_many_cell_steps(old.grid, whole)
+    refuse_too_large(method_of(old.manifest.counted), old.grid, whole, old.manifest.definitions)
     return period
 
 
@@ -103,6 +104,13 @@ def check_same_terms(old: Publication, given: Mapping[str, Any], sampler: str) -
     for name, value in earlier.items():
         if given[name] is not None and given[name] is not False:
             _require_same(name, given[name], value)
+    for name, meaning in manifest.definitions.meaning.items():
+        field = "breakdown" if name == "by" else name
+        if (
+            given[name] is not None
+            and Definitions(**{field: str(given[name])}).meaning[name] != meaning
+        ):
+            _require_same(name, given[name], getattr(manifest.definitions, field))
     if given["prior"] is not None:
         if dp:
             _require_same("prior", "given", None)
@@ -121,8 +129,8 @@ def reading_of(made: Publication, given: Mapping[str, Any]) -> ReadOptions:
     if unknown := (recorded := manifest.reading or {}).keys() - Reading.__annotations__.keys():
         raise InputError(f"The release was read with {min(unknown)!r}, which is unknown. Upgrade.")
     read = ReadOptions.parse(**{**recorded, **typed})
-    trips = manifest.privacy is not None and manifest.privacy.unit is Unit.TRIP
-    return replace(read, counts_rows=method_of(manifest.counted).counts_rows, trips=trips)
+    unit = manifest.privacy.unit if manifest.privacy else Unit.PERSON
+    return reading_for(read, method_of(manifest.counted), unit, manifest.definitions)
 
 
 def same_reading(old: Publication, given: Mapping[str, Any]) -> ReadOptions:
@@ -183,7 +191,8 @@ def joined(old: Publication, new: Measured, period: Period, sampler: str) -> Mea
     for name, added in new.measurements.items():
         own = name_in_part(name, len(parts))
         measurements[own], split[own] = replace(added, name=own), new.terms.budget_split[name]
-    terms = earlier.only_terms(parts=parts, privacy=privacy, budget_split=split)
+    by_value = list(dict.fromkeys(earlier.by_value + new.terms.by_value))
+    terms = earlier.only_terms(parts=parts, privacy=privacy, budget_split=split, by_value=by_value)
     return Measured(terms, measurements)
 
 

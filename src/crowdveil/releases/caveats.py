@@ -1,6 +1,5 @@
 """What the readers of a release must be told. It is all decided from noisy values."""
 
-from crowdveil.estimate.protocol import Estimate, too_little_data
 from crowdveil.model.claims import who_is_protected
 from crowdveil.model.manifest import MEANINGFUL_EPSILON, Terms
 from crowdveil.model.rounding import figure_above
@@ -9,13 +8,13 @@ TOLERATED_ERROR = 1.15  # times the target, on a trained network's held-out days
 _LARGE_FACTOR = 1.25
 
 
-def caveats(terms: Terms, estimate: Estimate, noun: str) -> list[str]:
+def caveats(terms: Terms, detected: bool, too_little_data: bool, noun: str) -> list[str]:
     notes = []
-    if too_little_data(estimate):
+    if too_little_data:
         finding = (
             "the likely errors are larger than the counts, so the map may show patterns that are "
             "not real"
-            if estimate.detected
+            if detected
             else "nobody can be made out, so every count is given as zero"
         )
         notes.append(
@@ -23,7 +22,7 @@ def caveats(terms: Terms, estimate: Estimate, noun: str) -> list[str]:
             "more people would help."
         )
     factor = max((part.scale_factor for part in terms.parts), default=terms.scale_factor)
-    if estimate.detected and factor >= _LARGE_FACTOR:
+    if detected and factor >= _LARGE_FACTOR:
         rows = terms.caps.of
         notes.append(
             f"Counts are scaled up by {'as much as ' if terms.parts else ''}{factor:.2f} to make "

@@ -1,6 +1,6 @@
 """Confidential views of the traces: how they were read, and their true counts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,8 +9,9 @@ import pyarrow as pa
 from crowdveil.model.area import Area, unpack
 from crowdveil.model.arrays import Ints
 from crowdveil.model.display import Facts, degrees
+from crowdveil.model.selection import select_value
 from crowdveil.read.summary import describe_tally
-from crowdveil.store.tables import count_rows
+from crowdveil.store.tables import count_rows, labelled
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -46,21 +47,30 @@ class Inspection(Facts):
 class Counts(Facts):
     """True counts. Confidential: they have no noise, and can give people away."""
 
-    def __init__(self, area: Area, counts: Ints, simulated: bool, counted: str = "people") -> None:
-        self._area, self._counts, self._simulated = area, counts, simulated
-        self._counted = counted
+    def __init__(
+        self, area: Area, by_value: Ints, simulated: bool, counted: str, by: Sequence[str]
+    ) -> None:
+        self._area, self._by_value, self._simulated = area, by_value, simulated
+        self._counts = by_value.sum(axis=2) if by else by_value[..., 0]
+        self._counted, self._by = counted, by
 
     @property
     def table(self) -> pa.Table:
-        """`cell`, `time`, `lat`, `lon` and `count`, without the zeros."""
+        """`cell`, `time`, `lat`, `lon`, any `by`, and `count`, without the zeros."""
         return pa.Table.from_batches(self._rows())
 
-    def to_numpy(self) -> Ints:
-        """Every count, shaped (steps, cells)."""
-        return self._counts.copy()
+    def to_numpy(self, by: str | None = None) -> Ints:
+        """Every count, shaped (steps, cells): of the whole, or of one value of a breakdown."""
+        return self._of(select_value(self._by, by)).copy()
+
+    def _of(self, value: int | None) -> Ints:
+        return self._counts if value is None else self._by_value[..., value]
 
     def _rows(self) -> Iterator[pa.RecordBatch]:
-        return count_rows(*unpack(self._area), {"count": self._counts}, zeros=False)
+        def rows(value: int | None) -> Iterator[pa.RecordBatch]:
+            return count_rows(*unpack(self._area), {"count": self._of(value)}, zeros=False)
+
+        return labelled(self._by, rows)
 
     def _title(self) -> str:
         return f"True counts ({'simulated' if self._simulated else 'confidential'})"

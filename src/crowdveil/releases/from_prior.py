@@ -145,7 +145,9 @@ def _load(
             "Give public traces as --prior, with --prior-is-public, or use --mechanism pamdrm-agg "
             "without --exact."
         )
-    doubt = estimate_counts(source.measured, source.grid, source.period).variance
+    doubt = estimate_counts(
+        source.of_counts("--prior").measured, source.grid, source.period
+    ).variance
     history, record = from_release(source, doubt, grid, period, window)
     if asked.prior_epsilon is not None:
         per = asked.unit.called(source.manifest.noun)

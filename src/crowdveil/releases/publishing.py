@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,28 +12,55 @@ from crowdveil.estimate.protocol import too_little_data
 from crowdveil.kernel import Run, Session, Source, followed_by
 from crowdveil.ledger.account import Request, area_options, not_private, zones_digest
 from crowdveil.ledger.drawn import Drawn
-from crowdveil.model.area import Area, in_default_zone, unpack
+from crowdveil.model.area import Area, in_default_zone, unpack, with_default_step
 from crowdveil.model.area_request import AreaRequest
 from crowdveil.model.claims import checked_noun
+from crowdveil.model.definitions import Definitions
 from crowdveil.model.errors import CrowdveilError, InputError
+from crowdveil.model.flows import FlowTable
 from crowdveil.model.grid import Grid
-from crowdveil.model.manifest import AreaRecord, Manifest, NoiseRecord, Terms
+from crowdveil.model.manifest import AreaRecord, Caps, Manifest, NoiseRecord, Terms
 from crowdveil.model.output import check_new_folder
 from crowdveil.model.period import Period
 from crowdveil.model.progress import working
-from crowdveil.model.publication import Measured, Publication, joined_period
+from crowdveil.model.publication import Estimates, Measured, Publication, joined_period
 from crowdveil.read.options import ReadOptions, Traces
 from crowdveil.read.usual_names import noun_of
 from crowdveil.releases import appending
 from crowdveil.releases.caveats import caveats
-from crowdveil.releases.methods import estimate_counts
+from crowdveil.releases.flows import EstimatedFlows
+from crowdveil.releases.methods import estimate_values, method_of, whole_of
 from crowdveil.releases.request import Asked
-from crowdveil.releases.result import Release
+from crowdveil.releases.result import Flows, Release, open_release
 from crowdveil.statistics.area import ChosenArea
 from crowdveil.statistics.protocol import Statistic
 from crowdveil.store.folder import read_folder
 
 _log = logging.getLogger(__name__)
+
+
+def published(command: str, arguments: Mapping[str, Any]) -> Release:
+    """From all the arguments of `release` or of `flows`."""
+    given: dict[str, Any] = {field.name: arguments.get(field.name) for field in fields(Asked)}
+    if isinstance(given["prior"], Release):
+        given["prior"] = given["prior"]._publication
+    append, area, reading = (arguments[name] for name in ("append", "area", "reading"))
+    old = None
+    if append is not None:
+        old = (append if isinstance(append, Release) else open_release(append))._publication
+        if old.manifest.confidential or arguments.get("no_privacy"):
+            raise InputError("Exact flows cost nothing, so make them anew in place of --append.")
+        if (own := method_of(old.manifest.counted).command) != command:
+            raise InputError(f"The earlier release was made by crowdveil {own}. Append with that.")
+    read = appending.same_reading(old, reading) if old else ReadOptions.parse(**reading)
+    request = Request.of(command, arguments)
+    job = Job(arguments["traces"], read, arguments["engine"], request, arguments["noun"])
+    if old:
+        return job.appended(old, given, area)
+    if given["count"] is None:
+        given["count"] = "flows" if command == "flows" else "people"
+    method_of(given["count"], command)
+    return (job.exact if arguments.get("no_privacy") else job.first)(Asked.of(given), area)
 
 
 @dataclass(frozen=True)
@@ -46,6 +73,7 @@ class Job:
     request: Request
     noun: str | None
     is_prior: bool = False
+    definitions: Definitions = field(default_factory=Definitions)
 
     def __post_init__(self) -> None:
         checked_noun(self.noun)
@@ -54,13 +82,57 @@ class Job:
 
     def first(self, asked: Asked, area: Area | Mapping[str, Any] | None) -> Release:
         self._check(asked.is_private)
-        job, zone = replace(self, read=asked.reading(self.read)), self.request.zone
+        job = replace(self, read=asked.reading(self.read), definitions=asked.definitions)
+        where = self._where(asked, area)
+        if isinstance(where, AreaRequest):
+            return job._in_chosen_area(asked, where)
+        return job._in_given_area(asked, *where)
+
+    def exact(self, asked: Asked, area: Area | Mapping[str, Any] | None) -> Release:
+        """Flows with no noise, in the same form."""
+        self._check(is_private=False)
+        if asked.epsilon is not None or asked.max_steps is not None:
+            raise InputError(
+                "--no-privacy makes the exact version, which takes no --epsilon or --max-steps. "
+                "Leave out one or the other."
+            )
+        where = self._where(asked, area)
+        assert not isinstance(where, AreaRequest)
+        with asked.source(self.traces, self.read, self.engine) as source:
+            (step, origin, destination, by), trips = source.require(
+                *where, asked.method.rule
+            ).listed()
+            fixes, job = source.fixes, replace(self, read=source.options)
+        count = trips.astype(float)
+        table = FlowTable(step, origin, destination, count, count, count, by if asked.by else None)
+        caps = Caps(max_steps=1, of="trips")
+        terms = Terms(
+            mechanism="none", counted=asked.count, privacy=None, caps=caps, budget_split={}
+        )
+        heading = {
+            "simulated": fixes.simulated,
+            "noun": self.noun or job._noun(fixes.protects),
+            "reading": self.read.request,
+            "definitions": asked.definitions,
+            "confidential": True,
+            "sampler": "none",
+        }
+        result = _estimated_flows(Measured(terms, {}), *where, heading, None, table)
+        if self.request.output is not None:
+            result.save(self.request.output)
+        return result
+
+    def _where(
+        self, asked: Asked, area: Area | Mapping[str, Any] | None
+    ) -> tuple[Grid, Period] | AreaRequest:
+        """The request itself, if a part of it is to be chosen privately."""
+        zone, step = self.request.zone, asked.method.usual_step
         if not isinstance(area, Area):
-            wanted = AreaRequest(area, tz=zone.key if zone else None)
-            if wanted.missing and asked.mechanism == "dp":
-                return job._in_chosen_area(asked, wanted)
+            wanted = AreaRequest(area, tz=zone.key if zone else None, every=step)
+            if wanted.missing and asked.mechanism == "dp" and asked.method.command == "release":
+                return wanted
             area = wanted.complete()
-        return job._in_given_area(asked, *unpack(in_default_zone(area, zone)))
+        return unpack(in_default_zone(with_default_step(area, step), zone))
 
     def appended(
         self, old: Publication, given: Mapping[str, Any], area: Area | Mapping[str, Any] | None
@@ -70,7 +142,8 @@ class Job:
         appending.check_same_terms(old, given, self.request.sampler)
         period = appending.new_period(old, area)
         statistic = appending.continued(old, period, given["max_steps"] is not None)
-        job = replace(self, request=replace(self.request, follows=manifest.ledger_receipt))
+        request = replace(self.request, follows=manifest.ledger_receipt)
+        job = replace(self, request=request, definitions=manifest.definitions)
         options = area_options(old.grid, period) | {"append": appending.identity(old)}
         return job._run(statistic, options, (old.grid, period), old=old)
 
@@ -161,6 +234,7 @@ class Job:
         earlier = old.manifest.protects if old else None
         name = "Prior" if self.is_prior else ""
         source = Source(self.traces, self.read, self.engine, protects=earlier, name=name)
+        source.definitions = self.definitions
         days = where.period if isinstance(where, ChosenArea) else where[1]
         # What is followed by more days is paid for in ρ, which adds up far more slowly than ε.
         price = replace(statistic.price, pure=None) if old or self.is_prior else statistic.price
@@ -187,6 +261,7 @@ class Job:
             "simulated": simulated,
             "noun": noun,
             "reading": self.read.request,
+            "definitions": self.definitions,
             "ledger_receipt": run.account.receipt,
             "sampler": request.sampler,
         }
@@ -208,19 +283,60 @@ def _estimated(
     measured: Measured, grid: Grid, period: Period, heading: dict[str, Any], old: Publication | None
 ) -> Release:
     """Everything after the noise. It is handed nothing confidential."""
+    if method_of(measured.terms.counted).command == "flows":
+        return _estimated_flows(measured, grid, period, heading, old)
     with working("Estimating the counts"):
-        estimate = estimate_counts(measured, grid, period)
-        estimates = with_intervals(estimate, old.estimates if old else None)
+        each = estimate_values(measured, grid, period)
+        earlier = (old.by_value or [old.estimates]) if old else [None] * len(each)
+        values = list(map(with_intervals, each, earlier))
+        whole = whole_of(each, measured.terms)
+    heading |= {"too_little_data": too_little_data(whole)}
+    made = _publication(measured, grid, period, heading, whole.detected, values[0])
+    if len(values) > 1:
+        made = replace(made, estimates=Estimates.together(values), by_value=values)
+    return Release(made, each)
+
+
+def _estimated_flows(
+    measured: Measured,
+    grid: Grid,
+    period: Period,
+    heading: dict[str, Any],
+    old: Publication | None,
+    exact: FlowTable | None = None,
+) -> Flows:
+    estimate = EstimatedFlows(measured, grid, period, len(heading["definitions"].by))
+    with working("Estimating the flows"):
+        table = exact or estimate.listed(old)
+        outgoing, incoming = estimate.margins(table, old)
+    heading |= {"too_little_data": False, "unlisted_high": 0}
+    if not exact:
+        high = max(estimate.unlisted_high, (old and old.manifest.unlisted_high) or 0)
+        heading |= {"too_little_data": estimate.too_little_data, "unlisted_high": high}
+    made = _publication(measured, grid, period, heading, estimate.detected, outgoing)
+    return Flows(replace(made, flows=table, incoming=incoming))
+
+
+def _publication(
+    measured: Measured,
+    grid: Grid,
+    period: Period,
+    heading: dict[str, Any],
+    detected: bool,
+    estimates: Estimates,
+) -> Publication:
+    terms, too_little = measured.terms, heading["too_little_data"]
+    exact = ["These are exact flows. They can give people away: do not publish them."]
     manifest = Manifest(
         crowdveil_version=version("crowdveil"),
         area=AreaRecord.of(grid, period),
         **heading,
-        **dict(measured.terms),
+        **dict(terms),
         noise={name: NoiseRecord.of(each) for name, each in measured.measurements.items()},
-        too_little_data=too_little_data(estimate),
-        warnings=caveats(measured.terms, estimate, heading["noun"]),
+        warnings=exact
+        if heading.get("confidential")
+        else caveats(terms, detected, too_little, heading["noun"]),
     )
-    if manifest.too_little_data:
+    if too_little:
         _log.warning("There is too little data for the noise. The report says so.")
-    made = Publication(manifest, grid, period, measured.measurements, measured.model, estimates)
-    return Release(made, estimate)
+    return Publication(manifest, grid, period, measured.measurements, measured.model, estimates)

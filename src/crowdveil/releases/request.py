@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from crowdveil.kernel import Budget
+from crowdveil.kernel import Budget, Rule, Source
+from crowdveil.model.area import refuse_too_many_cell_steps
+from crowdveil.model.definitions import USUAL, Definitions
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
 from crowdveil.model.period import Moment, Period
 from crowdveil.model.publication import Publication
 from crowdveil.model.unit import Unit
 from crowdveil.read.options import ReadOptions, Traces
-from crowdveil.releases.methods import method_of
+from crowdveil.releases.methods import Method, method_of
 from crowdveil.statistics.counts import People
 from crowdveil.statistics.protocol import Statistic
 
@@ -39,12 +41,16 @@ class Asked:
     exact: bool = False
     places: int | None = None
     objective: str | None = None
+    by: str | None = None
+    stay: str | None = None
+    stay_radius: str | None = None
+    night: str | None = None
 
     def __post_init__(self) -> None:
         name = self.mechanism
         if name not in MECHANISMS:
             raise InputError(f"--mechanism must be one of {', '.join(MECHANISMS)}, not {name!r}.")
-        method_of(self.count)
+        self._check_definitions()
         if name != "adversarial":
             self._refuse("--mechanism adversarial", "objective")
         if name == "dp":
@@ -53,7 +59,7 @@ class Asked:
         if self.count != "people" or self.unit is Unit.TRIP:
             given = "--unit trip" if self.count == "people" else f"--count {self.count}"
             raise InputError(f"{given} goes with --mechanism dp: {name} models people who move.")
-        self._refuse("--mechanism dp", "epsilon max_steps")
+        self._refuse("--mechanism dp", "epsilon max_steps by")
         if name == "adversarial":
             self._refuse("--mechanism pamdrm-agg or pamdrm-user", "exact")
         if not self.exact:
@@ -67,6 +73,7 @@ class Asked:
     def of(cls, given: Mapping[str, Any]) -> "Asked":
         """Those that are None take their defaults."""
         known = {name: value for name, value in given.items() if value is not None}
+        known |= {name: str(known[name]) for name in ("by", *USUAL) if name in known}
         known["unit"] = Unit.parse(known.get("unit", "person"))
         return cls(**known)
 
@@ -74,13 +81,29 @@ class Asked:
     def is_private(self) -> bool:
         return not self.exact and self.mechanism != "adversarial"
 
+    @property
+    def method(self) -> Method:
+        return method_of(self.count)
+
+    @property
+    def definitions(self) -> Definitions:
+        return Definitions(self.by, self.stay, self.stay_radius, self.night)
+
     def reading(self, read: ReadOptions) -> ReadOptions:
-        counts_rows = method_of(self.count).counts_rows
-        return replace(read, counts_rows=counts_rows, trips=self.unit is Unit.TRIP)
+        read = reading_for(read, self.method, self.unit, self.definitions)
+        if read.trips or read.trip:
+            self._refuse("trips that have no ids", "stay stay_radius")
+        return read
+
+    def source(self, traces: Traces, read: ReadOptions, engine: str, **more: Any) -> Source:
+        options, definitions = self.reading(read), self.definitions
+        return Source(traces, options, engine, definitions=definitions, unit=self.unit, **more)
 
     def counting(self, grid: Grid, period: Period) -> People:
         budget = Budget.checked(self.epsilon, self.delta)
-        return method_of(self.count).statistic(grid, period, budget, self.unit, self.max_steps)
+        self._refuse("exact counts or flows", "by")
+        refuse_too_large(self.method, grid, period, self.definitions)
+        return self.method.statistic(grid, period, budget, self.unit, self.max_steps)
 
     def statistic(self, grid: Grid, period: Period, read: ReadOptions) -> Statistic:
         if self.mechanism == "dp":
@@ -90,8 +113,38 @@ class Asked:
         self.unit.span_of_step(period)  # Refuses steps that straddle two units.
         return fitted(self, grid, period, read)
 
+    def _check_definitions(self) -> None:
+        method, given = self.method, self.definitions
+        if "night" not in method.definitions:
+            self._refuse("--count homes or --commutes", "night")
+        if "stay" not in method.definitions:
+            self._refuse("flows, departures or arrivals", "stay stay_radius")
+        if not given.stay_seconds:
+            self._refuse("a --stay above 0", "stay_radius")
+        if method.rule.dwells and self.unit is not Unit.PERSON:
+            raise InputError(
+                f"{self.count.capitalize()} need --unit person: a home is found from all of a "
+                f"person's nights, so one {self.unit} could move it."
+            )
+
     def _refuse(self, owner: str, names: str) -> None:
         for name in names.split():
             if (value := getattr(self, name)) is not None and value is not False:
                 option = "--" + name.replace("_", "-")
                 raise InputError(f"{option} goes with {owner}. Leave it out, or use that.")
+
+
+def reading_for(
+    read: ReadOptions, method: Method, unit: Unit, definitions: Definitions
+) -> ReadOptions:
+    return replace(
+        read,
+        counts_rows=method.rule is Rule.EVERY,
+        journeys=method.rule.travels,
+        trips=unit is Unit.TRIP,
+        label=definitions.column,
+    )
+
+
+def refuse_too_large(method: Method, grid: Grid, period: Period, definitions: Definitions) -> None:
+    refuse_too_many_cell_steps(grid, period, len(definitions.by) or 1)

@@ -1,7 +1,9 @@
 """A release, as its users hold it."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +13,20 @@ import pyarrow as pa
 from crowdveil.estimate.intervals import total_interval
 from crowdveil.estimate.protocol import Estimate
 from crowdveil.model.area import describe_area
+from crowdveil.model.arrays import Ints, Mask
 from crowdveil.model.claims import guarantee_facts, weak_claim
 from crowdveil.model.display import Facts
-from crowdveil.model.progress import working
-from crowdveil.model.publication import Publication
-from crowdveil.model.selection import Cells, Times, select_cells, select_steps
+from crowdveil.model.flows import FlowTable
+from crowdveil.model.progress import tracked, working
+from crowdveil.model.publication import DECIMALS, Estimates, Publication, measured_parts
+from crowdveil.model.selection import Cells, Times, select_cells, select_steps, select_value
 from crowdveil.pages.page import render_page
 from crowdveil.pages.wording import leakage_in_words
-from crowdveil.releases.methods import estimate_counts
+from crowdveil.releases.flows import EstimatedFlows
+from crowdveil.releases.methods import estimate_values, whole_of
+from crowdveil.store.flows import flow_rows, margin_rows
 from crowdveil.store.folder import read_folder, write_folder
-from crowdveil.store.tables import count_rows
+from crowdveil.store.tables import published_rows
 
 
 @dataclass(frozen=True)
@@ -35,15 +41,13 @@ class Total:
 class Release(Facts):
     """Counts that may be published. Made by `release`, or opened with `open_release`."""
 
-    def __init__(self, publication: Publication, estimate: Estimate | None = None) -> None:
-        self._publication, self._known_estimate = publication, estimate
+    def __init__(self, publication: Publication, values: Sequence[Estimate] = ()) -> None:
+        self._publication, self._known_values = publication, values
 
     @property
     def table(self) -> pa.Table:
         """Every cell and step, as in `counts.parquet`. `.to_pandas()` converts it."""
-        publication = self._publication
-        rows = count_rows(publication.grid, publication.period, publication.columns)
-        return pa.Table.from_batches(rows)
+        return pa.Table.from_batches(published_rows(self._publication))
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -53,7 +57,7 @@ class Release(Facts):
         manifest = (older or self._publication).manifest
         return manifest.model_dump(mode="json", exclude_unset=older is not None)
 
-    def total(self, cells: Cells = None, times: Times = None) -> Total:
+    def total(self, cells: Cells = None, times: Times = None, by: str | None = None) -> Total:
         """The sum of `count` over some cells and steps, with its own 90% interval.
 
         Adding up `low` and `high` would not give a valid interval. This spends no budget.
@@ -62,26 +66,46 @@ class Release(Facts):
             cells: One or more values of the `cell` column. All cells if left out.
             times: A date, for that local day; the start of a step; a list of either; or a tuple
                 `(start, end)`, of which the end is outside. The whole period if left out.
+            by: One value of a breakdown. All together if left out.
         """
-        publication = self._publication
-        in_cells = select_cells(publication.grid, cells)
-        in_steps = select_steps(publication.period, times)
-        chosen = np.ix_(in_steps, in_cells)
-        count = float(publication.estimates.count[chosen].sum())
-        return Total(round(count, 3), *total_interval(self._estimate, in_steps, in_cells, count))
+        made = self._publication
+        in_steps, in_cells = select_steps(made.period, times), select_cells(made.grid, cells)
+        return self._total(in_steps, in_cells, select_value(made.manifest.definitions.by, by))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the release into a new or empty folder, whole or not at all."""
         with working("Writing the release"):
-            page = render_page(self._publication, self._estimate)
-            write_folder(self._publication, page, Path(folder))
+            write_folder(self._publication, self._page(), Path(folder))
+
+    def _page(self) -> str:
+        return render_page(self._publication, self._estimate)
+
+    def _total(self, steps: Mask, cells: Mask, value: int | None) -> Total:
+        made = self._publication
+        published = made.estimates if value is None else made.by_value[value]
+        count = float(published.count[np.ix_(steps, cells)].sum(dtype=np.float64))
+        estimate = self._estimate if value is None else self._values[value]
+        return Total(round(count, DECIMALS), *total_interval(estimate, steps, cells, count))
+
+    def _sums(self, of_step: Ints, of_cell: Ints, zones: int, value: int | None) -> Estimates:
+        """By the labels of steps and cells."""
+        sums = np.zeros((3, int(of_step.max()) + 1, zones))
+        for step in tracked("Summing", range(sums.shape[1])):
+            for zone in np.setdiff1d(of_cell, [-1]):
+                total = self._total(of_step == step, of_cell == zone, value)
+                sums[:, step, zone] = total.count, total.low, total.high
+        return Estimates(*sums)
 
     @property
-    def _estimate(self) -> Estimate:
-        if self._known_estimate is None:
+    def _values(self) -> Sequence[Estimate]:
+        if not self._known_values:
             made = self._publication
-            self._known_estimate = estimate_counts(made.measured, made.grid, made.period)
-        return self._known_estimate
+            self._known_values = estimate_values(made.measured, made.grid, made.period)
+        return self._known_values
+
+    @cached_property
+    def _estimate(self) -> Estimate:
+        return whole_of(self._values, self._publication.manifest)
 
     def _title(self) -> str:
         manifest = self._publication.manifest
@@ -98,6 +122,8 @@ class Release(Facts):
             facts["Box (W,S,E,N)"] = ",".join(map(str, manifest.area.bbox))
             options = ", ".join(f"--{name}" for name in choice.chosen)
             facts["Chosen privately"] = f"{options}, with {choice.budget_share:.0%} of the budget"
+        if by := manifest.definitions.by:
+            facts["Breakdown"] = f"by {manifest.definitions.column}: {', '.join(by)}"
         if manifest.parts:
             facts["Appended"] = f"from {manifest.parts[-1].start}, as part {len(manifest.parts)}"
         if privacy:
@@ -111,15 +137,85 @@ class Release(Facts):
             chosen = ", chosen privately" if caps.chosen_privately else ""
             per = privacy.unit.called(manifest.noun)
             facts["Cap"] = f"{caps.max_steps:,} {caps.of} per {per}{own}{chosen}"
-            facts["Noise"] = f"standard deviation {last.noise_variance**0.5:,.1f} before estimation"
+        if (privacy and not manifest.leakage) or publication.flows:
+            facts |= self._own_facts()
         return facts | {f"Note {number}": note for number, note in enumerate(manifest.warnings, 1)}
+
+    def _own_facts(self) -> dict[str, str]:
+        made = self._publication
+        last = measured_parts(made.manifest, made.measurements, made.period)[-1]
+        return {"Noise": f"standard deviation {last.noise_variance**0.5:,.1f} before estimation"}
+
+
+class Flows(Release):
+    """Trips between cells. Made by `flows`, or opened with `open_release`."""
+
+    @property
+    def table(self) -> pa.Table:
+        """The pairs that are listed, as in `flows.parquet`. Any other is near zero."""
+        made = self._publication
+        rows = flow_rows(self._listed, made.grid, made.period, made.manifest.definitions.by)
+        return pa.Table.from_batches(rows)
+
+    @property
+    def margins(self) -> pa.Table:
+        """The sums of the pairs that leave each cell and that enter it, with their intervals."""
+        return pa.Table.from_batches(margin_rows(self._publication))
+
+    def total(
+        self, cells: Cells = None, times: Times = None, by: str | None = None, *, to: Cells = None
+    ) -> Total:
+        """The trips from some cells to others, with a 90% interval. This spends no budget.
+
+        Args:
+            cells: The origins. All if left out.
+            times: As for a release of counts.
+            by: One value of a breakdown. All together if left out.
+            to: The destinations. All if left out.
+        """
+        made = self._publication
+        masks = select_steps(made.period, times), *(select_cells(made.grid, c) for c in (cells, to))
+        value = select_value(made.manifest.definitions.by, by)
+        if not all(mask.any() for mask in masks):
+            return Total(0, 0, 0)
+        steps, origins, destinations = (mask - 1 for mask in masks)
+        sums = self._flows.sums(self._listed, steps, origins, destinations, value)
+        return Total(*(each.item() for each in vars(sums).values()))
+
+    @property
+    def _listed(self) -> FlowTable:
+        assert self._publication.flows
+        return self._publication.flows
+
+    @cached_property
+    def _flows(self) -> EstimatedFlows:
+        made = self._publication
+        values = len(made.manifest.definitions.by)
+        return EstimatedFlows(made.measured, made.grid, made.period, values)
+
+    def _page(self) -> str:
+        return f"<!doctype html><meta charset=utf-8><title>Flows</title>{self._repr_html_()}"
+
+    def _title(self) -> str:
+        manifest = self._publication.manifest
+        if not manifest.confidential:
+            return super()._title()
+        return f"Exact {manifest.counted} ({'simulated' if manifest.simulated else 'confidential'})"
+
+    def _own_facts(self) -> dict[str, str]:
+        listed, manifest = self._listed, self._publication.manifest
+        others = f", and any other is at most {manifest.unlisted_high:g}" * bool(manifest.privacy)
+        return {
+            "Trips": f"{listed.count.sum(dtype=np.float64):,.0f}",
+            "Rows": f"{len(listed.count):,} are listed{others}",
+        }
 
 
 def open_release(folder: str | os.PathLike[str]) -> Release:
-    """Opens a release folder, of this or any earlier format.
+    """Opens a release folder, of this or any earlier format. A folder of flows gives `Flows`.
 
     Args:
-        folder: One that `release` wrote.
+        folder: One that `release` or `flows` wrote.
 
     Example:
         >>> city = crowdveil.simulate(people=500, days=1)
@@ -127,4 +223,5 @@ def open_release(folder: str | os.PathLike[str]) -> Release:
         >>> crowdveil.open_release("monday").manifest["privacy"]["epsilon"]
         1.0
     """
-    return Release(read_folder(Path(folder)))
+    made = read_folder(Path(folder))
+    return Flows(made) if made.flows else Release(made)

@@ -1,7 +1,10 @@
 """Writes and reads a release folder. See docs/reference/release-folder.md."""
 
 import json
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +23,8 @@ from crowdveil.model.output import check_new_folder, staged
 from crowdveil.model.period import Period, time_zone, unix_seconds
 from crowdveil.model.publication import Estimates, Publication
 from crowdveil.model.zones import ZoneGrid
-from crowdveil.store.tables import count_rows, write_table
+from crowdveil.store.flows import MARGINS, flow_rows, margin_rows, read_flows
+from crowdveil.store.tables import ESTIMATES, numbered, published_rows, seconds_of, write_table
 from crowdveil.store.upgrade import upgraded
 
 MAX_CSV_ROWS = 1_000_000
@@ -38,7 +42,6 @@ _MEASUREMENTS = pa.schema(
     ]
 )
 _MODEL = "model/"
-_ESTIMATES = ("count", "low", "high")
 
 
 def is_release(path: Path) -> bool:
@@ -47,21 +50,30 @@ def is_release(path: Path) -> bool:
 
 def write_folder(publication: Publication, page: str, folder: Path) -> None:
     check_new_folder(folder)
-    grid, period = publication.grid, publication.period
     stored = publication.older or publication  # A copy of an older release keeps its format.
     with staged(folder) as draft:
         draft.mkdir()
-        write_table(count_rows(grid, period, publication.columns), draft / "counts.parquet")
-        if grid.size * period.steps <= MAX_CSV_ROWS:
-            write_table(count_rows(grid, period, publication.columns), draft / "counts.csv")
-        write_table(_measurement_rows(stored), draft / "measurements.parquet")
+        for name, rows, batches in _tables(publication):
+            for ending in ["parquet", *["csv"] * (rows <= MAX_CSV_ROWS)]:
+                write_table(batches(), draft / f"{name}.{ending}")
+        if not stored.manifest.confidential:
+            write_table(_measurement_rows(stored), draft / "measurements.parquet")
         with (draft / "cells.geojson").open("w", encoding="utf-8") as file:
-            file.writelines(_geojson(grid))
+            file.writelines(_geojson(publication.grid))
         manifest = stored.manifest.model_dump_json(
             indent=2, exclude_unset=stored is not publication
         )
         (draft / "manifest.json").write_text(manifest + "\n", encoding="utf-8")
         (draft / "report.html").write_text(page, encoding="utf-8")
+
+
+def _tables(made: Publication) -> list[tuple[str, int, Callable[[], Iterator[pa.RecordBatch]]]]:
+    """The name of each, its number of rows, and what gives them."""
+    size, by = made.grid.size * made.period.steps, made.manifest.definitions.by
+    if made.flows is None:
+        return [("counts", size * (len(by) or 1), partial(published_rows, made))]
+    pairs = partial(flow_rows, made.flows, made.grid, made.period, by)
+    return [("flows", len(made.flows.step), pairs), ("margins", size, partial(margin_rows, made))]
 
 
 def read_folder(folder: Path) -> Publication:
@@ -88,20 +100,24 @@ def _read(folder: Path, manifest: Manifest) -> Publication:
     """Rows are found by their keys, since a table may have been sorted and saved again."""
     area, zone = manifest.area, time_zone(manifest.area.tz)
     grid = _read_grid(folder, area)
-    counts = pq.read_table(folder / "counts.parquet", columns=["cell", "time", *_ESTIMATES])
-    ids = grid.ids()
-    cell = pc.index_in(counts["cell"].cast(ids.type), ids).fill_null(-1).to_numpy()
-    seconds = counts["time"].cast(pa.timestamp("s", "UTC")).cast(pa.int64())
-    # The steps are those that were published, even if the zone's rules have changed since.
-    starts = np.sort(seconds.unique().to_numpy())
+    has_flows, by = manifest.unlisted_high is not None, manifest.definitions.by
+    file, columns = ("margins", MARGINS) if has_flows else ("counts", ESTIMATES)
+    starts, arrays = _read_counts(
+        folder / f"{file}.parquet", grid, columns, () if has_flows else by
+    )
     edges = [unix_seconds(moment, zone, "The time") for moment in (area.start, area.end)]
-    if (grid.size, len(starts), starts[0]) != (area.cells, area.steps, edges[0]) or cell.min() < 0:
-        raise ValueError("counts.parquet does not have the cells and steps of the manifest")
-    order = _order(np.searchsorted(starts, seconds) * grid.size + cell, area.steps * grid.size)
-    estimates = [counts[name].to_numpy()[order].reshape(area.steps, -1) for name in _ESTIMATES]
-    if not all(np.isfinite(each).all() and each.min() >= 0 for each in estimates):
-        raise ValueError("counts.parquet has a count that is missing or negative")
+    if (grid.size, len(starts), starts[0]) != (area.cells, area.steps, edges[0]):
+        raise ValueError(f"{file}.parquet does not have the cells and steps of the manifest")
     period = Period(np.append(starts, edges[1]), area.every, zone)
+    first, *others = values = [Estimates(*each[:3]) for each in zip(*arrays, strict=True)]
+    made = Publication(manifest, grid, period, {}, {}, first)
+    if has_flows:
+        flows = read_flows(folder / "flows.parquet", grid, period, by)
+        made = replace(made, flows=flows, incoming=Estimates(*(each[0] for each in arrays[3:])))
+    elif others:
+        made = replace(made, estimates=Estimates.together(values), by_value=values)
+    if manifest.confidential:
+        return made
     rows = pq.read_table(folder / "measurements.parquet").unify_dictionaries()
     names = pc.dictionary_encode(rows["name"].combine_chunks())
     numbers = {name: number for number, name in enumerate(names.dictionary.to_pylist())}
@@ -125,9 +141,30 @@ def _read(folder: Path, manifest: Manifest) -> Publication:
         for name in numbers
         if name.startswith(_MODEL)
     }
-    made = upgraded(Publication(manifest, grid, period, measurements, model, Estimates(*estimates)))
+    made = upgraded(replace(made, measurements=measurements, model=model))
     _check_parts(made)
     return made
+
+
+def _read_counts(
+    path: Path, grid: Grid, columns: Sequence[str], by: Sequence[str]
+) -> tuple[Ints, list[Floats]]:
+    """The starts of the steps, and each column by value, step and cell.
+
+    The steps are those that were published, even if the zone's rules have changed since.
+    """
+    rows = pq.read_table(path, columns=["cell", "time", *columns, *["by"] * bool(by)])
+    seconds = seconds_of(rows["time"])
+    starts = np.sort(seconds.unique().to_numpy())
+    shape = len(by) or 1, len(starts), grid.size
+    keys = np.searchsorted(starts, seconds) * grid.size + numbered(rows["cell"], grid.ids())
+    if by:
+        keys += numbered(rows["by"], pa.array(by)) * np.int64(len(starts) * grid.size)
+    order = _order(keys, math.prod(shape))
+    arrays = [rows[name].to_numpy()[order].reshape(shape) for name in columns]
+    if not all(np.isfinite(each).all() and each.min() >= 0 for each in arrays):
+        raise ValueError(f"{path.name} has a count that is missing or negative")
+    return starts, arrays
 
 
 def _order(keys: Ints, size: int) -> Ints:
@@ -147,8 +184,9 @@ def _check_parts(made: Publication) -> None:
         raise ValueError("the manifest's steps are not those of the counts")
     if manifest.mechanism == "dp":
         for part in made.parts:
-            shape = part.measurements["counts"].noisy.shape
-            if not part.terms.privacy or shape != (part.period.steps, made.grid.size):
+            shape = part.period.steps, made.grid.size
+            fits = made.flows or part.measurements["counts"].noisy.shape == shape
+            if not (part.terms.privacy and fits):
                 raise ValueError("the manifest does not fit the measurements")
     elif not (made.model and manifest.leakage and manifest.prior):
         raise ValueError(f"it has no model for the mechanism {manifest.mechanism}")

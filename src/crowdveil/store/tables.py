@@ -1,6 +1,6 @@
 """Counts as rows, and rows as CSV or Parquet files."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from crowdveil.model.arrays import Ints
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
 from crowdveil.model.period import Period, time_zone
-from crowdveil.model.publication import DECIMALS
+from crowdveil.model.publication import DECIMALS, Publication
 
-_BATCH_ROWS = 1_000_000
+BATCH_ROWS = 1_000_000
+ESTIMATES = ("count", "low", "high")
 
 
 def count_rows(
@@ -25,11 +27,11 @@ def count_rows(
 ) -> Iterator[pa.RecordBatch]:
     """One row for each step and cell, in that order. `columns` are (steps, cells) arrays."""
     ids, (lat, lon) = grid.ids(), np.round(grid.centres(), 8)
-    times = pa.array(period.edges[:-1] * 10**6, pa.timestamp("us", period.zone.key))
+    times = times_of(period)
     flat = {name: values.ravel() for name, values in columns.items()}
     size = period.steps * grid.size
-    for first in range(0, size, _BATCH_ROWS):
-        rows = np.arange(first, min(first + _BATCH_ROWS, size))
+    for first in range(0, size, BATCH_ROWS):
+        rows = np.arange(first, min(first + BATCH_ROWS, size))
         rows = rows if zeros else rows[flat["count"][rows] > 0]
         step, cell = np.divmod(rows, grid.size)
         place = {
@@ -39,6 +41,39 @@ def count_rows(
             "lon": lon[cell],
         }
         yield pa.record_batch(place | {name: _widened(each[rows]) for name, each in flat.items()})
+
+
+def labelled(
+    by: Sequence[str], batches: Callable[[int | None], Iterable[pa.RecordBatch]]
+) -> Iterator[pa.RecordBatch]:
+    """The rows of each value of a breakdown in turn, with the column `by`, or those of no value."""
+    if not by:
+        yield from batches(None)
+    for value, name in enumerate(by):
+        for batch in batches(value):
+            at = batch.schema.get_field_index("count")
+            yield batch.add_column(at, "by", pa.repeat(name, len(batch)))
+
+
+def published_rows(made: Publication) -> Iterator[pa.RecordBatch]:
+    by = made.manifest.definitions.by
+    return labelled(by, lambda value: count_rows(made.grid, made.period, made.columns(value)))
+
+
+def times_of(period: Period) -> pa.Array:
+    return pa.array(period.edges[:-1] * 10**6, pa.timestamp("us", period.zone.key))
+
+
+def seconds_of(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    return times.cast(pa.timestamp("s", "UTC")).cast(pa.int64())
+
+
+def numbered(column: pa.ChunkedArray, keys: pa.Array) -> Ints:
+    found = pc.index_in(column.cast(keys.type), keys)
+    if found.null_count:
+        raise ValueError("a table does not have the cells, steps and values of the manifest")
+    numbers: Ints = found.to_numpy()
+    return numbers
 
 
 def _widened(values: NDArray[Any]) -> NDArray[Any]:

@@ -34,7 +34,7 @@ def load_map(counts: Any, options: TableOptions, expected: Any, population: Any)
                 "A release states its own noise and cells. Leave out --epsilon, --sigma, "
                 "--neighbours, --coordinates, --grid and --columns."
             )
-        count_map = CountMap.of_release(publication)
+        count_map = CountMap.of_release(publication.of_counts("hotspots"))
     else:
         area = getattr(counts, "_area", None)
         if not isinstance(area, Area):
