@@ -1,18 +1,20 @@
-"""Hot spots in releases of the cabs."""
+"""Hot spots in releases."""
 
 import time
 from datetime import UTC, datetime, timedelta
+from itertools import cycle, islice, product
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
 import crowdveil
-from benchmarks.cases import CAB_BOX
+from benchmarks.cases import CAB_BOX, CITY_BOX, Case
 from benchmarks.figure import Figure
 from benchmarks.planted import f_measure
 
 _RELEASES = 10
+_QUIET_RELEASES = 100
 _START = datetime(2008, 5, 19, tzinfo=UTC)
 _WEEKS = (("2008-05-19", "2008-05-26"), ("2008-05-26", "2008-06-02"), ("2008-06-02", "2008-06-09"))
 _DOWNTOWN = (-122.48, 37.73, -122.38, 37.83)
@@ -36,28 +38,32 @@ def crowd(data):
 
 def crowd_speed(data):
     release, _ = _with_crowd(data.cab_week, np.random.default_rng(0), busy=True)
+    crowdveil.hotspots(release, replicates=1)  # Compiles, if this is the first run.
     start = time.perf_counter()
-    found = crowdveil.hotspots(release, method="profile")
-    yield Figure("seconds with 999 replicates", time.perf_counter() - start, at_most=120)
+    found = crowdveil.hotspots(release)
+    yield Figure("seconds with 999 replicates", time.perf_counter() - start, at_most=15)
     yield Figure("p-value", found.clusters[0].p_value, at_most=0.05)
 
 
-def unaltered(data):
-    """An alarm is real if the true counts there exceed the baseline by a third of what was seen."""
-    for start, end in _WEEKS:
-        case, alarms, real = data.cab_days(start, end), 0, 0
-        first = datetime.fromisoformat(start).replace(tzinfo=UTC)
-        for _ in range(_RELEASES):
-            release = crowdveil.release(case.traces, case.area, epsilon=1, unit="person-day")
-            (found,) = crowdveil.hotspots(
-                release, method="profile", max_clusters=1, replicates=19
-            ).clusters
-            if found.p_value <= 0.05:
-                true = sum(case.truth[place] for place in _cell_steps(found, first))
-                alarms += 1
-                real += true - found.expected > (found.observed - found.expected) / 3
-        yield Figure(f"% of releases with an alarm, week of {start}", 100 * alarms / _RELEASES)
-        yield Figure("% with an alarm where the true counts are high too", 100 * real / _RELEASES)
+def quiet_releases(data):
+    """Real weeks as they were, and the simulated city in a week without its crowd."""
+    city = crowdveil.simulate(people=10_000, days=14, seed=5).table
+    cases = {
+        "simulated city": [Case(city, CITY_BOX, "2024-05-13", "2024-05-20", degrees=0.005)],
+        "cabs": [data.cab_days(*week) for week in _WEEKS],
+        "vessels": [data.vessels],
+    }
+    for (name, weeks), unit in product(cases.items(), ("person", "person-day")):
+        alarms = 0
+        for case in islice(cycle(weeks), _QUIET_RELEASES):
+            release = crowdveil.release(
+                case.traces, case.area, epsilon=1, unit=unit, allow_empty=True
+            )
+            found = crowdveil.hotspots(release, method="profile", max_clusters=1, replicates=19)
+            alarms += any(cluster.p_value <= 0.05 for cluster in found.clusters)
+        yield Figure(
+            f"% false alarms, {name}, per {unit}", 100 * alarms / _QUIET_RELEASES, at_most=8
+        )
 
 
 def grid_sizes(data):
@@ -133,14 +139,14 @@ def _with_crowd(case, rng, busy):
     return crowdveil.release(traces, case.area, epsilon=1, unit="person-day"), truth
 
 
-def _cell_steps(cluster, start=_START):
-    steps = range(*((edge - start) // timedelta(hours=1) for edge in (cluster.start, cluster.end)))
+def _cell_steps(cluster):
+    steps = range(*((edge - _START) // timedelta(hours=1) for edge in (cluster.start, cluster.end)))
     return [(step, cell) for step in steps for cell in cluster.cells]
 
 
 ROWS = {
     "hot-crowd": crowd,
     "hot-crowd-speed": crowd_speed,
-    "hot-unaltered": unaltered,
+    "hot-quiet-releases": quiet_releases,
     "hot-grid-sizes": grid_sizes,
 }

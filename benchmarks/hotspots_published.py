@@ -39,6 +39,12 @@ def leukaemia(data):
     yield Figure("log-likelihood ratio", best.log_likelihood_ratio, at_least=20.8014)
     yield Figure("tracts", len(best.cells), at_most=15)
     yield Figure("p-value", best.p_value)
+    cas, pop, geo = (
+        data.file(f"ny_leukemia/satscan_ny_{name}.txt") for name in ("cases", "pop", "coords")
+    )
+    best = crowdveil.hotspots(cas, population=pop, coordinates=geo, seed=0).clusters[0]
+    yield Figure("tracts by default", len(best.cells), at_most=26)
+    yield Figure("p-value by default", best.p_value, at_most=0.05)
     rows = np.loadtxt(cases)
     for published, tracts in PUBLISHED.items():
         _, held, due = rows[np.array(tracts) - 1].sum(axis=0)

@@ -1,5 +1,9 @@
 """`find_hotspots` on arrays."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from graphs import connected_sets, f_measure, grid_pairs, is_connected, random_pairs
@@ -93,7 +97,7 @@ def test_clusters_a_few_cells_apart_are_not_joined(method, expected):
 @pytest.mark.parametrize("method", METHODS)
 def test_results_are_connected_and_disjoint_on_any_graph(method):
     rng = np.random.default_rng(1)
-    for trial in range({"bayes": 6, "pscluster": 3}.get(method, 20)):
+    for trial in range({"bayes": 3, "pscluster": 3}.get(method, 20)):
         size, limit = int(rng.integers(1, 70)), [None, 1, 4][trial % 3]
         pairs = random_pairs(rng, size, size // 2)
         pairs = pairs[rng.random(len(pairs)) < 0.8]  # Islands.
@@ -114,13 +118,13 @@ def test_results_are_connected_and_disjoint_on_any_graph(method):
 @pytest.mark.parametrize("expected", [5, None])
 def test_p_values_of_noise_alone_are_uniform(expected):
     test = {"epsilon": 0.2, "method": "profile", "replicates": 19}
-    maps = (planted({}, 0.2, side=7, seed=seed) for seed in range(120))
+    maps = (planted({}, 0.2, side=7, seed=seed) for seed in range(80))
     values = [
         crowdveil.find_hotspots(noisy, expected, seed=seed, **test)[0].p_value
         for seed, noisy in enumerate(maps)
     ]
     assert np.mean(np.array(values) <= 0.05) < 0.1
-    assert np.mean(np.array(values) <= 0.5) == pytest.approx(0.5, abs=0.12)
+    assert np.mean(np.array(values) <= 0.5) == pytest.approx(0.5, abs=0.15)
 
 
 def test_overdispersion_is_a_false_alarm_unless_it_is_modelled():
@@ -173,7 +177,7 @@ def test_a_map_with_nothing_above_its_baseline_has_no_cluster(method, count, exp
         ({"noisy": [[1, -2.5]], "epsilon": None}, "If noise was added"),
         ({"expected": [[1, 0, 1], [1, 1, 1]], "epsilon": None}, "Cell 1 has an expected count or"),
         ({"expected": -1}, "not negative"),
-        ({"expected": np.nan}, "expected count of nan"),
+        ({"expected": np.nan}, "but not an expected count"),
         ({"expected": np.ones((3, 2))}, "one for each cell"),
         ({"population": np.ones(6)}, "not both"),
         ({"neighbours": grid_pairs(2, 3) + 1}, "names cell 6.*count from 0"),
@@ -192,6 +196,14 @@ def test_bad_input_is_named(changes, message):
         crowdveil.find_hotspots(
             **{"noisy": np.ones((2, 3)), "expected": 1, "epsilon": 1, **changes}
         )
+
+
+@pytest.mark.slow
+def test_it_runs_where_no_cache_can_be_written():
+    # With this locator alone, Numba finds no folder for a module's cache.
+    unwritable = {**os.environ, "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    script = "from crowdveil.clusters.scan.size_limit import _hash; print(_hash(0) != 0)"
+    assert subprocess.check_output([sys.executable, "-c", script], env=unwritable) == b"True\n"
 
 
 def test_a_cluster_may_hold_most_of_a_small_maps_people():

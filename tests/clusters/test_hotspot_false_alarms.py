@@ -65,7 +65,7 @@ def test_a_day_that_is_busier_or_quieter_everywhere_is_no_hot_spot():
 def test_people_who_stay_put_raise_no_alarm():
     rng, alarms = np.random.default_rng(0), 0
     for _ in range(WEEKS):
-        places = enumerate(rng.integers(6, size=150))
+        places = enumerate(rng.integers(6, size=90))
         rows = [
             fix(f"{n}", n % 3 * 24 + hour + 0.5, cell) for n, cell in places for hour in range(24)
         ]

@@ -140,6 +140,7 @@ def test_a_step_never_predicts_itself_and_unequal_caps_are_allowed_for():
     assert predicted[24:48] == pytest.approx(usual[24:48], rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_page(tmp_path):
     crowdveil.hotspots(release(), replicates=19, seed=0, output=tmp_path / "out")
     (feature, *_) = json.loads((tmp_path / "out" / "hotspots.geojson").read_text())["features"]

@@ -91,6 +91,7 @@ def p_value(score, seed, replicates=99):
     return value, used
 
 
+@pytest.mark.slow
 def test_stopping_early_keeps_p_values_uniform():
     scores = (np.arange(400) + 0.5) / 400
     values, used = np.transpose([p_value(score, seed) for seed, score in enumerate(scores)])

@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from builders import town_zones
-from graphs import grid_pairs, is_connected
+from graphs import f_measure, grid_pairs, is_connected
 
 import crowdveil
 from benchmarks.hotspots_published import PUBLISHED
@@ -43,6 +43,7 @@ def lines(form, *columns):
         "cell,count,expected\n" + lines("{},{},5", CASES),
         "\ufeffCases by ward;;\n\n Expected ;ID;Cases\n" + lines('5,0;"{}";{}', CASES) + ";;\n",
         "note\tzone\tobserved\texpected\n" + lines("a, b\t{}\t{}\t5e0", CASES),
+        "cell\t\tcount\texpected\n" + lines("{}\t{}\t\t\t\uff15", CASES) + "Total\t78\t30",
     ],
 )
 @pytest.mark.parametrize(
@@ -140,6 +141,12 @@ def test_populations_are_interpolated_between_censuses(write, first, last):
     assert one_year.expected == pytest.approx(90 * 4000 / 9000, rel=0.01)
 
 
+@pytest.mark.parametrize("number", ["1,204.5", "1.204,5", "1\xa0204,5", "1'204.5", "1204,5"])
+def test_marks_between_thousands(write, number):
+    table = write("c.csv", f"cell;count;expected;x;y\na;2000;{number};−1;0\nb;0;3;0;0\n")
+    assert crowdveil.hotspots(table, **QUICK).clusters[0].expected == 1204.5
+
+
 def test_points_on_a_grid_have_its_neighbours():
     row, column = np.divmod(np.arange(20), 5)
     graph = adjacency.of_points(np.column_stack([column * 0.7, row * 1.0]))
@@ -156,6 +163,8 @@ PARIS = datetime(2024, 3, 25, tzinfo=ZoneInfo("Europe/Paris"))
     [
         (list(range(2000, 2024, 2)), 2016),
         ([f"2001/11/{day}" for day in range(1, 13)], datetime(2001, 11, 9, tzinfo=UTC)),
+        ([f"{day} May 2024" for day in range(1, 13)], datetime(2024, 5, 9, tzinfo=UTC)),
+        ([f"{day}/05/2024" for day in range(8, 20)], datetime(2024, 5, 16, tzinfo=UTC)),
         ([date(2020, month, 1) for month in range(1, 13)], datetime(2020, 9, 1, tzinfo=UTC)),
         ([PARIS + timedelta(days=day) for day in range(12)], PARIS + timedelta(days=8)),
     ],
@@ -233,7 +242,7 @@ GOOD = "cell,count\n" + lines("{},{}", CASES)
         (GOOD, {"neighbours": None}, "Nothing says which cells"),
         (GOOD, {"neighbours": "1 2\n2 3\n"}, "names the cell '1'.*like '01'"),
         (GOOD, {"population": "1 2000 50\n"}, "has the cell '1', which is not in the counts"),
-        (GOOD, {"population": "01 2000 50\n"}, "Cell '02' has a population of nan"),
+        (GOOD, {"population": "01 2000 50\n"}, "Cell '02' has a count, but not a population"),
         (GOOD, {"coordinates": "01 45 5\n"}, "has the cell '02', which is not in the coordinates"),
         (GOOD, {"coordinates": "01 4500 5\n"}, "--planar"),
         (GOOD + "01,3\n", {}, "'01 3' .* repeats a cell"),
@@ -277,3 +286,14 @@ def test_new_york_leukaemia(shared_data):
     assert best.log_likelihood_ratio > 20.8014
     listed = [list(map(int, line.split())) for line in neighbours.read_text().splitlines()]
     assert is_connected(best.cells, [(line[0], other) for line in listed for other in line[1:]])
+
+
+@pytest.mark.slow
+def test_new_york_leukaemia_by_default_is_the_part_that_the_evidence_supports(shared_data):
+    folder = shared_data / "ny_leukemia"
+    cases, people, places = (folder / f"satscan_ny_{of}.txt" for of in ("cases", "pop", "coords"))
+    found = crowdveil.hotspots(cases, population=people, coordinates=places, replicates=19, seed=0)
+    tracts = np.array(found.clusters[0].cells, int)
+    assert f_measure(tracts, PUBLISHED[11.6713]) > 0.7
+    assert found.clusters[0].probabilities[tracts - 1].min() > 0.25
+    assert found.clusters[0].p_value == 0.05

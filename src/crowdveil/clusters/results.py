@@ -33,7 +33,8 @@ class Hotspot(Facts):
         observed: The sum of the counts, with their noise.
         expected: The sum of the baseline.
         probabilities: From `bayes`: for every cell of the map, in order, the probability that it
-            lies in this cluster, given that there is one.
+            lies in this cluster, given that there is one. Where several places are rivals, it is
+            given that the cluster lies at this one.
         start: The first step, where the counts have times.
         end: The first step after the cluster.
     """

@@ -11,9 +11,10 @@ import shapely
 from crowdveil.clusters.maps.study import Study
 from crowdveil.clusters.scan.detection import Cluster
 from crowdveil.clusters.wording import totals
-from crowdveil.model.arrays import Ints
 
-_LEAST_PROBABILITY = 0.01
+_LIKELY = 0.01
+_CELL_COLUMNS = {"cluster": pa.int64(), "cell": pa.int64(), "member": pa.bool_()}
+_CELL_COLUMNS |= dict.fromkeys(("probability", "observed", "expected"), pa.float64())
 _FIGURES = ("observed", "expected", "relative_risk", "log_likelihood_ratio", "p_value")
 
 
@@ -33,30 +34,19 @@ def cluster_rows(study: Study) -> pa.RecordBatch:
 
 
 def cell_rows(study: Study) -> pa.RecordBatch:
-    parts: dict[str, list[Any]] = {
-        name: [] for name in ("cluster", "cell", "member", "probability", "observed", "expected")
-    }
-    for number, cluster in enumerate(study.found.clusters, 1):
-        cells, scale = candidates(cluster), study.scale(cluster)
-        chances = cluster.chances
-        parts["cluster"] += [number] * len(cells)
-        parts["cell"] += cells.tolist()
-        parts["member"] += np.isin(cells, cluster.cells).tolist()
-        parts["probability"] += (
-            [None] * len(cells) if chances is None else [*chances[cells].round(3)]
-        )
-        parts["observed"] += [*(scale * cluster.observed[cells]).round(4)]
-        parts["expected"] += [*(scale * cluster.expected[cells]).round(4)]
-    kinds = {"cluster": pa.int64(), "cell": pa.int64(), "member": pa.bool_()}
-    columns = {name: pa.array(part, kinds.get(name, pa.float64())) for name, part in parts.items()}
-    return pa.record_batch(columns | {"cell": study.map.places.ids.take(columns["cell"])})
-
-
-def candidates(cluster: Cluster) -> Ints:
     """The members, and the cells that have some chance of belonging."""
-    if cluster.chances is None:
-        return cluster.cells
-    return np.union1d(cluster.cells, np.flatnonzero(cluster.chances >= _LEAST_PROBABILITY))
+    rows = []
+    for number, cluster in enumerate(study.found.clusters, 1):
+        chances, member = cluster.chances, np.isin(np.arange(len(cluster.observed)), cluster.cells)
+        figures = (study.scale(cluster) * np.stack([cluster.observed, cluster.expected])).round(4)
+        for cell in np.flatnonzero(member if chances is None else member | (chances >= _LIKELY)):
+            chance = None if chances is None else round(chances[cell], 3)
+            rows.append((number, cell, member[cell], chance, *figures[:, cell]))
+    columns = {
+        name: pa.array([row[at] for row in rows], kind)
+        for at, (name, kind) in enumerate(_CELL_COLUMNS.items())
+    }
+    return pa.record_batch(columns | {"cell": study.map.places.ids.take(columns["cell"])})
 
 
 def features(study: Study) -> dict[str, Any]:

@@ -31,13 +31,9 @@ def when(study: Study, steps: slice) -> str:
     start, end = timeline.edge(steps.start), timeline.edge(steps.stop)
     if not (isinstance(start, datetime) and isinstance(end, datetime)):
         last = timeline.edge(steps.stop - 1)
-        return (
-            ""
-            if start is None
-            else f"step {start}"
-            if start == last
-            else f"steps {start} to {last}"
-        )
+        if start is None:
+            return ""
+        return f"step {start}" if start == last else f"steps {start} to {last}"
     if start.hour or start.minute or end.hour or end.minute:
         day = "" if start.date() == end.date() else f"{end:%a %Y-%m-%d} "
         return f"{start:%a %Y-%m-%d %H:%M} to {day}{end:%H:%M %Z}"

@@ -33,9 +33,10 @@ NAMES = {
     "x": ("x", "easting"),
     "y": ("y", "northing"),
 }  # fmt: skip
+_TOTAL = "(grand )?totals?:?"
 _TITLE_LINES = 20
 _MISSING = ["", "na", "n/a", "nan", "null"]
-_THOUSANDS = r"^[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_THOUSANDS = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?$"
 
 
@@ -90,18 +91,23 @@ class Rows:
         """NaN where one is missing."""
         if pa.types.is_floating((column := self.column(field)).type):
             return np.asarray(column.to_numpy(zero_copy_only=False), np.float64)
-        texts = pc.utf8_lower(self.texts(field))
+        texts = pc.utf8_lower(pc.utf8_normalize(self.texts(field), "NFKC"))
         texts = pc.if_else(pc.is_in(texts, pa.array(_MISSING)), None, texts)
+        texts = pc.replace_substring(texts, "−", "-")
+        texts = pc.replace_substring_regex(texts, r"[ '\x{2019}]([0-9]{3})\b", r"\1")
+        # A mark is the decimal one if it comes last, unless it could stand between thousands.
         marked = texts.filter(pc.match_substring_regex(texts, "[.,]"))
+        decimals = marked.filter(pc.invert(pc.match_substring_regex(marked, _THOUSANDS)))
         commas = pc.any(pc.match_substring(marked, ",")).as_py()
-        in_thousands = pc.all(pc.match_substring_regex(marked, _THOUSANDS)).as_py()
-        if in_thousands and (commas or field == "population"):
+        if not len(decimals) and (commas or field == "population"):
+            cause = f"has a {field} that can be read in two ways"
             remedy = "Leave out marks between thousands, or add a fourth decimal."
-            self.refuse(
-                pc.is_in(texts, marked), f"has a {field} that can be read in two ways", remedy
-            )
-        if commas and not pc.any(pc.match_substring(marked, ".")).as_py():
-            texts = pc.replace_substring(texts, ",", ".")
+            self.refuse(pc.is_in(texts, marked), cause, remedy)
+        if commas:
+            in_commas = pc.all(pc.match_substring_regex(decimals, r"^[^,]*,[0-9]*$")).as_py()
+            grouping = r"\.([0-9]{3})\b" if in_commas else r",([0-9]{3})\b"
+            texts = pc.replace_substring_regex(texts, grouping, r"\1")
+            texts = pc.replace_substring(texts, ",", ".") if in_commas else texts
         self.refuse(
             pc.invert(pc.match_substring_regex(texts, _NUMBER)).fill_null(False),
             f"has no plain number for the {field}",
@@ -172,6 +178,8 @@ def _text_table(
     ]
     header = known.index(max(known)) if any(known) else -1
     lines = lines[max(header, 0) :]
+    if header >= 0 and re.fullmatch(_TOTAL, next(filter(None, lines[-1])), re.IGNORECASE):
+        lines.pop()
     # Columns may be lined up with several tabs, or in SaTScan's files with tabs and spaces.
     filled = [[value for value in line if value] for line in lines]
     for tidied in (filled, lines, [" ".join(line).split() for line in lines]):

@@ -1,6 +1,8 @@
 """The steps of a map: those of a period, or whole numbers such as years."""
 
 import re
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self, cast
@@ -133,6 +135,9 @@ def _moments(texts: list[str], rows: Rows) -> list[datetime]:
 
 
 def _moment(text: str, day_first: bool) -> datetime | None:
+    for form in ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y") * text[-5:-4].isspace():
+        with suppress(ValueError):
+            text = time.strftime("%Y-%m-%d", time.strptime(text.replace(",", ""), form))
     if date := re.fullmatch(_YEAR_LAST, text):
         month, day = (date[2], date[1]) if day_first and date[2] else (date[1], date[2] or "1")
         text = f"{date[3]}-{month}-{day} {date[4] or ''}".strip()

@@ -138,7 +138,9 @@ def checked_sizes(values: Floats, counts: Floats, what: str, name: Callable[[int
     """Expected counts, populations or variances. They may be missing where the count is."""
     values = np.where(np.isnan(counts) & np.isnan(values), 0.0, values)
     remedy = "Give a number that is not negative, or leave that cell's count out."
-    refuse(~(values >= 0) | (values > 1e3 * MAX_COUNT), values, name, f"{what} of", remedy)
+    for _, cell in np.argwhere(np.isnan(values))[:1]:
+        raise InputError(f"{name(cell)} has a count, but not {what}. {remedy}")
+    refuse((values < 0) | (values > 1e3 * MAX_COUNT), values, name, f"{what} of", remedy)
     return values
 
 
