@@ -24,7 +24,8 @@ _BESIDE = 7.0  # against a change going on beside one that was found
 _MOST_DOUBT = 12.0
 
 _MOST_ORDINARY, _CLOSED = 1.5, 0.85  # the shares by which a smoothed block may rise, and fall
-_ROUNDS = 6
+_ROUNDS, _LARGE = 6, 20_000_000  # Two rounds must do for a release of more counts than this.
+_MOST_WORK = 6  # times that a round may read as many counts as the release has
 _MOST_TRIES = 150  # in a round, and along a trail
 _LARGEST_TRAIL = 20_000  # counts, in one of its blocks
 
@@ -53,15 +54,17 @@ def find_changes(
     remainder: Remainder, days: Ints, doubt: float, smoothed: Remainder | None = None
 ) -> list[Change]:
     """Fits them into `remainder`. Those that the `smoothed` one takes in well enough are left."""
-    information = sum(
-        each.terms()[:, 1].sum((1, 2, 3)) for each in remainder.pieces(remainder.whole)
-    )
-    judge, found = Judge(np.asarray(information), remainder.evidence.heavy_tails), []
-    for _ in range(_ROUNDS):
+    judge, found = Judge(remainder.information(), remainder.evidence.heavy_tails), []
+    size = remainder.whole.size
+    for _ in range(_ROUNDS if size < _LARGE else 2):
         scores, kinds, ends = suspects(remainder, judge, max(doubt - _SHARPENING, 1.5))
-        clear = False  # After a clear change, doubtful ones wait for a fresh scan.
+        clear, start = False, remainder.counts_read
         for _ in range(_MOST_TRIES):
-            if not len(scores) or (clear and scores.max() < doubt + CLEAR):
+            work = (remainder.counts_read - start) / (size + 2_000_000)
+            if not len(scores) or work > _MOST_WORK:
+                break
+            # After a clear change, doubtful ones wait for a fresh scan.
+            if scores.max() < doubt + CLEAR and (clear or work > 1):
                 break
             best = scores.argmax()
             block, kind = Block(*(slice(*side) for side in ends[best].tolist())), int(kinds[best])

@@ -58,10 +58,13 @@ def _rim(inside: Floats) -> Floats:
 
 def _shrunk(excess: Floats, information: Floats, scale: Floats) -> Floats:
     """Posterior means and variances of effects whose prior variance is a multiple of `scale`."""
-    priors = np.multiply.outer(_UNEVEN**2, scale)
-    narrowing = 1 + priors * information
-    variances = priors / narrowing
-    fits = (excess**2 * variances - np.log(narrowing)).reshape(len(priors), -1).sum(axis=1) / 2
+    some = np.s_[:: 1 + scale.size // 20_000]  # So many tell the multiple well enough.
+    priors = np.multiply.outer(_UNEVEN**2, scale.ravel()[some])
+    narrowing = 1 + priors * information.ravel()[some]
+    fits = (excess.ravel()[some] ** 2 * priors / narrowing - np.log(narrowing)).sum(axis=1) / 2
     weights = np.exp(fits + _UNEVEN_PRIOR - fits.max())
-    variance = np.tensordot(weights / weights.sum(), variances, 1)
+    variance = np.zeros_like(scale)
+    for weight, multiple in zip(weights / weights.sum(), _UNEVEN**2, strict=True):
+        if weight > 1e-3 and multiple:
+            variance += weight * multiple * scale / (1 + multiple * scale * information)
     return np.array([variance * excess, variance])

@@ -91,8 +91,13 @@ class Evidence:
         return self.noisy.shape[0], self.noisy.shape[1]
 
     def counts(self, steps: slice, cells: slice | Ints = slice(None)) -> Floats:
-        counts: Floats = (self.noisy[steps, cells].T * self.scale[steps]).T
-        return counts if self.removed is None else counts - self.removed[steps, cells]
+        def some(values: np.ndarray) -> np.ndarray:
+            return (
+                values[steps, cells] if isinstance(cells, slice) else values[steps].take(cells, 1)
+            )
+
+        counts: Floats = (some(self.noisy).T * self.scale[steps]).T
+        return counts if self.removed is None else counts - some(self.removed)
 
     def sum_by(
         self, labels: Ints, weights: Floats | None = None, first: int = 0, cells: Ints | None = None

@@ -47,15 +47,19 @@ def with_intervals(estimate: Estimate, published: Estimates | None = None) -> Es
     earlier = published or Estimates(mean[:0], mean[:0], mean[:0])
     precision, first = np.result_type(mean, earlier.count), len(earlier.count)
     count, low, high = (np.zeros(mean.shape, precision) for _ in range(3))
+    # A table rounds 32-bit counts as it is written, which spares a large release a copy.
+    shared = estimate.detected and mean.dtype == np.float32 and not published
     count[:first], low[:first], high[:first] = earlier.count, earlier.low, earlier.high
     for steps in chunks(len(mean), mean.shape[1], first):
         means, variances = mean[steps].astype(np.float64), variance[steps].astype(np.float64)
         if estimate.detected:
-            count[steps] = means = means.round(DECIMALS)
+            means = means.round(DECIMALS)
+            if not shared:
+                count[steps] = means
             low[steps], high[steps] = count_interval(means, variances)
         else:  # The noise may be all there is. Zero is the safest count, and `high` says more.
             high[steps] = np.ceil(means + Z_90 * np.sqrt(variances))
-    return Estimates(count, low, high)
+    return Estimates(mean if shared else count, low, high)
 
 
 def count_interval(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:

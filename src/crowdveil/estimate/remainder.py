@@ -53,15 +53,15 @@ class Piece(NamedTuple):
     # its own noise a little, so this would pass for a change in proportion to the levels.
     lasting: Floats | float
 
-    def terms(self) -> Floats:
+    def terms(self, dtype: type = np.float64) -> Floats:
         """For each kind of change, what its best size is the ratio of: (kinds, 2, ...)."""
+        terms = np.empty((2, 2, *self.excess.shape), dtype)
         weighted = self.precision * self.expected
-        return np.array(
-            [
-                [self.precision * self.excess, self.precision],
-                [weighted * (self.excess - self.lasting), weighted * self.expected],
-            ]
-        )
+        np.multiply(self.precision, self.excess, out=terms[ADDED, 0])
+        terms[ADDED, 1] = self.precision
+        np.multiply(weighted, self.excess - self.lasting, out=terms[MULTIPLIED, 0])
+        np.multiply(weighted, self.expected, out=terms[MULTIPLIED, 1])
+        return terms
 
 
 class Remainder:
@@ -71,11 +71,12 @@ class Remainder:
         self.evidence, self.smooth, self.raster = evidence, smooth, raster
         self.people, self.variance = (zeros(*evidence.shape) for _ in range(2))
         self.whole = Block(*(slice(0, size) for size in (evidence.shape[0], *raster.shape)))
-        self._added = np.zeros(evidence.shape[0])
+        self._added, self.counts_read = np.zeros(evidence.shape[0]), 0
 
     def pieces(self, block: Block) -> Iterator[Piece]:
         evidence, places = self.evidence, self.raster[block.rows, block.columns]
-        for steps in chunks(block.steps.stop, places.size, block.steps.start):
+        self.counts_read += block.size
+        for steps in chunks(block.steps.stop, 8 * places.size, block.steps.start):  # fits a cache
             people = self.people[steps].take(places, axis=1)
             usual, expected, lasting = self._model(steps, places)
             expected = np.maximum(expected + people, 0)
@@ -83,6 +84,15 @@ class Remainder:
             variance += evidence.variance[steps, None, None]
             excess = evidence.counts(steps, places) - usual - people
             yield Piece(steps, excess, (places >= 0) / variance, expected, lasting)
+
+    def information(self) -> Floats:
+        """Of the whole release, for each kind of change."""
+        slots, sums = self.smooth.cycle.slot_of_step, np.zeros(2)
+        for slot, typical in enumerate(self.smooth.typical.counts):
+            steps, expected = np.flatnonzero(slots == slot), np.maximum(typical, 0)
+            precision = len(steps) / self.evidence.count_noise(steps, expected)
+            sums += precision.sum(), precision @ expected**2
+        return sums
 
     def by_step(self, block: Block) -> Floats:
         """The terms, summed over the cells. If those are all of them, the totals join in."""
@@ -117,10 +127,14 @@ class Remainder:
     def _model(self, steps: slice, places: Ints) -> tuple[Floats, Floats, Floats | float]:
         """What the counts are compared with, what a change multiplies, and the lasting excess."""
         fitted = self.smooth.counts[steps].take(places, axis=1)
-        typical = self.smooth.typical_at(steps, places)
+        typical = self._by_slot(self.smooth.typical.counts, steps, places)
         # Departures follow the very noise that is being tested, so only clear rises count.
         clear = fitted - typical > 2 * np.sqrt(self.evidence.variance[steps, None, None])
         return fitted, np.where(clear, fitted, typical), self.smooth.lasting[places]
+
+    def _by_slot(self, values: Floats, steps: slice, places: Ints) -> Floats:
+        starts = self.smooth.cycle.slot_of_step[steps, None, None] * values.shape[1]
+        return values.take(starts + places)
 
     def _model_of_totals(self) -> tuple[Floats, Floats]:
         return self.smooth.totals, self.smooth.typical_totals
@@ -151,9 +165,9 @@ class Contrast(Remainder):
         self._added[block.steps] += people[:, real].sum(axis=1)
 
     def _model(self, steps: slice, places: Ints) -> tuple[Floats, Floats, Floats | float]:
-        at = self._cycle.slot_of_step[steps, None, None], places
-        echo = self._echo[at]
-        return self._means[at] - echo, self.smooth.typical.counts[at] - echo, 0.0
+        arrays = self._means, self.smooth.typical.counts, self._echo
+        means, typical, echo = (self._by_slot(each, steps, places) for each in arrays)
+        return means - echo, typical - echo, 0.0
 
     def _model_of_totals(self) -> tuple[Floats, Floats]:
         slots, totals = self._cycle.slot_of_step, self.evidence.totals

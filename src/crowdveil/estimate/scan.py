@@ -57,22 +57,22 @@ def suspects(remainder: Remainder, judge: Judge, least: float) -> tuple[Floats, 
     found = [(np.zeros(0), np.zeros(0, np.int64), np.zeros((0, 3, 2), np.int64))]
     sizes = np.array([side.stop for side in remainder.whole])[:, None]
     for series, districts, with_totals in _districts(remainder):
-        for terms, windows in _windows(series):
-            for kind, (excess, information) in enumerate(terms):
-                floor = 2 * max(least + float(judge.rivals(information.max(), kind)), 1)
-                step, district = np.divmod(
-                    np.flatnonzero(excess * excess > floor * information), len(districts)
-                )
-                if not len(step):
-                    continue
-                ends = np.concatenate([windows[step, None], districts[district]], axis=1)
-                ends, some = np.minimum(ends, sizes), terms[..., step, district].astype(float)
-                scores = judge.gain(some, kind, np.diff(ends).prod(axis=(1, 2)))
-                scores -= judge.rivals(some[kind, 1], kind)
-                if with_totals:  # They rise with any local crowd, which must be tried first.
-                    scores = np.minimum(scores, least + 3 - 1 / np.maximum(scores, 1))
-                best = np.argsort(-scores)[: min((scores > least).sum(), _MOST_OF_A_SCALE)]
-                found.append((scores[best], np.full(len(best), kind), ends[best]))
+        terms, windows = _windows(series)
+        for kind, (excess, information) in enumerate(terms):
+            floor = 2 * max(least + float(judge.rivals(information.max(), kind)), 1)
+            step, district = np.divmod(
+                np.flatnonzero(excess * excess > floor * information), len(districts)
+            )
+            if not len(step):
+                continue
+            ends = np.concatenate([windows[step, None], districts[district]], axis=1)
+            ends, some = np.minimum(ends, sizes), terms[..., step, district].astype(float)
+            scores = judge.gain(some, kind, np.diff(ends).prod(axis=(1, 2)))
+            scores -= judge.rivals(some[kind, 1], kind)
+            if with_totals:  # They rise with any local crowd, which must be tried first.
+                scores = np.minimum(scores, least + 3 - 1 / np.maximum(scores, 1))
+            best = np.argsort(-scores)[: min((scores > least).sum(), _MOST_OF_A_SCALE)]
+            found.append((scores[best], np.full(len(best), kind), ends[best]))
     scores, kinds, ends = (np.concatenate(each) for each in zip(*found, strict=True))
     return scores, kinds, ends
 
@@ -90,7 +90,7 @@ def _districts(remainder: Remainder) -> Iterator[tuple[Floats, Ints, bool]]:
                 strip = coarse[..., some, :]
             else:
                 pieces = remainder.pieces(whole._replace(rows=some))
-                strip = np.concatenate([each.terms() for each in pieces], 2, dtype=np.float32)
+                strip = np.concatenate([each.terms(np.float32) for each in pieces], axis=2)
             halved[..., top // 2 : (top + height) // 2, :] = _halve(
                 _halve(strip[..., :height, :], 3), 4
             )
@@ -99,7 +99,7 @@ def _districts(remainder: Remainder) -> Iterator[tuple[Floats, Ints, bool]]:
                 corners = np.indices(sums.shape[3:]).reshape(2, -1).T + np.array([top, 0])
                 ends = (corners[..., None] + [0, side]) << level
                 series = sums.reshape(2, 2, steps, -1)
-                for part in chunks(len(ends), 4 * steps):
+                for part in chunks(len(ends), 16 * steps):
                     yield series[..., part], ends[part], False
         coarse, (rows, columns) = halved, halved.shape[3:]
         if max(rows, columns) <= 2:
@@ -109,17 +109,21 @@ def _districts(remainder: Remainder) -> Iterator[tuple[Floats, Ints, bool]]:
     yield city[..., None], np.array([[[0, whole.rows.stop], [0, whole.columns.stop]]]), True
 
 
-def _windows(series: Floats) -> Iterator[tuple[Floats, Ints]]:
+def _windows(series: Floats) -> tuple[Floats, Ints]:
     """Terms by window and district, and the windows' ends."""
-    lengths, level, sums, ends = [1, 2, 3, 4], 0, [], []
-    while True:
-        for length in lengths:
-            sums.append(moving_sums(series, length, 2))
-            ends.append((np.arange(sums[-1].shape[2])[:, None] + np.array([0, length])) << level)
+    sums, ends = [], []
+    for level in count():
+        windows = series
+        for length in range(1, min(series.shape[2], 4) + 1):
+            if length > 1:
+                windows = windows[:, :, :-1] + series[:, :, length - 1 :]
+            if length > 2 or not level:
+                sums.append(windows)
+                ends.append((np.arange(windows.shape[2])[:, None] + np.array([0, length])) << level)
         if series.shape[2] <= 4:
             break
-        series, lengths, level = _halve(series, 2), [3, 4], level + 1
-    yield np.concatenate(sums, axis=2), np.concatenate(ends)
+        series = _halve(series, 2)
+    return np.concatenate(sums, axis=2), np.concatenate(ends)
 
 
 def moving_sums(values: Floats, length: int, axis: int) -> Floats:

@@ -52,10 +52,6 @@ class Smooth:
         totals: Floats = self.typical.counts.sum(axis=1, dtype=np.float64)[self.cycle.slot_of_step]
         return totals
 
-    def typical_at(self, steps: slice, cells: Ints) -> Floats:
-        """`cells` is by row and column."""
-        return self.typical.counts[self.cycle.slot_of_step[steps, None, None], cells]
-
     def folded(self) -> Self:
         """As one day that is the mean of all."""
         cycle = replace(self.cycle, slot_of_step=np.arange(len(self.cycle.phase)))
