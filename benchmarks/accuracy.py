@@ -10,14 +10,19 @@ import crowdveil
 from benchmarks import rivals
 from benchmarks.figure import REPEATS, Figure
 
+BANDS = (1, 2, 5, 10, 20, 50)  # where each starts
+
 
 def against_plain(case, unit, *, ratio=None, total=None, libraries=False):
     truth, rng = case.truth, np.random.default_rng(0)
     busy = truth.mean(axis=0) >= 5
-    scores = []
+    scores, widths, bands = [], [], []
     for release in _releases(case, unit):
         count, low, high = case.columns(release, "count", "low", "high")
         held = (low <= truth) & (truth <= high)
+        widths.append((high - low).mean())
+        band = np.digitize(count, BANDS).ravel()
+        bands.append([np.bincount(band, each, len(BANDS) + 1)[1:] for each in (held.ravel(), None)])
         in_busy = held[:, busy].mean() if busy.any() else np.nan
         missed = abs(count.sum() / truth.sum() - 1)
         scores.append(
@@ -33,6 +38,10 @@ def against_plain(case, unit, *, ratio=None, total=None, libraries=False):
     yield Figure("% of intervals that hold the truth", 100 * held, at_least=87)
     if busy.any():
         yield Figure("the same in cells of 5 or more", 100 * in_busy, at_least=83, at_most=97)
+    inside, sizes = np.sum(bands, axis=0)
+    worst = min(inside[sizes >= 200] / sizes[sizes >= 200])
+    yield Figure("the same in the worst band of the estimate", 100 * worst, at_least=85)
+    yield Figure("mean width of an interval", np.mean(widths))
     yield Figure("% of sums' intervals that hold the truth", 100 * sums, at_least=87)
     yield Figure("% error of the total", 100 * missed, at_most=total)
     if libraries:

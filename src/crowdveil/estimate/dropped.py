@@ -43,9 +43,9 @@ class Dropped:
         rises = [each for each in changes if each.log_odds > CLEAR and each.size > 0]
         capped = [each for each in rises if evidence.scale_factor[each.block.steps].max() > 1]
         self._crowds = [_crowd(each, mean, remainder) for each in capped]
-        total = float(mean.sum(dtype=np.float64)) + 1e-9
+        self.total = total = float(mean.sum(dtype=np.float64)) + 1e-9
         kept = weighted_sum(1 / evidence.scale_factor, mean).sum()
-        in_crowds = sum(crowd.people.sum() for crowd in self._crowds if crowd.ratio < 1)
+        in_crowds = sum(crowd.people.sum() for crowd in self._crowds if crowd.ratio != 1)
         moved = sum(crowd.people.sum() * (crowd.ratio - 1) for crowd in self._crowds)
 
         # By cell, as shares of its estimate: what it gains, and the variances of counts and sums.
@@ -91,7 +91,7 @@ class Dropped:
         return shift, error
 
     def _change_of(self, crowd: _Crowd) -> float:
-        return crowd.ratio / (1 + self._rest) - 1 if crowd.ratio < 1 else 0.0
+        return crowd.ratio / (1 + self._rest) - 1 if crowd.ratio != 1 else 0.0
 
     def _multiples(self, steps: slice | Ints, cells: slice | Ints) -> Floats:
         gained = self._covered[steps, None] * self._shares[0, cells]
@@ -115,7 +115,9 @@ def _crowd(change: Change, mean: Floats, remainder: Remainder) -> _Crowd:
     new = special.expit(weighted @ (evidence.totals[steps] - usual - by_step / 2))
     first, length = change.block.steps.start, change.block.shape[0]
     common, of_stayers = evidence.scale_factor[first], evidence.factor_of(first, length)
-    ratio = 1 + new * min(of_stayers / common - 1, 0)
+    # A long crowd may be of stayers or passers-by. The losses tell, and without them it is split.
+    between = common if evidence.losses else (common * of_stayers) ** 0.5
+    ratio = 1 + new * (min(of_stayers, between) / common - 1)
     farthest = max(ratio - 1 / common, max(of_stayers / common, 1) - ratio)
     return _Crowd(steps, cells, people, float(ratio), float(farthest / Z_90))
 

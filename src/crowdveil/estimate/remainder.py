@@ -55,7 +55,7 @@ class Piece(NamedTuple):
 
     def terms(self, dtype: type = np.float64) -> Floats:
         """For each kind of change, what its best size is the ratio of: (kinds, 2, ...)."""
-        terms = np.empty((2, 2, *self.excess.shape), dtype)
+        terms: Floats = np.empty((2, 2, *self.excess.shape), dtype)
         weighted = self.precision * self.expected
         np.multiply(self.precision, self.excess, out=terms[ADDED, 0])
         terms[ADDED, 1] = self.precision
@@ -134,7 +134,8 @@ class Remainder:
 
     def _by_slot(self, values: Floats, steps: slice, places: Ints) -> Floats:
         starts = self.smooth.cycle.slot_of_step[steps, None, None] * values.shape[1]
-        return values.take(starts + places)
+        taken: Floats = values.take(starts + places)
+        return taken
 
     def _model_of_totals(self) -> tuple[Floats, Floats]:
         return self.smooth.totals, self.smooth.typical_totals

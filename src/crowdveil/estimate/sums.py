@@ -11,6 +11,8 @@ from crowdveil.estimate.dropped import Dropped
 from crowdveil.estimate.evidence import Evidence
 from crowdveil.model.arrays import Floats, Ints, Mask
 
+_TOGETHER = 1.5  # a block's bias from the cap, beside that of a typical cell
+
 
 def plain_sum(
     evidence: Evidence, dropped: Dropped, mean: Floats, steps: Mask, cells: Mask
@@ -18,11 +20,12 @@ def plain_sum(
     """The noisy counts' sum and its variance, sharpened by the totals or else by the habits."""
     chosen, columns = np.flatnonzero(steps), np.flatnonzero(cells)
     plain, common = dropped.in_crowds(steps, cells)
-    variance, scaled = evidence.variance[steps].sum() * len(columns), 0.0
+    variance, scaled, inside = evidence.variance[steps].sum() * len(columns), 0.0, 0.0
     by_cell = np.zeros((3, len(columns)))
     for rows in (chosen[some] for some in chunks(len(chosen), len(columns))):
         people = mean[np.ix_(rows, columns)]
         plain += evidence.noisy[np.ix_(rows, columns)].sum(axis=1) @ evidence.scale[rows]
+        inside += people.sum(dtype=np.float64)
         variance += evidence.luck[rows] @ people.sum(axis=1)
         scaled += evidence.scale_error[rows] @ people.sum(axis=1)
         by_cell += np.vstack(
@@ -34,7 +37,9 @@ def plain_sum(
         key=lambda correction: correction[1],
     )
     # What the cap dropped is missing from every measurement.
-    variance += scaled**2 + common**2 + np.sum(by_cell[1:] ** 2)
+    # The factor is right for the whole release, but a day or district may have lost more or less.
+    together = (_TOGETHER * by_cell[2].sum()) ** 2 * max(1 - inside / dropped.total, 0)
+    variance += scaled**2 + common**2 + np.sum(by_cell[1:] ** 2) + together
     return float(plain + shift + by_cell[0].sum()), float(max(variance - saved, 0))
 
 

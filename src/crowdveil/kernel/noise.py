@@ -36,6 +36,8 @@ class ExactNoise:
         size, own = exact.size, not self._with_opendp
         noisy = draw(noise, size, self._randomness) if own else _from_opendp(noise, size)
         noisy += exact.ravel()
+        if size > 8_000_000 and max(noisy.max(), -noisy.min()) < 2**24:  # It saves memory.
+            noisy = noisy.astype(np.int32)
         return Measurement(name, noisy.reshape(exact.shape), noise, sensitivity)
 
 

@@ -39,7 +39,9 @@ class MeasuredPart:
     def noisy(self) -> np.ndarray:
         """The bounded counts plus their noise. They are fractions if units were weighted."""
         noisy, weight = self.measurements["counts"].noisy, self.terms.caps.weight
-        return noisy if weight == 1 else noisy / weight
+        exact_in_32_bits = noisy.dtype == np.int32 and weight.bit_count() == 1
+        precision = np.float32 if exact_in_32_bits else np.float64
+        return noisy if weight == 1 else np.divide(noisy, weight, dtype=precision)
 
     @property
     def noise_variance(self) -> float:

@@ -40,7 +40,9 @@ def count_rows(
             "lat": lat[cell],
             "lon": lon[cell],
         }
-        yield pa.record_batch(place | {name: _widened(each[rows]) for name, each in flat.items()})
+        yield pa.record_batch(
+            place | {name: _widened(name, each[rows]) for name, each in flat.items()}
+        )
 
 
 def labelled(
@@ -76,9 +78,12 @@ def numbered(column: pa.ChunkedArray, keys: pa.Array) -> Ints:
     return numbers
 
 
-def _widened(values: NDArray[Any]) -> NDArray[Any]:
-    """A large release holds its estimates in 32 bits, but every table has the same types."""
-    return values.astype(np.float64).round(DECIMALS) if values.dtype == np.float32 else values
+def _widened(name: str, values: NDArray[Any]) -> NDArray[Any]:
+    """A large release holds its numbers in 32 bits, but every table has the same types."""
+    if values.itemsize == 8:
+        return values
+    wide = values.astype(np.int64 if values.dtype.kind == "i" else np.float64)
+    return wide if name == "noisy" else wide.round(DECIMALS)
 
 
 def check_table_name(path: Path) -> None:
