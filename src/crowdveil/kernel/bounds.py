@@ -19,6 +19,7 @@ from crowdveil.kernel.locating import Located
 from crowdveil.kernel.sums import Sensor, Sum
 from crowdveil.model.arrays import Ints
 from crowdveil.model.axis import Axis
+from crowdveil.model.flow_views import Ruler, View
 from crowdveil.model.measurement import Sensitivity
 
 Power = Literal[1, 2]
@@ -98,6 +99,45 @@ class Contributions:
     def once_each(self) -> "Contributions":
         """With 1 for each row, whatever its number."""
         return replace(self, _rows=f"SELECT * REPLACE (1 AS n) FROM ({self._rows})")
+
+    def viewed(self, views: Sequence[View], ruler: Ruler) -> "Contributions":
+        """Trips counted once in each view, with the views' keys end to end on one axis.
+
+        A row's images depend on that row alone. No bound carries over: one must follow.
+        """
+        step, _, _, part = self.axes
+        points = self._work.public(cell=np.arange(len(ruler.points)), **ruler.coordinates)
+        points = self._work.table(f"FROM {points}")
+        squared = " + ".join(f"(a.{x} - b.{x}) * (a.{x} - b.{x})" for x in ruler.coordinates)
+        band = " + ".join(["0", *(f"({squared} > {int(end)})::INTEGER" for end in ruler.ends)])
+        rows = self._work.table(
+            f"""SELECT trips.*, {band} AS {ruler.axis.name}
+            FROM ({self._labelled(self._rows, *(a for view in views for a in view.axes))}) AS trips
+            JOIN {points} AS a ON a.cell = origin JOIN {points} AS b ON b.cell = destination"""
+        )
+        images, first = [], 0
+        for view in views:
+            key = "0::BIGINT"
+            for axis in view.axes:
+                key = f"({key} * {axis.size} + {axis.name})"
+            images.append(
+                f"""SELECT person, step, {first} + {key} AS key, part,
+                    (sum(n) * {abs(int(view.times))})::BIGINT AS n
+                FROM {rows} GROUP BY ALL"""
+            )
+            first += view.size
+        table = self._work.table(" UNION ALL ".join(images))
+        axes = step, Axis("key", first), part
+        return Contributions(axes=axes, one=self.one, _work=self._work, _rows=f"FROM {table}")
+
+    def parted(self, over: Sequence[Axis], limit: int, power: Power) -> "Contributions":
+        """With an axis before the last, on which a unit is at 1 if its norm passes the limit."""
+        heavy = f"""SELECT person, span, (norm > {limit * self.one**power})::INTEGER AS heavy
+            FROM {self._norms(over, power, None)}"""
+        rows = f"""SELECT * EXCLUDE (span)
+            FROM ({self._labelled(self._rows)}) JOIN ({heavy}) USING (person, span)"""
+        axes = *self.axes[:-1], Axis("heavy", 2), self.axes[-1]
+        return Contributions(axes=axes, one=self.one, _work=self._work, _rows=rows)
 
     def capped(self, cap: int) -> "Bounded":
         """Keeps `cap` of each unit's ones, chosen evenly, or all if it has no more."""

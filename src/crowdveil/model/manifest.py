@@ -101,6 +101,21 @@ class HabitCap(Record):
     scale_error: float
 
 
+class TripVector(Record):
+    """How one measurement of flows was laid out and bounded."""
+
+    views: dict[str, PositiveInt]  # end to end, and what one trip adds to each
+    days_in_slice: int  # that pairs are summed over; 0 for single steps
+    band_ends: list[int]  # of distance, in square metres
+    power: Literal[1, 2]
+    # On the sum of those powers of a unit's values. Of two, units within the first are set apart.
+    limits: list[PositiveInt]
+    weights: list[PositiveInt]  # what 1 is in the integers, within each limit
+    scale_factor: PositiveFloat  # that the histograms suggest, for units under the last limit
+    scale_error: float  # its standard error, as a share of it
+    clumping: float  # the variance that their weights add to a count, for each trip in it
+
+
 class Caps(Record):
     max_steps: PositiveInt
     of: str = "steps"  # what the cap limits
@@ -108,6 +123,7 @@ class Caps(Record):
     weight: PositiveInt = 1  # what 1 is in the integers of `counts` and `totals`
     habits: HabitCap | None = None
     most_squared: int | None = None  # the limit on the sum of one unit's squared counts
+    vectors: dict[str, TripVector] | None = None  # of flows
 
 
 class AreaChoice(Record):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from crowdveil.estimate.flows import FlowsEstimate
 from crowdveil.estimate.from_counts import CountsEstimate
 from crowdveil.estimate.protocol import Estimate
 from crowdveil.estimate.together import Together
@@ -15,13 +16,14 @@ from crowdveil.model.period import WHOLE, Period
 from crowdveil.model.publication import Measured, measured_parts
 from crowdveil.statistics.counts import People
 from crowdveil.statistics.events import Events
+from crowdveil.statistics.flows import Commutes, Flows
 
 
 @dataclass(frozen=True)
 class Method:
     """The estimator of counts is given all appended parts, and that of flows one at a time."""
 
-    statistic: type[People]
+    statistic: type[People | Flows]
     estimator: Callable[..., Any] = CountsEstimate
 
     @property
@@ -47,22 +49,11 @@ class Method:
         return ("stay", "stay_radius") * self.rule.travels + ("night",) * self.rule.dwells
 
 
-class _Trips(People):
-    rule = Rule.TRIPS
-
-    def __post_init__(self) -> None:
-        raise InputError("Flows can only be made with --no-privacy.")
-
-
-class _Commutes(_Trips):
-    rule = Rule.COMMUTES
-
-
 METHODS = {
     "people": Method(People),
     "events": Method(Events),
-    "flows": Method(_Trips),
-    "commutes": Method(_Commutes),
+    "flows": Method(Flows, FlowsEstimate),
+    "commutes": Method(Commutes, FlowsEstimate),
 }
 
 

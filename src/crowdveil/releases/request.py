@@ -15,6 +15,7 @@ from crowdveil.model.unit import Unit
 from crowdveil.read.options import ReadOptions, Traces
 from crowdveil.releases.methods import Method, method_of
 from crowdveil.statistics.counts import People
+from crowdveil.statistics.flows import Flows
 from crowdveil.statistics.protocol import Statistic
 
 MECHANISMS = ("dp", "pamdrm-agg", "pamdrm-user", "adversarial")
@@ -99,7 +100,7 @@ class Asked:
         options, definitions = self.reading(read), self.definitions
         return Source(traces, options, engine, definitions=definitions, unit=self.unit, **more)
 
-    def counting(self, grid: Grid, period: Period) -> People:
+    def counting(self, grid: Grid, period: Period) -> People | Flows:
         budget = Budget.checked(self.epsilon, self.delta)
         self._refuse("exact counts or flows", "by")
         refuse_too_large(self.method, grid, period, self.definitions)

@@ -35,6 +35,7 @@ from crowdveil.statistics.extents import (
     round_size,
     with_tails,
 )
+from crowdveil.statistics.flows import Flows
 
 # In thousandths of the budget. Later histograms get what the first shows them to need.
 _FIRST_SHARE, _LEAST_SHARE, _MOST_SHARE, _ACTIVITY_SHARE = 30, 1, 25, 10
@@ -49,7 +50,9 @@ _LEAST_METRES = 100
 class ChosenArea:
     """A statistic whose area is chosen, in whole or in part, from a share of its own budget."""
 
-    def __init__(self, wanted: AreaRequest, counting: Callable[[Grid, Period], People]) -> None:
+    def __init__(
+        self, wanted: AreaRequest, counting: Callable[[Grid, Period], People | Flows]
+    ) -> None:
         self.wanted, self._counting, self._grid = wanted, counting, wanted.grid()
         self.chosen: dict[str, Any] = {}
         # The options are tried on a stand-in area, before anything is spent on the real one.

@@ -1,0 +1,134 @@
+"""Trips by pair over a whole period: a gravity model, corrected by the pairs' own readings."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+from scipy import optimize, sparse
+
+from crowdveil.estimate.neighbours import Neighbours
+from crowdveil.estimate.shrinking import TINY, Pool, Reading, Values, sharpened, shrunk
+
+_STIFFNESS = 10.0  # against bends in the logarithm of the decay with distance
+
+
+def along(weights: sparse.csr_array, axis: int, values: Values) -> Values:
+    moved = np.moveaxis(values, axis, 0)
+    product: Values = weights.astype(values.dtype) @ moved.reshape(len(moved), -1)
+    return np.moveaxis(product.reshape(-1, *moved.shape[1:]), 0, axis)
+
+
+def with_own(rings: Neighbours) -> tuple[sparse.csr_array, ...]:
+    """Weights of each cell alone, of it and its first ring, and of both rings."""
+    own = sparse.eye_array(rings.near.shape[0], format="csr")
+    return own, own + 3 * rings.near, own + 6 * rings.near + 6 * rings.around
+
+
+def raked(pairs: Values, origins: Values, destinations: Values) -> tuple[Values, Values]:
+    """Factors for rows and for columns that give the pairs each of these sets of margins."""
+    columns = np.ones_like(destinations)
+    for _ in range(6):
+        rows = origins / (columns @ pairs.T + TINY)
+        columns = destinations / (rows @ pairs + TINY)
+    return rows, columns
+
+
+def pairs_of(
+    seen: Mapping[str, Reading], total: float, bands: np.ndarray, rings: Neighbours
+) -> tuple[Values, Values]:
+    """The mean and variance of each pair."""
+    pairs, decay = seen["pairs"], np.zeros(len(seen["distances"].values))
+    sums: dict[str, Pool] = {
+        "origins": partial(np.sum, axis=1),
+        "destinations": partial(np.sum, axis=0),
+        "distances": lambda values: np.bincount(bands.ravel(), values.ravel(), len(decay)),
+    }
+    prior = np.full(bands.shape, total / bands.size, np.float32)
+    for turn in range(3):
+        # A new route is kept out of the margins that the model spreads, or it would count twice.
+        apart = pairs.surprises(prior) if turn else np.zeros_like(prior)
+        *ends, distances = (_read(seen, name, sums[name], prior, apart, turn) for name in sums)
+        spread = max(total - float(apart.sum()), total / 100)
+        values, variances = np.stack(ends, axis=1)
+        origins, destinations = _margins(values, variances, spread, rings)
+        for _ in range(3):
+            prior = np.exp(decay - decay.max()).astype(np.float32)[bands] + TINY
+            rows, columns = raked(prior, origins, destinations)
+            prior *= rows[:, None]
+            prior *= columns
+            decay = _decay(decay, sums["distances"](prior), *distances)
+        prior += TINY
+    del apart
+    return shrunk(sharpened(prior, pairs, _pools(rings)), pairs)
+
+
+def _read(
+    seen: Mapping[str, Reading], name: str, summed: Pool, prior: Values, apart: Values, turn: int
+) -> tuple[Values, Values]:
+    """Sums and their variances, from their own readings and from the pairs that are in them.
+
+    Once there is a model, pairs count for what it expects of them, so empty ones add no noise.
+    """
+    pairs, own = seen["pairs"], seen[name]
+    rest = pairs.values - apart
+    value, variance = summed(rest), summed(np.ones_like(prior)) * pairs.sd**2 + TINY
+    if turn:
+        trust = pairs.trust(prior)
+        total, known = summed(prior).astype(float), summed(trust * prior).astype(float) + 1e-30
+        better = (total**2 / known < variance) & (known > 1e-25)
+        value = np.where(better, total * summed(trust * rest) / known, value)
+        variance = np.where(better, total**2 / known, variance)
+    gain = variance.astype(float) / (variance + own.sd**2)
+    return value + gain * (own.values - summed(apart) - value), gain * own.sd**2 + TINY
+
+
+def _margins(values: Values, variances: Values, total: float, rings: Neighbours) -> Values:
+    """Trips leaving and entering each cell, drawn toward each other and toward the cells about."""
+    sd, other = np.sqrt(variances), values[::-1]
+    noise = float(np.median(sd))
+    near, around = (along(ring, 1, values + other) / 2 for ring in (rings.near, rings.around))
+    guesses = other, near, (near + around) / 2, np.sqrt(other.clip(0) * near.clip(0))
+    # With the noise cut off, a guess can be zero over water and right in town.
+    cut = np.array([(each - sds * noise).clip(0) for each in guesses for sds in (0, 0.5, 2)])
+    rough = np.maximum(other, near).clip(0)
+    trust = 1 / np.sqrt(variances + rough + 0.1 * rough**2)
+    shares, _ = optimize.nnls((cut * trust).reshape(len(cut), -1).T, (values * trust).ravel())
+    prior = np.tensordot(shares, cut, 1) + 0.01 * min(noise, total / len(sd[0]))
+    mean, variance = shrunk(prior / sd, Reading(values / sd, 1.0), 0.1)
+    mean, leeway = mean * sd, np.minimum(variance / mean, 4 * mean) * sd + 4e-4 * mean * sd
+    for _ in range(4):  # The least certain give way to the total.
+        step = (total - mean.sum(axis=1)) / (mean * leeway + TINY).sum(axis=1)
+        mean *= np.exp(np.clip(step[:, None] * leeway, -1, 1))
+    return np.asarray(mean * total / mean.sum(axis=1, keepdims=True), np.float32)
+
+
+def _decay(decay: Values, fitted: Values, values: Values, variances: Values) -> Values:
+    """Newton's steps toward a smooth curve that gives each band of distance its trips."""
+    bends = np.diff(np.eye(len(decay)), 2, axis=0)
+    bends[:1] *= 0.2  # Trips within a cell follow a rule of their own.
+    stiff = _STIFFNESS * bends.T @ bends + 0.01 * (np.eye(len(decay)) - 1 / len(decay))
+    moved = decay.copy()
+    for _ in range(8):
+        now = fitted * np.exp(moved - decay)
+        trust = now / (variances + now + (0.02 * now) ** 2)
+        slope = trust * (values - now) - stiff @ moved
+        moved += np.clip(np.linalg.solve(stiff + np.diag(trust * now + 0.05), slope), -1, 1)
+    return moved
+
+
+def _pools(rings: Neighbours) -> list[Pool]:
+    """The pairs about a pair, and its reverse with the pairs about that."""
+
+    def about(rows: sparse.csr_array, columns: sparse.csr_array, back: bool, of: Values) -> Values:
+        total = np.ascontiguousarray(along(columns, 1, along(rows, 0, of.T if back else of)))
+        if not back:
+            return np.asarray(total - of)
+        itself = sparse.coo_array(rows.multiply(columns.T))
+        total[itself.coords] -= itself.data * of[itself.coords]
+        return total
+
+    own, near, wide = with_own(rings)
+    ahead = [(near, own), (own, near), (near, near), (wide, wide)]
+    return [partial(about, *each, False) for each in ahead] + [
+        partial(about, each, each, True) for each in (own, near)
+    ]
