@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from builders import fix, grids, table, town, town_options, town_zones, townsfolk
+from crowdveil.mechanisms import capped_events
 from crowdveil.traces.event_capping import SampledEvents
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from replay import LeakError, check_without_page
 
 import crowdveil
-from crowdveil.mechanisms import capped_events
 from crowdveil.model.measurement import Sensitivity
 
 OTHERS = townsfolk(150)
