@@ -27,7 +27,7 @@ class Case:
     start: str
     end: str
     degrees: float = 0.01
-    hours: int = 1
+    hours: float = 1
 
     @property
     def options(self):
@@ -36,7 +36,7 @@ class Case:
             "grid": f"{self.degrees}deg",
             "start": self.start,
             "end": self.end,
-            "every": f"{self.hours}h",
+            "every": f"{self.hours}h" if self.hours >= 1 else f"{round(self.hours * 60)}m",
             "tz": "UTC",
         }
 
@@ -60,7 +60,7 @@ class Case:
         column = f"((lon * 1e7)::BIGINT - ({round(west * 1e7)})) // {size}"
         columns = math.ceil(round((east - west) / self.degrees, 6))
         return f"""
-            SELECT person, (epoch_us(time) - {start}) // {self.hours * 3600 * 10**6} AS step,
+            SELECT person, (epoch_us(time) - {start}) // {round(self.hours * 3600e6)} AS step,
                 arg_max({row} * {columns} + {column}, time) AS cell
             FROM {source}
             WHERE lat >= {south} AND lat < {north} AND lon >= {west} AND lon < {east}
@@ -87,7 +87,7 @@ class Case:
 
     def units(self, unit):
         person, step, _ = self.presence
-        day = step * self.hours // 24 if unit == "person-day" else 0
+        day = step // round(24 / self.hours) if unit == "person-day" else 0
         return np.unique(person * 100_000 + day, return_inverse=True)[1]
 
     def with_first(self, people):
@@ -173,6 +173,35 @@ class Data:
             self.file("citibike/JC-202101-citibike-tripdata.csv.gz"),
         )
         return Case(fixes, (-74.09, 40.70, -74.02, 40.76), "2021-01-01", "2021-02-01", hours=6)
+
+    @cached_property
+    def mibici(self):
+        """The bike-share days: each trip's start is a fix, and its clock is taken as UTC."""
+        with tarfile.open(self.file("mibici/trips.tar.xz")) as tar:
+            tar.extraction_filter = getattr(tarfile, "data_filter", None)
+            tar.extractall(self.work)
+        fixes = _query(
+            """SELECT Usuario_Id AS person, Inicio_del_viaje AT TIME ZONE 'UTC' AS time,
+                latitude AS lat, longitude AS lon
+            FROM read_csv(?) JOIN read_csv(?, encoding = 'latin-1') ON Origen_Id = id""",
+            self.work / "mibici" / "*_2015_*.csv",
+            self.file("mibici/nomenclatura_2024_12.csv"),
+        )
+        return Case(fixes, (-103.41, 20.65, -103.32, 20.71), "2015-01-01", "2016-01-01", 0.005, 24)
+
+    @cached_property
+    def fare_cards(self):
+        """Simulated: 20,000 cards tap in at 40 stations, to work and back on most of two days."""
+        rng, cards = np.random.default_rng(0), 20_000
+        places, busyness = rng.random((40, 2)), rng.lognormal(0, 1, 40)
+        ends = rng.choice(40, (cards, 2), p=busyness / busyness.sum())
+        card, day, leg = np.nonzero(rng.random((cards, 2, 1)) < [0.7, 0.55])
+        hour = np.clip(rng.normal(8 + 9.5 * leg, 1.5), 0, 23.9)
+        seconds = 1_714_953_600 + (24 * day + hour) * 3600
+        lat, lon = (places[ends[card, leg]] * [0.14, 0.2] + CITY_BOX[1::-1]).T
+        time = pa.array(seconds.astype(int), pa.timestamp("s", "UTC"))
+        fixes = pa.table({"person": card, "time": time, "lat": lat, "lon": lon})
+        return Case(fixes, CITY_BOX, "2024-05-06", "2024-05-08", 0.02, 24)
 
     @cached_property
     def commuters(self):

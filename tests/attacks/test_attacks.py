@@ -63,30 +63,40 @@ def test_footprints_add_up_to_what_the_mechanism_measures(rng, unit, count, rule
     rows += [fix("still", hour + 0.1 * again, 5) for hour in range(20) for again in range(2)]
     cap = 40 if count == "events" else 20
     made, exact = recorded(rows, area, epsilon=1, unit=unit, max_steps=cap, count=count)
-    assert exact.keys() >= {"counts", "totals", "habits"}
+    assert exact.keys() >= {"counts", "habits"}
     check_footprints(made._publication.parts[0], crowd_of(rows, area, rule).sample, exact, rng)
 
 
 def test_footprints_of_events_that_are_weighted_down(rng):
-    """Everyone has 8 events, which the cap keeps. A few have them all in one cell and step."""
+    """Everyone has 40 events, which the cap keeps. A few have them all in one cell and step."""
     rows = [
-        fix(f"p{person}", hour if person > 5 else hour / 10, person % 6)
-        for person in range(600)
-        for hour in range(8)
+        fix(f"p{person}", hour if person > 5 else hour / 50, person % 6)
+        for person in range(300)
+        for hour in range(40)
     ]
     made, exact = recorded(rows, town(), epsilon=3, count="events")
     caps = made._publication.manifest.caps
     assert caps.weight > 1
-    assert caps.max_steps >= 8
-    assert caps.most_squared < 64
+    assert caps.max_steps >= 40
+    assert caps.most_squared < 1600
     people = crowd_of(rows, town(), Rule.EVERY).sample
     check_footprints(made._publication.parts[0], people, exact, rng)
+
+
+def test_footprints_of_people_who_are_weighted_down_and_of_their_losses(rng):
+    rows = [fix(f"p{n}", 5 * k + n % 5, n % 6) for n in range(400) for k in range(10 + n % 25)]
+    rows += [fix(f"still {n}", hour, 5) for n in range(2) for hour in range(240)]
+    area = town(end="2024-05-23", grid="0.002deg")
+    made, exact = recorded(rows, area, epsilon=0.7)
+    assert made.manifest["caps"]["weight"] > 1
+    assert exact["losses"].max() > 200 * made.manifest["caps"]["weight"]
+    check_footprints(made._publication.parts[0], crowd_of(rows, area).sample, exact, rng)
 
 
 def test_footprints_of_an_appended_release(rng):
     """The middle part is too short to measure habits, and each part has units of its own."""
     rows = townsfolk(100, hours=range(0, 216, 5))
-    made, exact = recorded(rows, town(end="2024-05-17"), epsilon=5, max_steps=20)
+    made, exact = recorded(rows, town(end="2024-05-17"), epsilon=0.5, max_steps=20)
     sums = [exact]
     for end in ("2024-05-17T04:00", "2024-05-21T04:00"):
         made, exact = recorded(rows, {"end": end}, append=made)

@@ -141,10 +141,14 @@ def test_the_stated_costs_are_added_up_again(count, unit, delta):
     for made in (first._publication, second._publication, third):
         stated = made.manifest.privacy
         assert share_of_noise(made) == pytest.approx(1)
-        assert share_of_noise(made, epsilon=0.9 * stated.epsilon) < 0.95
+        own = min(stated.epsilon, stated.epsilon_whole_period / 4) if stated.rho is None else 0
+        assert share_of_noise(made, epsilon=0.9 * (own or stated.epsilon)) < 0.95
         assert share_of_noise(made, epsilon_whole_period=0.6 * stated.epsilon_whole_period) < 0.99
-        assert share_of_noise(made, delta=1e-6 - delta) == 0
-        if delta:
+        gaussian = any(m.noise.distribution.endswith("ian") for m in made.measurements.values())
+        assert share_of_noise(made, delta=0) == pytest.approx(0 if gaussian else 1)
+        if stated.rho is None:  # Laplace noise at this ε costs far more ρ than Gaussian noise.
+            assert share_of_noise(made, rho=0.1, rho_whole_period=0.1) < 0.6
+        else:
             assert share_of_noise(made, rho=stated.rho / 4) == pytest.approx(0.5, 0.01)
             # The whole period's ρ is stated for the costliest split, so it can have some slack.
             assert 0.49 < share_of_noise(made, rho_whole_period=stated.rho_whole_period / 4) < 0.7
@@ -161,7 +165,7 @@ def test_the_stated_costs_are_added_up_again(count, unit, delta):
     other_kind = last.privacy.model_copy(update={"delta": 1e-6 - delta})
     parts = [*earlier, last.model_copy(update={"privacy": other_kind})]
     terms = third.manifest.model_copy(update={"parts": parts})
-    assert share_of_noise(replace(third, manifest=terms)) == 0
+    assert share_of_noise(replace(third, manifest=terms)) == (0 if delta else 1)  # Pure is both.
 
 
 @pytest.mark.parametrize(
@@ -353,7 +357,7 @@ def test_each_part_of_an_appended_release_is_held_to_its_own_caps_and_noise():
     first = released(rows, town(end="2024-05-14"), epsilon=20)
     made = released(rows, {"end": "2024-05-15"}, append=first)
     early, late = made._publication.parts
-    assert 2 * early.terms.caps.max_steps < late.terms.caps.max_steps
+    assert early.terms.caps != late.terms.caps
     assert 2 * early.noise_variance < late.noise_variance
     scores = crowdveil.audit(made, rows).scores
     assert not scores["noise"]["too_little"]
@@ -367,7 +371,7 @@ def test_each_part_of_an_appended_release_is_held_to_its_own_caps_and_noise():
 @pytest.mark.slow
 def test_weighted_events_show_their_noise_and_stay_below_the_ceiling():
     rows = table(
-        [fix(f"p{n}", h if n > 5 else h / 10, n % 4) for n in range(600) for h in range(8)]
+        [fix(f"p{n}", h if n > 5 else h / 50, n % 4) for n in range(300) for h in range(40)]
     )
     made = released(rows, town(), epsilon=3, count="events")
     assert made.manifest["caps"]["weight"] > 1

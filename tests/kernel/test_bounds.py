@@ -29,6 +29,7 @@ def every_sum(session, rule, cap):
     step, cell, part = rows.axes
     kept = rows.capped(cap)
     weighted = kept.weighted([step, cell], [2], [8])
+    by_step = kept.weighted([step], [2], [8])
     each, weights = [cap] * part.size, [5, 3][: part.size]
     sums = {
         "units": rows.units(),
@@ -44,6 +45,9 @@ def every_sum(session, rule, cap):
         "weighted": weighted.sum(step, cell),
         "weighted totals": weighted.sum(step),
         "weighted twice": weighted.weighted([BAND, cell], [3], [4]).sum(POOL, BAND, cell),
+        "weighted by step": by_step.sum(step),
+        "its lengths": by_step.sizes_by_norm(POOL, EDGES, [BAND, cell]),
+        "losses": rows.less(weighted).weighted([], [9], [1], 1).sum(POOL, cell),
         "in L1": rows.weighted([cell], each, weights, 1, part).sum(part, cell),
         "in L2": rows.weighted([cell], each, weights, 2, part).sum(part, cell),
         "entropy": rows.entropy((part, step, cell), cap, 4, 1024),

@@ -64,7 +64,7 @@ def test_someone_who_stays_put_reaches_each_sensitivity(delta):
     changes = check_neighbours(
         homebody() + others, others, town(), epsilon=1, delta=delta, allow_empty=True
     )
-    expected = {"sizes", "totals", "habits", "counts"} | ({"lengths"} if delta else set())
+    expected = {"sizes", "habits", "counts"} | ({"totals", "lengths"} if delta else set())
     assert {measurement.name for measurement, *_ in changes} == expected
     for measurement, l1, squared in changes:
         limit = measurement.sensitivity

@@ -78,7 +78,8 @@ def test_each_part_makes_up_for_what_the_cap_dropped_from_it(first_end, last_end
     new = slice(first.manifest["area"]["steps"], None)
     assert grids(made, "count")[0][new].sum() == pytest.approx(truth[new].sum(), rel=0.05)
     privacy, parts = made.manifest["privacy"], made.manifest["parts"]
-    assert privacy["rho"] == pytest.approx(sum(part["privacy"]["rho"] for part in parts))
+    rhos = [part["privacy"]["rho"] for part in parts]  # The first may have taken the pure branch.
+    assert privacy["rho"] == (rhos[0] and pytest.approx(sum(rhos)))
     assert privacy["epsilon"] == privacy["epsilon_whole_period"] > 300
 
 

@@ -45,7 +45,7 @@ def test_the_refusal_depends_on_noise_alone(command, area):
     changes = check_without_page(
         [fix("a", 1, 0), *others], others, area, command=command, epsilon=1
     )
-    assert [measurement.name for measurement, *_ in changes] == ["units", "units again"]
+    assert {measurement.name.split()[0] for measurement, *_ in changes} == {"units"}
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -8,10 +9,10 @@ from replay import LeakError, check_without_page
 
 import crowdveil
 from crowdveil import InputError
+from crowdveil.kernel import Outline
 from crowdveil.kernel.randomness import Randomness
 from crowdveil.kernel.samplers import draw, gaussian_noise, laplace_noise
 from crowdveil.model.measurement import Measurement, Noise, Sensitivity
-from crowdveil.statistics.area import AreaChooser
 from crowdveil.statistics.extents import clear_of_noise
 
 
@@ -156,7 +157,7 @@ def test_only_noise_separates_neighbours(unit, delta):
     kept = traveller(1, 5) if unit == "person-day" else []
     options = {"epsilon": 60, "delta": delta, "unit": unit}
     changes = check_without_page(traveller(0, 20) + kept + OTHERS, kept + OTHERS, AREA, **options)
-    votes, _, squared = changes[0]
+    votes, _, squared = changes[1]
     assert (votes.name, squared) == ("area/lat/middle", votes.sensitivity.l2_squared)
 
 
@@ -167,7 +168,10 @@ def test_the_whole_period_figure_covers_days_outside_the_chosen_period():
 
 
 def test_a_vote_that_is_taken_not_to_move_is_caught(monkeypatch):
-    monkeypatch.setattr(AreaChooser, "_sensitivity", Sensitivity(1, 1))
+    latitudes = Outline.latitudes
+    monkeypatch.setattr(
+        Outline, "latitudes", lambda *terms: replace(latitudes(*terms), of_unit=Sensitivity(1, 1))
+    )
     kept = traveller(1, 5) + OTHERS
     with pytest.raises(LeakError, match="beyond its sensitivity"):
         check_without_page(traveller(0, 20) + kept, kept, AREA, epsilon=60, unit="person-day")

@@ -115,14 +115,17 @@ def _publish(command, rows, area, source, options):
 
 def _epsilon(changes, delta):
     """From the noise itself, without crowdveil's accounting or dp-accounting."""
+    pure = math.inf
+    if all(measurement.noise.distribution == "discrete_laplace" for measurement, *_ in changes):
+        pure = sum(l1 / measurement.noise.parameter for measurement, l1, _ in changes)
     if delta == 0:
-        require(all(m.noise.distribution == "discrete_laplace" for m, *_ in changes), "not pure")
-        return sum(l1 / measurement.noise.parameter for measurement, l1, _ in changes)
-    rho = float(sum(squared / (2 * m.noise.parameter) for m, _, squared in changes))
+        require(pure < math.inf, "not pure")
+        return pure
+    rho = sum(squared / (2 * m.noise.scale**2) for m, _, squared in changes)
 
     def at_order(log_excess):  # Canonne, Kamath and Steinke's conversion
         order = 1 + math.exp(log_excess)
         return rho * order + math.log1p(-1 / order) - math.log(delta * order) / (order - 1)
 
     best = optimize.minimize_scalar(at_order, bounds=(-6, 18), options={"xatol": 1e-9})
-    return best.fun * (1 - 1e-12)
+    return min(pure, best.fun * (1 - 1e-12))

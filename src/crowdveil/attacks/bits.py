@@ -44,25 +44,25 @@ class Bits:
         shown = noisy.ravel()[some]
         guess = special.logsumexp(law.logpmf(values) - abs(shown[:, None] - values) / scale, axis=1)
         by_cell = self._per_step(-abs(shown - truth[some]) / scale - guess)
-        # No law of whole numbers has more entropy than a Gaussian with 1/12 more variance.
-        noise = stats.dlaplace(1 / scale)
-        spread = noise.var() + 1 / 12
-        spare = (math.log(2 * math.pi * math.e * spread) / 2 - noise.entropy()) / math.log(2)
-        return min(by_cell, float(self._filtered(1, spread) + self.crowd.grid.size * spare))
+        spread = stats.dlaplace(1 / scale).var() + 1 / 12
+        return min(by_cell, self._filtered(1, spread) + self.crowd.grid.size * _spare_bits(scale))
 
     def of_capped(self, measured: Measured) -> float:
-        """For Gaussian noise. In the side measurements people are taken to be independent."""
+        """In the side measurements people are taken to be independent."""
         assert measured.terms.privacy
         pooling = Pooling.of(self.crowd.period, measured.terms.privacy.unit)
         units_squared = self.crowd.people * sum(days**2 for days in pooling.spans_per_pool)
         terms, bits = measured.terms, 0.0
         for name, part in measured.measurements.items():
-            noise = part.noise.variance
+            noise, by_step = part.noise.variance, part.noisy.size / len(self.crowd.counts)
             if name == "counts":
-                bits += self._filtered(1 / terms.scale_factor, noise / terms.caps.weight**2)
+                own = self._filtered(1 / terms.scale_factor, noise / terms.caps.weight**2)
             else:
                 signal = units_squared * part.sensitivity.l2_squared / part.noisy.size
-                bits += part.noisy.size * math.log2(1 + signal / noise) / 2 / len(self.crowd.counts)
+                own = by_step * math.log2(1 + signal / noise) / 2
+            if part.noise.distribution == "discrete_laplace":
+                own += by_step * _spare_bits(part.noise.scale)
+            bits += own
         return min(bits, self.of_suppression(0))
 
     def _filtered(self, kept: float, noise: float) -> float:
@@ -87,6 +87,14 @@ class Bits:
 
     def _per_step(self, nats: Floats) -> float:
         return max(float(nats.mean()), 0) * self.crowd.grid.size / math.log(2)
+
+
+def _spare_bits(scale: float) -> float:
+    """No law of whole numbers has more entropy than a Gaussian with 1/12 more variance. Laplace
+    noise has this much less."""
+    noise = stats.dlaplace(1 / scale)
+    gaussian = math.log(2 * math.pi * math.e * (noise.var() + 1 / 12)) / 2
+    return float(gaussian - noise.entropy()) / math.log(2)
 
 
 def fit_for_bits(crowd: Crowd, history: History | None) -> CrowdModel | None:

@@ -53,10 +53,12 @@ class Curves:
             if terms.learned and self.bits:  # CLUB can pass all that the counts have to tell.
                 most = min(leakage.aggregate_bits_per_step, self.bits.of_suppression(0))
                 stated["aggregate_bits_per_step"] = most
-        elif privacy and privacy.rho_whole_period:
+        elif privacy:
+            whole = privacy.epsilon_whole_period  # Pure ε bounds a divergence by ε tanh(ε/2).
+            nats = privacy.rho_whole_period or whole * math.tanh(whole / 2)
             stated |= {
                 "aggregate_bits_per_step": self.bits and self.bits.of_capped(measured),
-                "worst_user_bits_per_step": privacy.rho_whole_period / len(counts) / math.log(2),
+                "worst_user_bits_per_step": nats / len(counts) / math.log(2),
             }
         replica = replica_of(measured, counts, crowd)
         return self._point(terms.mechanism, setting, replica, counts, stated)

@@ -52,6 +52,18 @@ class Footprints:
             "counts": matrix(values, step * cells + cell, steps * cells),
             "totals": matrix(values, step, steps),
         }
+        if (losses := self.part.measurements.get("losses")) is not None:
+            apart = len(losses.noisy) == pooling.spans
+            rows = (pooling.span_of_step if apart else pooling.pool_of_step)[people.step]
+            lost = np.full(len(rows), float(caps.weight))
+            lost[kept] -= values
+            # Of a unit beyond the limit, the kernel has sampled the rows that these stand for.
+            size = np.bincount(self._units(people))[self._units(people)]
+            own = np.bincount(self._units(people), lost)[self._units(people)]
+            beyond = caps.weight * np.maximum(size - (caps.most_counted or size), 0)
+            lost *= 1 - beyond / np.maximum(own, 1)
+            spots = people.person, rows * cells + people.cell
+            added["losses"] = sparse.csr_array((lost, spots), (people.people, losses.noisy.size))
         if habits := caps.habits:
             band = pooling.pool_of_step[step] * pooling.bands + pooling.band_of_step[step]
             where = band * cells + cell, pooling.pools * pooling.bands * cells

@@ -207,7 +207,7 @@ def _factor_of(part: MeasuredPart, steps: float) -> float:
     caps, privacy = part.terms.caps, part.terms.privacy
     assert privacy
     most = privacy.unit.most_steps(part.period) if caps.of == "steps" else 1000 * caps.max_steps
-    steps = min(steps, most)
+    steps = min(steps, caps.most_counted or most)
     kept = min(steps, caps.max_steps)
     return steps / min(kept, math.sqrt(kept * (caps.most_squared or kept)))
 

@@ -188,11 +188,22 @@ class Contributions:
         if power == 1:
             total = min(total or room_of_all, room_of_all)
         else:
+            if self._total:  # A norm of integers is at least their sum, so w × sum ≤ √(T × room).
+                total = min(self._total * most, math.isqrt(self._total * room_of_all))
             squares.append((frozenset([*over, *filter(None, [among])]), room_of_all))
         in_step = self._in_step and self._in_step * most
         return self._bounded(
             rows, one=self.one * most, _in_step=in_step, _total=total, _squares=tuple(squares)
         )
+
+    def less(self, kept: "Bounded") -> "Contributions":
+        """What a bound took from each row. That is not bounded in its turn."""
+        keys = ", ".join(["person", *(axis.name for axis in self.axes)])
+        both = f"""SELECT {keys}, n * {kept.one // self.one} AS n FROM ({self._rows})
+            UNION ALL SELECT {keys}, -n FROM ({kept._rows})"""
+        lost = f"SELECT {keys}, sum(n)::BIGINT AS n FROM ({both}) GROUP BY ALL HAVING sum(n) > 0"
+        rows = f"FROM {self._work.table(lost)}"
+        return Contributions(axes=self.axes, one=kept.one, _work=self._work, _rows=rows)
 
     def entropy(self, axes: Sequence[Axis], cap: int, most: int, nat: int) -> Sum:
         """Of the units' shares of each key's total, in which a unit's n counts up to `most`.

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from statistics import NormalDist
@@ -130,38 +130,41 @@ class Session:
         self.measurements[name] = self._noise.measure(name, summed.exact, summed.of_unit, noise)
         return self.measurements[name]
 
-    def require_someone(self, units: Callable[[], Sum], share: Fraction = CHECK_SHARE) -> None:
-        """Whether a result exists is public too, so it is decided from noisy numbers of units.
+    def require_someone(self, units: Callable[[], Sum], share: Fraction = CHECK_SHARE) -> float:
+        """Whether a result exists is public too, so it is decided from a noisy number of units.
 
         A glance settles most inputs, and leaves the rest of the share to the result. The last look
-        is Gaussian where it can be, since that sees fewer units.
+        is Gaussian where it can be, since that sees fewer units. It gives the number seen.
         """
         if self._allow_empty:
-            return
+            return 0
         summed, chances = units(), []
 
-        def passes(name: str, part: Fraction, chance: float) -> bool:
+        def look(name: str, part: Fraction, chance: float) -> float:
             chances.append(chance)
             seen = self.measure(name, summed, part)
             laplace = seen.noise.distribution == "discrete_laplace"
             reach = -math.log(2 * chance) if laplace else -NormalDist().inv_cdf(chance)
             # Integer noise passes a level plus 1 less often than continuous noise the level.
-            return bool((seen.noisy >= seen.noise.scale * reach + 1).all())
+            passes = (least := int(seen.noisy.min())) >= seen.noise.scale * reach + 1
+            return passes * least / math.sqrt(summed.of_unit.l2_squared)
 
-        if passes("units", share / 8, 0.0005):
-            return
-        if len(self._accounts) > 1 and passes("units closer", share * 5 / 8, 0.0015):
-            return
-        self.choose(self.budgets[-1])
-        if not passes("units again", share - (1 - self.left), _FALSE_PASS - sum(chances)):
+        number = look("units", share / 8, 0.0005)
+        if not number and len(self._accounts) > 1:
+            number = look("units closer", share * 5 / 8, 0.0015)
+        if not number:
+            self.choose(self.budgets[-1])
+            number = look("units again", share - (1 - self.left), _FALSE_PASS - sum(chances))
+        if not number:
             raise TooFew
+        return number
 
     def settle(self, price: Price) -> None:
         """Gives the cost for a person, once the days have been chosen."""
         known = self.price
         if known.of_person is not None or (price.unit, price.budget) != (known.unit, known.budget):
             raise ValueError("Only an open price can be settled, and only for a person.")
-        self.price = self._accounts[0].price = price
+        self.price = self._accounts[0].price = replace(price, pure=None)
 
     @property
     def guarantee(self) -> Guarantee:

@@ -124,6 +124,7 @@ class Caps(Record):
     habits: HabitCap | None = None
     most_squared: int | None = None  # the limit on the sum of one unit's squared counts
     vectors: dict[str, TripVector] | None = None  # of flows
+    most_counted: int | None = None  # `count` takes a larger unit to have this many
 
 
 class AreaChoice(Record):
@@ -145,6 +146,7 @@ class Part(Record):
     has_habits: bool
     sampler: str
     caps: Caps | None = None  # None only as formats 1 and 2 were stored
+    noise_if_pure: float | None = None
 
 
 class PriorRecord(Record):
@@ -194,6 +196,7 @@ class Terms(Record):
     scale_factor: PositiveFloat = 1.0  # makes up for the steps that the cap dropped
     scale_error: float = 0.0  # its standard error, as a share of it
     budget_split: dict[str, float]
+    noise_if_pure: float | None = None  # what δ = 0 would multiply the scaled noise by
     leakage: Leakage | None = None
     prior: PriorRecord | None = None
     exact: FiniteRecord | None = None

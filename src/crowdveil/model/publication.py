@@ -171,7 +171,7 @@ def measured_parts(
         plain, _, number = name.rpartition("/")
         part, name = (int(number) - 1, plain) if number.isdigit() else (0, name)
         own[part][name] = measurement
-    stated = ("privacy", "caps", "scale_factor", "scale_error")
+    stated = ("privacy", "caps", "scale_factor", "scale_error", "noise_if_pure")
     return [
         MeasuredPart(
             steps,

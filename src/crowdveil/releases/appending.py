@@ -158,7 +158,7 @@ def continued(old: Publication, period: Period, cap_is_given: bool) -> Statistic
         return carried_on(old, period)
     first = manifest.parts[0].privacy if manifest.parts else manifest.privacy
     assert first
-    # Where a unit had one step, there was no cap to give or to choose.
+    # Where a unit had one step, formats 1 and 2 did not say that the cap was left open.
     given = not caps.chosen_privately and not (_covered_all(old) and "totals" in old.measurements)
     return Asked(
         count=manifest.counted,
@@ -205,6 +205,7 @@ def _part(area: AreaRecord, measured: Measured, sampler: str) -> Part:
         privacy=terms.privacy,
         scale_factor=terms.scale_factor,
         scale_error=terms.scale_error,
+        noise_if_pure=terms.noise_if_pure,
         has_habits=has_habits,
         sampler=sampler,
         caps=terms.caps if has_habits else terms.caps.model_copy(update={"habits": None}),

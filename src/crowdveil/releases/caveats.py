@@ -2,10 +2,11 @@
 
 from crowdveil.model.claims import who_is_protected
 from crowdveil.model.manifest import MEANINGFUL_EPSILON, Terms
+from crowdveil.model.publication import MeasuredPart
 from crowdveil.model.rounding import figure_above
 
 TOLERATED_ERROR = 1.15  # times the target, on a trained network's held-out days
-_LARGE_FACTOR = 1.25
+MUCH_QUIETER = 0.75
 
 
 def caveats(terms: Terms, detected: bool, too_little_data: bool, noun: str) -> list[str]:
@@ -21,13 +22,15 @@ def caveats(terms: Terms, detected: bool, too_little_data: bool, noun: str) -> l
             f"There is too little data for the noise: {finding}. Larger cells, longer steps or "
             "more people would help."
         )
-    factor = max((part.scale_factor for part in terms.parts), default=terms.scale_factor)
-    if detected and factor >= _LARGE_FACTOR:
-        rows = terms.caps.of
+    limits = [each.caps.most_counted for each in terms.parts if each.caps] or [
+        terms.caps.most_counted
+    ]
+    if terms.caps.of != "steps" and (limit := min(filter(None, limits), default=0)):
+        assert terms.privacy
         notes.append(
-            f"Counts are scaled up by {'as much as ' if terms.parts else ''}{factor:.2f} to make "
-            f"up for {rows} that the cap left out. A crowd of one-time visitors loses no {rows}, "
-            "so it appears that many times too large."
+            f"Counts are estimated up to {limit:,} {terms.caps.of} for each "
+            f"{terms.privacy.unit.called(noun)}. Any more from one cannot be known, and are in "
+            "neither the counts nor their intervals."
         )
     notes += _of_the_guarantee(terms, noun)
     learned, leakage = terms.learned, terms.leakage
@@ -54,6 +57,33 @@ def caveats(terms: Terms, detected: bool, too_little_data: bool, noun: str) -> l
     if terms.prior and not terms.prior.protected:
         notes.append(terms.prior.note)
     return notes
+
+
+def cap_facts(part: MeasuredPart, noun: str, appended: bool) -> dict[str, str]:
+    caps, privacy = part.terms.caps, part.terms.privacy
+    assert privacy
+    cap = f"{caps.max_steps:,} {caps.of} per {privacy.unit.called(noun)}"
+    if caps.weight > 1 and caps.most_squared:
+        cap += f", weighted down to a squared length of {caps.most_squared:,}"
+    chosen = caps.chosen_privately and "sizes" in part.measurements
+    return {"Cap": cap + " in the last part" * appended + ", chosen privately" * chosen}
+
+
+def noise_facts(part: MeasuredPart, noun: str, appended: bool) -> dict[str, str]:
+    """For the curator's summary: the bound and the noise, and what pure DP would make of it."""
+    terms, privacy, sd = part.terms, part.terms.privacy, part.noise_variance**0.5
+    assert privacy
+    kind, facts = "Laplace" if privacy.rho is None else "Gaussian", cap_facts(part, noun, appended)
+    facts["Noise"] = f"standard deviation {sd:,.1f} before estimation ({kind})"
+    days = int(privacy.unit.span_of_step(part.period)[-1]) + 1
+    ratio, whole = terms.noise_if_pure, days * privacy.epsilon
+    if ratio and ratio < MUCH_QUIETER and whole > privacy.epsilon_whole_period:
+        facts["With --delta 0"] = (
+            f"noise of about {ratio * sd:,.1f} in place of {sd:,.1f}, but ε = "
+            f"{figure_above(whole)} in place of {figure_above(privacy.epsilon_whole_period)} per "
+            f"{noun} over {'these days' if appended else 'the whole period'}"
+        )
+    return facts
 
 
 def _of_the_guarantee(terms: Terms, noun: str) -> list[str]:

@@ -22,6 +22,7 @@ from crowdveil.model.publication import DECIMALS, Estimates, Publication, measur
 from crowdveil.model.selection import Cells, Times, select_cells, select_steps, select_value
 from crowdveil.pages.page import render_page
 from crowdveil.pages.wording import leakage_in_words
+from crowdveil.releases.caveats import cap_facts, noise_facts
 from crowdveil.releases.flows import EstimatedFlows
 from crowdveil.releases.methods import estimate_values, whole_of
 from crowdveil.store.flows import flow_rows, margin_rows
@@ -131,12 +132,6 @@ class Release(Facts):
             facts |= guarantee_facts(privacy, manifest.noun, label)
         if manifest.leakage:
             facts["Leakage"] = leakage_in_words(manifest.leakage)
-        elif privacy:
-            last = publication.parts[-1]
-            caps, own = last.terms.caps, " in the last part" * bool(manifest.parts)
-            chosen = ", chosen privately" if caps.chosen_privately else ""
-            per = privacy.unit.called(manifest.noun)
-            facts["Cap"] = f"{caps.max_steps:,} {caps.of} per {per}{own}{chosen}"
         if (privacy and not manifest.leakage) or publication.flows:
             facts |= self._own_facts()
         return facts | {f"Note {number}": note for number, note in enumerate(manifest.warnings, 1)}
@@ -144,7 +139,7 @@ class Release(Facts):
     def _own_facts(self) -> dict[str, str]:
         made = self._publication
         last = measured_parts(made.manifest, made.measurements, made.period)[-1]
-        return {"Noise": f"standard deviation {last.noise_variance**0.5:,.1f} before estimation"}
+        return noise_facts(last, made.manifest.noun, bool(made.manifest.parts))
 
 
 class Flows(Release):
@@ -203,9 +198,15 @@ class Flows(Release):
         return f"Exact {manifest.counted} ({'simulated' if manifest.simulated else 'confidential'})"
 
     def _own_facts(self) -> dict[str, str]:
-        listed, manifest = self._listed, self._publication.manifest
+        made = self._publication
+        listed, manifest = self._listed, made.manifest
         others = f", and any other is at most {manifest.unlisted_high:g}" * bool(manifest.privacy)
         return {
+            **(
+                cap_facts(made.parts[-1], manifest.noun, bool(manifest.parts))
+                if manifest.privacy
+                else {}
+            ),
             "Trips": f"{listed.count.sum(dtype=np.float64):,.0f}",
             "Rows": f"{len(listed.count):,} are listed{others}",
         }

@@ -68,7 +68,7 @@ class ChosenArea:
                     "has a zone."
                 )
             if self.period is None:
-                self.price = replace(self.price, of_person=None)
+                self.price = replace(self.price, of_person=None, pure=None)
 
     def measure(self, session: Session) -> Measured:
         wanted, box = self.wanted, self._grid.box if self._grid else self.wanted.box
@@ -78,7 +78,8 @@ class ChosenArea:
             for second, way in ((wanted.start, -1), (wanted.end, 1))
         )
         chooser = _Chooser(wanted, session.outline(wanted.zone, box, start, end), session)
-        session.require_someone(chooser.outline.people)
+        session.choose(session.budgets[-1])
+        people = session.require_someone(chooser.outline.people)
         checked = session.left
         if box is None:
             box = chooser.box()
@@ -95,7 +96,7 @@ class ChosenArea:
         share = float(checked - session.left)
         choice = AreaChoice.model_validate({"chosen": wanted.missing, "budget_share": share})
         (rows,) = session.contributions(statistic.grid, statistic.period, statistic.rule)
-        measured = statistic.spend(rows, session)
+        measured = statistic.spend(rows, session, people)
         return replace(measured, terms=measured.terms.only_terms(area_choice=choice))
 
 

@@ -1,18 +1,21 @@
 """Chooses caps, and the factors that make up for them, from noisy histograms alone."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import special
 
+from crowdveil.kernel import Budget
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.measurement import Measurement
+from crowdveil.statistics.error_model import Way
 
 KNOT_WEIGHT = 256  # what one unit adds to the histogram of sizes
 WEIGHT = 64  # what 1 becomes where units are weighted, so that the weights are whole numbers
 SPARE_SIZES, SPARE_PILES = 3, 1  # bins of events kept beyond the last that shows
-_SURPRISE = 0.01  # the chance that a bin is far fuller than its neighbours suggest
+_PRIOR = np.log([0.89, 0.01, 0.1])  # that a bin is as its neighbours suggest, far fuller, or empty
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,10 @@ class Choice:
     cap: int
     scale_factor: float
     scale_error: float  # as a share of the factor
+
+    @classmethod
+    def of(cls, way: Way) -> Self:
+        return cls(way.cap, round(1 / way.kept, 6), way.doubt)
 
     def and_then(self, other: "Choice") -> "Choice":
         """This cap, with a factor that also makes up for what a second limit drops."""
@@ -51,33 +58,62 @@ def spread_over(knots: Ints) -> Ints:
     return spread
 
 
-def choose_step_cap(
-    sizes: Measurement, knots: Ints, variances: Floats, cell_steps: int, given: int | None
-) -> Choice:
-    """`variances` is the noise that the counts would get under each knot as the cap."""
-    units, doubt = (part / KNOT_WEIGHT for part in _denoise(sizes, knots))
-    kept_of_each = np.minimum(knots[:, None] / knots, 1)
-    steps = units * knots
-    if given is None:
-        best = _least_error(kept_of_each @ steps / steps.sum(), variances, steps.sum() / cell_steps)
-    else:
-        best = int(np.searchsorted(knots, given))
-    return _choice(int(knots[best]), kept_of_each[best], steps, doubt * knots)
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    """What the noisy histogram shows. A unit above the last knot counts as if it were at it."""
+
+    knots: Ints
+    rows: Floats  # of all the units at each knot
+    doubt: Floats  # their standard deviation
+
+    @classmethod
+    def of(cls, histogram: Measurement, knots: Ints, count: int) -> Self:
+        """Keeps so many knots."""
+        index = np.minimum(np.arange(len(knots)), count - 1)
+        units, doubt = (np.bincount(index, each) for each in _denoise(histogram, knots))
+        kept = knots[:count]
+        return cls(kept, units * kept / KNOT_WEIGHT, doubt * kept / KNOT_WEIGHT)
+
+    @property
+    def total(self) -> float:
+        return float(self.rows.sum())
+
+    @property
+    def most(self) -> int:
+        return int(self.knots[-1])
+
+    def bounded(self, budget: Budget, cap: int, squared: int, lengths: Ints | None = None) -> Way:
+        """Sampled to the cap, and then, if the knots' squared `lengths` are given, weighted."""
+        each = sampled = np.minimum(cap / self.knots, 1)
+        weight = 1
+        if lengths is not None:  # Even the longest unit's weight has five bits, rounded down.
+            weight = 2 ** math.ceil(math.log2(WEIGHT / 2 * math.sqrt(lengths.max() / squared)))
+            each = each * np.where(lengths > squared, np.sqrt(squared / lengths) - 0.5 / weight, 1)
+        shares = self.rows / self.total
+        kept = float(each @ shares)
+        return Way(
+            budget,
+            cap,
+            squared,
+            weight,
+            kept,
+            doubt=_choice(cap, each, self.rows, self.doubt).scale_error,
+            shifted=float(shares @ np.abs(each / kept - 1)),
+            scatter=max(float(shares @ (each**2 / sampled)) / kept**2 - 1, 0),
+            rows=float(shares @ (each * np.minimum(self.knots, cap))) / kept,
+        )
 
 
-def occupied(
-    sizes: Measurement, knots: Ints, spare: int, given: int | None = None
-) -> tuple[Measurement, Ints]:
-    """Without the bins far beyond the last that shows, where noise would pass for huge units.
+def occupied(histogram: Measurement, spare: int) -> int:
+    """How many bins there are before those in which noise would pass for huge units.
 
-    A tail goes on unseen for a while, so `spare` more are kept, and all up to a `given` cap.
+    A tail goes on unseen for a while, so `spare` are kept beyond the last that shows.
     """
-    noisy = sizes.noisy.sum(axis=0)
-    sd = math.sqrt(sizes.noise.variance * len(sizes.noisy))
-    clear = 4 if sizes.noise.distribution == "discrete_gaussian" else 6
+    noisy = histogram.noisy.sum(axis=0)
+    sd = histogram.noise.scale * math.sqrt(len(histogram.noisy))
+    clear = 4 if histogram.noise.distribution == "discrete_gaussian" else 8.5
     shows = (noisy > clear * sd) | (np.convolve(noisy, [1, 1, 1], "same") > clear * sd * 3**0.5)
-    count = max(np.flatnonzero(shows).max(initial=0) + 1 + spare, (knots <= (given or 0)).sum())
-    return replace(sizes, noisy=sizes.noisy[:, :count]), knots[:count]
+    return min(int(np.flatnonzero(shows).max(initial=0)) + 1 + spare, len(noisy))
 
 
 def length_limits(longest_squared: int, cap: int) -> Ints:
@@ -130,12 +166,12 @@ def _denoise(histogram: Measurement, positions: Ints) -> tuple[Floats, Floats]:
     for index, value in enumerate(noisy):
         from_below = _continued(means[:index], positions[: index + 1]) if index else sure[0]
         suggested = max(from_below, sure[index + 1 : index + 2].sum() / 2)
-        scales = np.array([suggested + sd / 100, noisy.max(initial=0) + sd])
+        scales = np.array([suggested + sd / 100, noisy.max(initial=0) + sd, sd / 100])
         # An exponential prior times a Gaussian likelihood is a Gaussian cut off at zero.
         centres = value / sd - sd / scales
         inside = special.log_ndtr(centres)
         evidence = inside - np.log(scales) - value / scales + (sd / scales) ** 2 / 2
-        weights = special.softmax(evidence + np.log([1 - _SURPRISE, _SURPRISE]))
+        weights = special.softmax(evidence + _PRIOR)
         first = centres + np.sqrt(2 / np.pi) / special.erfcx(-np.minimum(centres, 30) / np.sqrt(2))
         means[index] = sd * weights @ first
         spread = weights @ (1 + centres * first) - (weights @ first) ** 2

@@ -1,7 +1,8 @@
 """People by cell and step: capped counts, and cheap measurements that sharpen them."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
 from numbers import Integral
 from typing import ClassVar
@@ -19,14 +20,13 @@ from crowdveil.model.pooling import Pooling
 from crowdveil.model.publication import Measured
 from crowdveil.model.unit import Unit
 from crowdveil.statistics import cap_choice
-from crowdveil.statistics.cap_choice import Choice
+from crowdveil.statistics.cap_choice import Choice, Sizes
+from crowdveil.statistics.error_model import Way
 from crowdveil.statistics.habits import measure_habits
+from crowdveil.statistics.shares import Shares
 
-# The most that each side measurement takes, in percent. The counts get the rest, since they alone
-# show what is unusual. Person-days are more numerous, so their histograms need less; and pooling
-# them costs more over the whole period.
-_PERCENT = {"sizes": 5, "totals": 4, "lengths": 2, "habits": 39, "piles": 4}
-_PERCENT_BY_DAY = {"sizes": 1, "totals": 2, "lengths": 1, "habits": 21, "piles": 2}
+_BY_VALUE = ("counts", "totals", "habits", "losses")  # whose last axis is that of a breakdown
+_UNITS_TO_NOISE = 30  # in a bin of sizes, for each root of the largest size: more would be wasted
 
 
 @dataclass(frozen=True)
@@ -57,50 +57,69 @@ class People:
     @cached_property
     def price(self) -> Price:
         """For the costliest split, as the split follows the noise."""
-        pooled = sum(share for name, share in self._shares.items() if name != "totals")
-        return Price.of(self.budget, self.unit, self._pooling.spans_per_pool, Fraction(pooled))
+        pooling = self._pooling
+        price = Price.of(self.budget, self.unit, pooling.spans_per_pool, self._shares.pooled)
+        either = price.or_pure(pooling.spans)
+        return either if self._quietest(either, self._least_cap).budget.is_pure else price
 
     def forecast(self, cap: int) -> Noise:
-        """The most noise that the counts can get under this cap."""
-        return self.budget.forecast(self._least_share, cap, self._longest(cap))
+        """The most noise that the counts can get under this cap, with no ledger."""
+        way = self._quietest(self.price, cap)
+        left = 1 - CHECK_SHARE - self._shares.of_sizes(self.budget, [way.budget])
+        share = left * (1 - sum(self._shares.at_most(way, self.most).values()))
+        return way.budget.forecast(share, cap, way.squared)
 
     def measure(self, session: Session) -> Measured:
         (rows,) = session.contributions(self.grid, self.period, self.rule)
-        session.require_someone(rows.units)
-        return self.spend(rows, session)
+        return self.spend(rows, session, session.require_someone(rows.units))
 
-    def spend(self, rows: Contributions, session: Session) -> Measured:
-        """Uses all that the session has left."""
-        shares = {name: share * session.left for name, share in self._shares.items()}
-        choice = self._choose_cap(rows, session, shares)
-        kept, choice, most_squared = self._keep(rows, choice, session, shares)
-        step, cell, _ = rows.axes
-        counts, habits = kept.sum(step, cell), None
-        if "totals" in shares:
-            totals = session.measure("totals", kept.sum(step), shares["totals"])
+    def spend(self, rows: Contributions, session: Session, units: float = 0) -> Measured:
+        """Uses all that the session has left. About so many `units` have been seen."""
+        step, cell, part = rows.axes
+        parts, cell_steps = (part,) if part.size > 1 else (), step.size * cell.size * part.size
+        sizes = self._sizes(rows, session, units)
+        mean, limit = (sizes.total / cell_steps, sizes.most) if sizes else (0.0, self.most)
+        # A cap that is given has settled the kind of noise, in the price.
+        way = self._best_way(sizes, session.budgets[: 1 if self.max_steps else 2], mean)
+        if_pure = self._best_way(sizes, [Budget(self.budget.epsilon, 0)], mean).noise / way.noise
+        session.choose(way.budget)
+        left = session.left
+        kept, way, choice = self._keep(rows, way, sizes, session)
+        counts, habits = kept.sum(step, cell, *parts), None
+        if share := self._shares.at_most(way, limit).get("totals"):
+            totals = session.measure("totals", kept.sum(step, *parts), share * left)
+            mean = mean or max(float(totals.noisy.sum()), 1) / cell_steps
+        split = self._shares.best(way, limit, mean)[1] if mean else {}
+        shares = {name: share * left for name, share in split.items()}
+        if shares.get("losses"):
+            # A unit that lost more would be left out. Rounding a weight down takes a little more.
+            keeps = way.keeps if self.capped == "steps" else math.isqrt(way.squared)
+            most = min(math.ceil(limit - keeps + limit / kept.one * (kept.one > 1)), limit)
+            lost = rows.capped(limit).less(kept).weighted((), [most], [1], power=1)
+            by = self._shares.axis_of_losses
+            session.measure("losses", lost.sum(by, cell, *parts), shares["losses"])
         if "habits" in shares:
-            mean = max(float(totals.noisy.mean()) / kept.one / cell.size, 1e-6)
-            noise = self.budget.forecast(self._least_share, choice.cap, most_squared or choice.cap)
-            longest = self._longest(choice.cap, self._pooling.most_steps_in_band)
-            habits = measure_habits(
-                kept, self._pooling, session, shares, choice.cap, longest, mean, noise.scale
-            )
+            longest = self._longest_habit(way)
+            habits = measure_habits(kept, self._pooling, session, shares, way, longest, mean)
         session.measure("counts", counts, session.left)
         terms = Terms(
             mechanism="dp",
             counted=self.counted,
             privacy=session.guarantee,
             caps=Caps(
-                max_steps=choice.cap,
+                max_steps=way.cap,
                 of=self.capped,
-                chosen_privately=self.max_steps is None and self.most > 1,
+                chosen_privately=self.max_steps is None,
                 weight=kept.one,
                 habits=habits,
-                most_squared=most_squared,
+                most_squared=way.squared if kept.one > 1 or self.capped != "steps" else None,
+                most_counted=limit,
             ),
             scale_factor=choice.scale_factor,
             scale_error=choice.scale_error,
             budget_split={name: float(share) for name, share in session.shares.items()},
+            noise_if_pure=round(if_pure, 3),
+            by_value=[name for name in _BY_VALUE if parts and name in session.measurements],
         )
         return Measured(terms, session.measurements)
 
@@ -109,52 +128,68 @@ class People:
         return Pooling.of(self.period, self.unit)
 
     @cached_property
-    def _shares(self) -> dict[str, Fraction]:
-        """The most that each side measurement can take, whatever the data."""
-        percent = _PERCENT_BY_DAY if self.unit is Unit.PERSON_DAY else _PERCENT
-        return {name: Fraction(percent[name], 100) for name, on in self._useful().items() if on}
-
-    @property
-    def _least_share(self) -> Fraction:
-        return (1 - CHECK_SHARE) * (1 - sum(self._shares.values()))
+    def _shares(self) -> Shares:
+        wanted = frozenset(name for name, useful in self._useful().items() if useful)
+        return Shares(self._pooling, self.grid.size, self.unit is Unit.PERSON_DAY, wanted)
 
     def _useful(self) -> dict[str, bool]:
         if self._covers_all:
             return {}
-        # Habits are worth their share only if each of them sums several steps.
-        habits = self.period.steps >= 3 * self._pooling.bands * self._pooling.pools
-        lengths = habits and self.most > 1 and not self.budget.is_pure
-        return {"sizes": self.most > 1, "totals": True, "lengths": lengths, "habits": habits}
+        several = dict.fromkeys(("sizes", "lengths", "losses"), self.most > 1)
+        return several | {"totals": True, "habits": True}
 
     @property
     def _covers_all(self) -> bool:
         """A given cap that covers every step leaves nothing to choose or to make up for."""
         return self.max_steps is not None and self.max_steps >= self.most
 
-    def _longest(self, cap: int, steps: int = 1) -> int:
-        """The squared length that a unit's counts can reach, if so many steps are added up."""
-        return cap * min(cap, steps)
+    @property
+    def _least_cap(self) -> int:
+        return min(self.max_steps or 1, self.most)
 
-    def _choose_cap(
-        self, rows: Contributions, session: Session, shares: dict[str, Fraction]
-    ) -> Choice:
-        if "sizes" not in shares:
-            return Choice(self.most, 1.0, 0.0)
+    def _quietest(self, price: Price, cap: int) -> Way:
+        ways = (Way(each.budget, cap, self._longest(cap)) for each in price.branches)
+        return min(ways, key=lambda way: way.variance(1))
+
+    def _longest(self, cap: int) -> int:
+        """The squared length that a unit's counts can reach."""
+        return cap
+
+    def _longest_habit(self, way: Way) -> int:
+        return way.squared * min(way.cap, self._pooling.most_steps_in_band)
+
+    def _sizes(self, rows: Contributions, session: Session, units: float) -> Sizes | None:
+        enough = units / _UNITS_TO_NOISE / math.sqrt(self.most)
+        if not (share := self._shares.of_sizes(self.budget, session.budgets, enough)):
+            return None
         knots = cap_choice.size_knots(self.most, self.max_steps)
-        votes = rows.histogram(
-            self._pooling.pool, np.arange(1, self.most + 1), spread=cap_choice.spread_over(knots)
-        )
-        sizes, knots = self._plausible(session.measure("sizes", votes, shares["sizes"]), knots)
-        noises = (self.budget.forecast(self._least_share, knot, knot) for knot in knots.tolist())
-        variances = np.array([noise.scale**2 for noise in noises])
-        cell_steps = self.grid.size * self.period.steps
-        return cap_choice.choose_step_cap(sizes, knots, variances, cell_steps, self.max_steps)
+        spread = cap_choice.spread_over(knots)
+        votes = rows.histogram(self._pooling.pool, np.arange(1, self.most + 1), spread=spread)
+        histogram = session.measure("sizes", votes, share)
+        return Sizes.of(histogram, knots, self._plausible(histogram, knots))
 
-    def _plausible(self, sizes: Measurement, knots: Ints) -> tuple[Measurement, Ints]:
-        return sizes, knots
+    def _plausible(self, histogram: Measurement, knots: Ints) -> int:
+        """How many of the knots a unit may be at."""
+        return len(knots)
+
+    def _best_way(self, sizes: Sizes | None, budgets: list[Budget], mean: float) -> Way:
+        if sizes is None:
+            return Way(budgets[0], self._least_cap, self._longest(self._least_cap))
+        ways = (way for budget in budgets for way in self._ways(sizes, budget))
+        return min(ways, key=lambda way: self._shares.best(way, sizes.most, mean)[0])
+
+    def _ways(self, sizes: Sizes, budget: Budget) -> Iterator[Way]:
+        """Weights would raise the sum of a unit's counts, which Laplace noise follows."""
+        for cap in [self.max_steps] if self.max_steps else sizes.knots.tolist():
+            yield sizes.bounded(budget, cap, self._longest(cap))
+            if not (self.max_steps or budget.is_pure) and cap < self.most:
+                yield sizes.bounded(budget, self.most, cap, sizes.knots)
 
     def _keep(
-        self, rows: Contributions, cap: Choice, session: Session, shares: dict[str, Fraction]
-    ) -> tuple[Bounded, Choice, int | None]:
-        """Also the factor for all that is dropped, and any limit on a unit's squared length."""
-        return rows.capped(cap.cap), cap, None
+        self, rows: Contributions, way: Way, sizes: Sizes | None, session: Session
+    ) -> tuple[Bounded, Way, Choice]:
+        """Also the bound as it came to be, and the factor that makes up for it."""
+        kept = rows.capped(way.cap)
+        if way.weight > 1:
+            kept = kept.weighted(rows.axes[:1], [way.squared], [way.weight])
+        return kept, way, Choice.of(way)

@@ -1,0 +1,79 @@
+"""The error to expect of a release after estimation, from public facts and noisy sizes alone.
+
+It serves only to rank the ways of measuring, so it is rough. A count is its cell's level, which all
+steps show together, plus a departure from that, which only its own step shows.
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from crowdveil.kernel import Budget
+from crowdveil.model.arrays import Floats
+from crowdveil.model.measurement import Noise
+from crowdveil.model.pooling import Pooling
+
+_UNEVEN = 1.5  # the standard deviation of the logarithm of the cells' levels
+_VARYING = 0.1  # how far a count departs from its level, as a share of it, beyond chance
+_OWN_PLACES = 0.25  # of what a bound shifts between units, the part that shifts between cells
+_NEWCOMERS = 0.15  # those who lose nothing, and whom the scale factor makes too many
+REPEATS = 0.15  # the chance that two of a unit's rows are in one cell
+
+# Cells, drawn in proportion to their level, which is in multiples of the mean.
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(15)
+_LEVELS, _MASSES = np.exp(_UNEVEN * (_NODES + _UNEVEN / 2)), _MASSES / _MASSES.sum()
+
+
+@dataclass(frozen=True)
+class Way:
+    """A kind of noise and a bound, with what it would do to the units."""
+
+    budget: Budget
+    cap: int  # on a unit's rows
+    squared: int  # on its squared length
+    weight: int = 1  # what 1 becomes. If it is 1, units are sampled and not weighted.
+    kept: float = 1.0  # the share of all rows
+    doubt: float = 0.0  # its standard error, as a share of it, at a cautious guess
+    shifted: float = 0.0  # the mean by which a row counts for more or less than 1, after scaling
+    scatter: float = 0.0  # the variance of what it counts for
+    rows: float = 1.0  # those of the unit that a kept row belongs to, on average
+
+    @property
+    def keeps(self) -> float:
+        """Of a large unit whose rows are all apart."""
+        return min(self.cap, math.sqrt(self.cap * self.squared))
+
+    @property
+    def noise(self) -> float:
+        """Its standard deviation after scaling, if the counts had the whole budget."""
+        return math.sqrt(self.variance(1) + 1e-4) / self.kept
+
+    def variance(self, share: float) -> float:
+        """Of a count's noise, before scaling. Whole numbers hide a faint noise altogether."""
+        amount, weight = share * float(self.budget.amount), self.weight
+        if self.budget.is_pure:
+            noise = Noise("discrete_laplace", Fraction(weight * self.cap / amount))
+        else:
+            noise = Noise("discrete_gaussian", Fraction(weight**2 * self.squared / (2 * amount)))
+        return noise.variance / weight**2
+
+
+def expected_error(way: Way, pooling: Pooling, mean: float, counts: float, habits: float) -> float:
+    """The mean squared error of counts with this mean, if these are the shares of the budget."""
+    levels, steps = mean * _LEVELS, len(pooling.band_of_step)
+    noise = way.variance(counts) / way.kept**2 + 1e-12
+    precision = steps / noise
+    if habits:
+        summed = steps / pooling.bands / pooling.pools
+        growth = 1 if way.budget.is_pure else 1 + REPEATS * max(way.rows / pooling.bands - 1, 0)
+        precision += steps * summed * way.kept**2 / (growth * way.variance(habits) + 1e-12)
+    of_count = noise + way.scatter * levels
+    of_level = 1 / precision + way.scatter * levels / steps
+    departure = levels + (_VARYING * levels) ** 2
+    unseen, seen = of_count / (of_count + departure), levels**2 / (levels**2 + of_level)
+    shifted = way.shifted + _NEWCOMERS * (1 - way.kept)
+    bias = math.hypot(_OWN_PLACES * shifted, way.doubt / 2) * levels * seen
+    errors: Floats = departure * unseen + of_level * seen * unseen**2 + bias**2
+    return float(_MASSES @ (errors / _LEVELS))

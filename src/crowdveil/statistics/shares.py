@@ -1,0 +1,89 @@
+"""Shares out the budget between the counts and the cheap measurements that sharpen them."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+from crowdveil.kernel import Budget
+from crowdveil.model.axis import Axis
+from crowdveil.model.pooling import Pooling
+from crowdveil.statistics.error_model import Way, expected_error
+
+# The most that each takes, in percent. The counts get the rest, since they alone show what is
+# unusual. Person-days are more numerous, so their histograms need less; and pooling them costs more
+# over the whole period, so there the losses come out of the habits' share.
+_PERCENT = {"sizes": 5, "totals": 4, "lengths": 2, "habits": 39, "piles": 4, "losses": 10}
+_PERCENT_BY_DAY = {"sizes": 1, "totals": 2, "lengths": 1, "habits": 21, "piles": 2, "losses": 3}
+_LOSSES_COST = 0.02  # the most that measuring them should add to the error
+_PARTS = (Fraction(1, 2), Fraction(3, 4), Fraction(1))  # of the habits' share
+
+
+@dataclass(frozen=True)
+class Shares:
+    pooling: Pooling
+    cells: int
+    by_day: bool
+    wanted: frozenset[str]
+
+    @cached_property
+    def most(self) -> dict[str, Fraction]:
+        """Whatever the data. Habits are worth a share only if each of them sums several steps."""
+        percent = _PERCENT_BY_DAY if self.by_day else _PERCENT
+        names = self.wanted - ({"habits", "lengths"} if self._steps_in_habit < 3 else set())
+        return {name: Fraction(percent[name], 100) for name in percent if name in names}
+
+    @property
+    def pooled(self) -> Fraction:
+        """The most that goes to sums over several days."""
+        apart = ("totals", "losses")
+        return sum((share for name, share in self.most.items() if name not in apart), Fraction(0))
+
+    @property
+    def axis_of_losses(self) -> Axis:
+        pooling = self.pooling
+        return pooling.pool if "habits" in self.most else Axis.by_step("day", pooling.span_of_step)
+
+    def of_sizes(self, asked: Budget, budgets: list[Budget], enough: float = 0) -> Fraction:
+        """What buys as sharp a histogram from these budgets as its share does from the one asked
+        for, or a rougher one if noise of scale `enough` will do."""
+        if "sizes" not in self.most:
+            return Fraction(0)
+        least = asked.forecast(self.most["sizes"] * Fraction(97, 100), 1, 1).scale
+        scale = Fraction(min(max(least, enough), 4 * least))
+        shares = (1 / (b.amount * (scale if b.is_pure else 2 * scale**2)) for b in budgets)
+        return min(max(shares), Fraction(1, 10))
+
+    def at_most(self, way: Way, limit: int) -> dict[str, Fraction]:
+        """Of what is left after the sizes, if a unit can have `limit` rows."""
+        shares = {name: share for name, share in self.most.items() if name != "sizes"}
+        useless = {"losses": 2 * way.keeps >= limit, "piles": way.weight == 1}
+        if way.budget.is_pure:
+            # The variance of Laplace noise goes as the square of a share, so splitting pays less.
+            useless["totals"] = self.cells * shares.get("totals", 0) ** 2 < 1
+            useless["habits"] = (self._steps_in_habit + 1) * shares.get("habits", 0) < 2
+            useless["lengths"] = True
+        shares = {name: share for name, share in shares.items() if not useless.get(name)}
+        if self.by_day and "habits" in shares:
+            shares["habits"] -= shares.get("losses", 0)
+        return shares
+
+    def best(self, way: Way, limit: int, mean: float) -> tuple[float, dict[str, Fraction]]:
+        """The least error in counts of this mean, and the shares that give it."""
+
+        def error(shares: dict[str, Fraction]) -> float:
+            counts, habits = 1 - sum(shares.values()), shares.get("habits", 0)
+            return expected_error(way, self.pooling, mean, float(counts), float(habits))
+
+        most = self.at_most(way, limit)
+        if losses := most.get("losses"):  # Less where the error follows the noise closely.
+            cost = max(math.sqrt(error({"losses": losses}) / error({})) - 1, _LOSSES_COST)
+            most["losses"] *= Fraction(round(100 * _LOSSES_COST / cost), 100)
+        splits = [{name: s for name, s in most.items() if name not in ("habits", "lengths")}]
+        if "habits" in most:
+            splits += [most | {"habits": most["habits"] * part} for part in _PARTS]
+        return min(((error(split), split) for split in splits), key=lambda pair: pair[0])
+
+    @property
+    def _steps_in_habit(self) -> float:
+        return len(self.pooling.band_of_step) / self.pooling.bands / self.pooling.pools
