@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Literal
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import TAR, TEXT, kind, open_bytes, reading, zipped_traces
 from crowdveil.model.progress import working
-from crowdveil.read.files import TAR, TEXT, find_files, kind, open_bytes, reading, zipped_traces
+from crowdveil.read.files import find_files
 
 _LEAST_FREE_BYTES = 1 << 28
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from crowdveil.model.coordinate_systems import checked_crs, crs_name
 from crowdveil.model.errors import InputError
-from crowdveil.read.files import bare_name, own_folder
+from crowdveil.model.file_kinds import bare_name
+from crowdveil.read.files import own_folder
 from crowdveil.read.options import FROM_PATH, NOT_COLUMNS, ONE_PERSON, ROW, ReadOptions
 from crowdveil.read.times.header import named_as_utc, own_zone, roles, with_other_parts
 from crowdveil.read.usual_names import (

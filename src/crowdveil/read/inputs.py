@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import bare_name
 from crowdveil.read.columns import ColumnMap
-from crowdveil.read.files import NoTraces, bare_name, own_folder
+from crowdveil.read.files import NoTraces, own_folder
 from crowdveil.read.options import FROM_PATH, ReadOptions
 
 _log = logging.getLogger(__name__)

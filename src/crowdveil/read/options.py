@@ -1,6 +1,5 @@
 """How the user asks for traces to be read."""
 
-import codecs
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any, Protocol, Self, TypeAlias, TypedDict
 
 from crowdveil.model.coordinate_systems import checked_crs
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import checked_encoding
 from crowdveil.model.period import time_zone
 
 FIELDS = ("person", "time", "lat", "lon")
@@ -107,16 +107,6 @@ class ReadOptions:
         time_zone(times_in, "--times-in")
         encoding = checked_encoding("utf-8" if encoding is None else encoding)
         return cls(_columns(columns or {}), time_format, encoding, system, times_in)
-
-
-def checked_encoding(encoding: str) -> str:
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise InputError(
-            f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
-        ) from None
-    return codecs.lookup(encoding).name
 
 
 def _columns(columns: Columns) -> dict[str, str]:

@@ -9,8 +9,9 @@ from typing import Any
 import duckdb
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import JSON, SHEETS, is_parquet, kind, open_bytes, reading
 from crowdveil.read.archives import unpacked
-from crowdveil.read.files import JSON, SHEETS, find_files, is_parquet, kind, open_bytes, reading
+from crowdveil.read.files import find_files
 from crowdveil.read.formats.delimited import delimited_parts, geolife_parts
 from crowdveil.read.formats.frames import table_sources
 from crowdveil.read.formats.gpx import gpx_parts

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.errors import InputError
-from crowdveil.read.small_tables import table_rows
+from crowdveil.model.small_tables import table_rows
 
 # In order of preference; compared in lower case, by letters alone.
 NAMES = {

@@ -14,9 +14,10 @@ import duckdb
 import pyarrow as pa
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import is_litter, is_parquet
 from crowdveil.read.archives import mirrored
 from crowdveil.read.columns import ColumnMap
-from crowdveil.read.files import is_litter, is_parquet, traces_among
+from crowdveil.read.files import traces_among
 from crowdveil.read.formats.frames import array_sources, is_spark_frame, table_columns
 from crowdveil.read.formats.parquet import read_metadata
 from crowdveil.read.formats.relation import Attached

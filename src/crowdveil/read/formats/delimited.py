@@ -11,13 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import head, open_bytes
 from crowdveil.read.columns import ColumnMap, fixed_columns
-from crowdveil.read.files import open_bytes
 from crowdveil.read.formats.text_layout import (
     TextLayout,
     find_layout,
     fitting_delimiters,
-    head,
     split_row,
 )
 from crowdveil.read.formats.text_rows import Block, raw_bytes

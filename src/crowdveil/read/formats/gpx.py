@@ -8,8 +8,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import open_bytes
 from crowdveil.read.columns import ColumnMap, fixed_columns
-from crowdveil.read.files import open_bytes
 from crowdveil.read.formats.text_rows import BLOCK_ROWS, Block
 from crowdveil.read.options import ReadOptions
 

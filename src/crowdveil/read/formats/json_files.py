@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import JSON_LINES, kind, open_bytes
 from crowdveil.read.columns import ColumnMap, MissingColumn, match_columns, with_own_crs
-from crowdveil.read.files import JSON_LINES, NoTraces, kind, may_hold_fixes, open_bytes
+from crowdveil.read.files import NoTraces, may_hold_fixes
 from crowdveil.read.formats.json_records import CRS_FIELD, Flattener, Record
 from crowdveil.read.formats.text_rows import BLOCK_ROWS, Block
 from crowdveil.read.options import ReadOptions

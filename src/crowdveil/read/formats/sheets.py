@@ -1,22 +1,22 @@
 """Reads the sheets of an Excel or OpenDocument workbook."""
 
-import io
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+from python_calamine import SheetTypeEnum
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import HEAD_LINES
+from crowdveil.model.workbooks import sheet_rows, workbook
 from crowdveil.read.columns import ColumnMap, match_columns
-from crowdveil.read.files import NoTraces, may_hold_fixes, open_bytes
-from crowdveil.read.formats.text_layout import HEAD_LINES, by_position, is_row_of_data
+from crowdveil.read.files import NoTraces, may_hold_fixes
+from crowdveil.read.formats.text_layout import by_position, is_row_of_data
 from crowdveil.read.formats.text_rows import BLOCK_ROWS, Block
 from crowdveil.read.options import ReadOptions
 from crowdveil.read.times.parsing import YEAR_LAST
@@ -30,11 +30,11 @@ _EXACT_BELOW = 1e15  # Excel keeps 15 digits of a number.
 def sheet_parts(path: Path, options: ReadOptions) -> list["Sheet"]:
     """Every sheet that holds traces."""
     sheets, others = [], []
-    with _opened(path) as book:
+    with workbook(path) as book:
         for about in book.sheets_metadata if book else []:
             if about.typ != SheetTypeEnum.WorkSheet:
                 continue
-            head = list(islice(_rows(book, about.name), HEAD_LINES))
+            head = list(islice(sheet_rows(book, about.name), HEAD_LINES))
             if sheet := _with_columns(path, about.name, head, options):
                 sheets.append(sheet)
             elif any(may_hold_fixes(" ".join(map(str, row))) for row in head):
@@ -52,14 +52,6 @@ def sheet_parts(path: Path, options: ReadOptions) -> list["Sheet"]:
     return sheets
 
 
-def sheet_texts(path: Path) -> list[list[str]]:
-    """The first sheet that has anything in it. Whole numbers are written without decimals."""
-    with _opened(path) as book:
-        sheets = (list(_rows(book, name)) for name in (book.sheet_names if book else []))
-        rows: list[list[Any]] = next(filter(None, sheets), [])
-    return [[str(c).removesuffix(".0" * isinstance(c, float)) for c in row] for row in rows]
-
-
 @dataclass(frozen=True)
 class Sheet:
     path: Path
@@ -73,8 +65,8 @@ class Sheet:
     def blocks(self) -> Iterator[Block]:
         when, width = self.columns.time[0], max(self.columns.used) + 1
         swappable = written = None
-        with _opened(self.path) as book:
-            rows = islice(_rows(book, self.name), self.rows_to_skip, None)
+        with workbook(self.path) as book:
+            rows = islice(sheet_rows(book, self.name), self.rows_to_skip, None)
             while some := [row + [""] * (width - len(row)) for row in islice(rows, BLOCK_ROWS)]:
                 dated: dict[bool, list[list[str]]] = {True: [], False: []}
                 for row in some:
@@ -92,38 +84,6 @@ class Sheet:
                 f"({written!r}). A spreadsheet does that when it swaps day and month in all that "
                 "it can. Use the file that it was made from."
             )
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    """None for a file with nothing in it."""
-    with open_bytes(path) as stream:
-        content = stream.read()
-    try:
-        yield CalamineWorkbook.from_filelike(io.BytesIO(content)) if content else None
-    except CalamineError as error:
-        raise InputError(
-            f"{path} is not a whole workbook, or has a password ({error}). Save it again, or if "
-            "it is text, rename it to .csv."
-        ) from error
-
-
-def _rows(book: Any, name: str) -> Iterator[list[Any]]:
-    """From column A, so that positions are those that the user sees."""
-    sheet = book.get_sheet_by_name(name)
-    if sheet.start is None:
-        return
-    # Only the first of merged cells holds their value, as where an id stands beside all its rows.
-    last_rows = {(top, left): end for (top, left), (end, _) in sheet.merged_cell_ranges or ()}
-    margin, carried = [""] * sheet.start[1], {}
-    for number, cells in enumerate(sheet.iter_rows()):
-        row = margin + cells[-sheet.width :]
-        for column in range(len(row)) if last_rows else ():
-            if (number, column) in last_rows:
-                carried[column] = last_rows[number, column], row[column]
-            elif column in carried and number <= carried[column][0]:
-                row[column] = carried[column][1]
-        yield row
 
 
 def _with_columns(

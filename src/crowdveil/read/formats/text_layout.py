@@ -4,7 +4,6 @@ Only a header, the user's --columns, or a well-known layout decides. Rows never 
 """
 
 import csv
-import io
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,20 +11,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import DELIMITERS, bare_name, head, reading
 from crowdveil.read.columns import (
     TIME_PARTS,
     ColumnMap,
     distinct,
     match_columns,
 )
-from crowdveil.read.files import bare_name, open_bytes, reading
 from crowdveil.read.formats.header_line import HeaderLine
 from crowdveil.read.options import FIELDS, NOT_COLUMNS, ONE_PERSON, ReadOptions
 from crowdveil.read.usual_names import is_position
 
-DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_HEAD_CHARACTERS = 1 << 16
-HEAD_LINES = 100
 _NUMBER = r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?"
 # Well-known layouts without a header: Cabspotting, and SNAP's Gowalla and Brightkite check-ins.
 _KNOWN_LAYOUTS = {
@@ -78,14 +74,6 @@ def fitting_delimiters(lines: list[str], columns: ColumnMap) -> dict[str, int]:
         if fitting := next((row for row in rows if _has_place(row, columns)), None):
             widths[delimiter] = len(fitting)
     return widths
-
-
-def head(path: Path, encoding: str) -> list[str]:
-    with io.TextIOWrapper(open_bytes(path), encoding) as text:
-        head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
-    if "\0" in head.rstrip("\0"):
-        raise UnicodeError
-    return head.split("\n")[:HEAD_LINES]
 
 
 def _with_header(lines: list[str], options: ReadOptions, path: Path) -> TextLayout | None:

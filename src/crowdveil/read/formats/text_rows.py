@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import reading
 from crowdveil.read.columns import ColumnMap, id_from_path
-from crowdveil.read.files import reading
 from crowdveil.read.formats.relation import Attached, source_of
 from crowdveil.read.inputs import Input
 from crowdveil.read.options import FROM_PATH, ROW

@@ -6,10 +6,17 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from crowdveil.read.files import SHEETS, is_parquet, kind, open_bytes, reading
-from crowdveil.read.formats.sheets import sheet_texts
-from crowdveil.read.formats.text_layout import DELIMITERS, head
-from crowdveil.read.options import checked_encoding
+from crowdveil.model.file_kinds import (
+    DELIMITERS,
+    SHEETS,
+    checked_encoding,
+    head,
+    is_parquet,
+    kind,
+    open_bytes,
+    reading,
+)
+from crowdveil.model.workbooks import sheet_texts
 
 
 def table_rows(path: Path, encoding: str = "utf-8") -> list[list[str]]:

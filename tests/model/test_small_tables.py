@@ -7,7 +7,7 @@ import pytest
 from saved import saver
 
 from crowdveil import InputError
-from crowdveil.read.small_tables import table_rows
+from crowdveil.model.small_tables import table_rows
 
 ROWS = [["zone", "count"], ["a b", "3"], ["é", "4"]]
 
