@@ -225,3 +225,12 @@ def test_without_spark_the_message_says_how_to_get_it(save, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyspark", None)
     with pytest.raises(InputError, match=r"pip install '\.\[spark\]'"):
         counts(save(text()), engine="spark")
+
+
+def test_places_by_id(spark, save, caplog):
+    rows = "".join(f"p{n},2024-05-13 08:00,{n % 3}\n" for n in range(30))
+    files = [save("user,time,stop\n" + rows.replace("p", name), f"{name}.csv") for name in "ab"]
+    area = town(grid=None, lookup=save("id,lat,lon\n0,45.01,5.01\n1,45.01,5.01\n", "stops.csv"))
+    made = crowdveil.aggregate(files, area, columns="place=stop", engine="spark")
+    assert made.to_numpy().sum(axis=0).tolist() == [20, 20]
+    assert "they occur: 20. Among them: '2'" in caplog.text

@@ -6,7 +6,10 @@ import pyarrow.parquet as pq
 import pytest
 
 CASES = [
+    "geometry-column",
     "id-letter-case",
+    "longitude-to-360",
+    "place-ids",
     "literal-z-in-format",
     "offset-column",
     "one-file-swapped",

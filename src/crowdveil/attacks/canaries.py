@@ -36,6 +36,8 @@ def canary_traces(
             "lon": lon[who],
         }
     )
+    if grid.label == "places":
+        table = table.append_column("place", grid.ids().take(who * (grid.size - 1)))
     return table, table.slice(0, 1)
 
 

@@ -63,7 +63,7 @@ def _earlier(source: Source, crowd: Crowd, rule: Rule) -> History | str:
     """The history, or what is wrong with it. No row of the period itself may inform a prior."""
     grid, period = crowd.grid, crowd.period
     nothing = f"have no rows in the area before {period.local(period.start)}"
-    fixes = source.in_zone(period.zone)
+    fixes = source.in_zone(period.zone, grid)
     assert isinstance(fixes, Fixes)
     last = last_fix_before(fixes, grid.box, period.start)
     if last is None:

@@ -107,6 +107,8 @@ def _call(name: str, given: dict[str, Any]) -> None:
     if "area" in declared:
         parts = [key for key, each in declared.items() if each.of_area and key in given]
         given["area"] = {key: given.pop(key) for key in parts}
+        if "lookup" in parts and "encoding" in given:
+            given["area"].setdefault("lookup_encoding", given["encoding"])
     command.prepare(given)
     if "area" in given and "Mapping" not in declared["area"].types:
         given["area"] = crowdveil.Area(**given["area"])

@@ -34,7 +34,7 @@ class Command:
 
 
 def _area_is_optional(given: dict[str, Any]) -> None:
-    if not given["area"].keys() & {"bbox", "grid", "start", "end"}:
+    if not given["area"].keys() & {"bbox", "grid", "lookup", "start", "end"}:
         given["tz"] = given.pop("area").get("tz")
 
 
@@ -138,7 +138,7 @@ COMMANDS = {
 PANELS = {
     "Output": "output append page json allow_empty noun",
     "Counting": "count commutes by stay stay_radius night",
-    "Area": "bbox grid start end every tz zone_id zone_crs",
+    "Area": "bbox grid start end every tz zone_id zone_crs lookup lookup_columns lookup_encoding",
     "Privacy": "epsilon person_epsilon no_privacy delta unit max_steps max_visits mechanism "
     "sampler",
     "Ledger": "ledger name fresh",
@@ -147,6 +147,7 @@ PANELS = {
 METAVARS = """
     traces=TRACES output=DIR append=DIR history=PATH prior=PATH bbox=W,S,E,N grid=CELLS start=TIME
     end=TIME prior_start=TIME prior_end=TIME every=STEP tz=ZONE times_in=ZONE zone_id=FIELD
+    lookup=FILE lookup_columns=MAP lookup_encoding=ENCODING
     zone_crs=CODE crs=CODE columns=MAP columns_b=MAP time_format=FORMAT epsilon=E prior_epsilon=E
     person_epsilon=E delta=D split=COLUMN=A,B by=COLUMN=A,B stay=DURATION stay_radius=LENGTH
     night=HH:MM-HH:MM"""

@@ -16,16 +16,24 @@ from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.period import HOUR, Period
 from crowdveil.read.file_faults import may_hide_a_file, refuse_misread_files, rows_by_file
-from crowdveil.read.fixes import BAD_TIME, DAY_NUMBERS, Fixes, tally
+from crowdveil.read.fixes import BAD_TIME, DAY_NUMBERS, UNLISTED, Fixes, tally
 from crowdveil.read.options import ROW, ReadOptions
-from crowdveil.read.placing import OUTSIDE_AREA, OUTSIDE_PERIOD, SWAPPED, UNLABELLED, faults_in
+from crowdveil.read.placing import (
+    OUTSIDE_AREA,
+    OUTSIDE_PERIOD,
+    SWAPPED,
+    UNLABELLED,
+    UNLISTED_END,
+    faults_in,
+)
 from crowdveil.read.summary import (
-    NO_ROWS,
     describe_tally,
     has_no_clock,
     nothing_inside,
+    nothing_usable,
     refuse_garbled_times,
     report_unusable,
+    some_unlisted,
     summary_of,
 )
 
@@ -78,6 +86,22 @@ def review_located(
     if strays := outside.get(UNLABELLED):
         _log.warning("Rows left out, as their value is not in --split: %s.", f"{strays:,}")
     _warn_of_doubts(fixes, found, scan, period, used)
+    _warn_of_unlisted(fixes, found, scan, outside.get(UNLISTED, 0))
+
+
+def _warn_of_unlisted(fixes: AnyFixes, found: Scanned, scan: Scan, times: int) -> None:
+    if fixes.inputs.options.place and "end_cell" in scan.numbers:
+        sql = f"SELECT 0, count(*) FROM {scan.table} WHERE end_cell = {UNLISTED_END}"
+        sql += f" AND {scan.usable}"
+        times += int(dense_sums(found.store, sql, (1,))[0])
+    if times:
+        ids = sorted({id_[:40] for share in surveyed(fixes, some_unlisted) for id_ in share})
+        _log.warning(
+            "Ids that the list of places lacks count as outside the area. Times that they occur: "
+            "%s. Among them: %s.",
+            f"{times:,}",
+            ", ".join(map(repr, ids[:10])),
+        )
 
 
 def _check_each_file(fixes: AnyFixes, box: Box, day_numbers: bool) -> None:
@@ -89,7 +113,8 @@ def outside_of(found: Scanned, box: Box, period: Period, labels: Sequence[str]) 
     """The usable rows that were not counted, by reason."""
     rows = Counter(tally(faults_in(box, period, labels), found.rows_by_code, 0))
     rows[OUTSIDE_AREA] += rows[SWAPPED]
-    return {why: rows[why] for why in (OUTSIDE_PERIOD, OUTSIDE_AREA, UNLABELLED) if rows[why]}
+    reasons = OUTSIDE_PERIOD, OUTSIDE_AREA, UNLISTED, UNLABELLED
+    return {why: rows[why] for why in reasons if rows[why]}
 
 
 def require_readable(fixes: AnyFixes, timeless: bool) -> None:
@@ -132,9 +157,8 @@ def why_too_few(
     """The likely cause. `where` has the located rows, unless the area was still to be chosen."""
     too_few = "which is too few for this ε. Check the export, or take a larger area or period."
     if where is None:
-        usable = digested(fixes).usable
-        if usable is None:
-            return NO_ROWS
+        if not (usable := (seen := digested(fixes)).usable):
+            return str(nothing_usable(seen, fixes.layouts))
         return (
             f"The traces have {usable.people:,} ids, from {usable.first:%Y-%m-%d} to "
             f"{usable.last:%Y-%m-%d}. Too few of them are in the area and the period."
@@ -143,16 +167,17 @@ def why_too_few(
     ids = ids_by_part(found, rows, labels)
     unlabelled = outside_of(found, box, period, labels).get(UNLABELLED)
     if not (ids.any() or unlabelled):
-        usable = digested(fixes).usable
-        return str(nothing_inside(usable, box, period)) if usable else NO_ROWS
+        if not (usable := (seen := digested(fixes)).usable):
+            return str(nothing_usable(seen, fixes.layouts))
+        return str(nothing_inside(usable, box, period))
     whose = f" of the fleet {labels[int(ids.argmin())]!r}" if labels else ""
     if ids.all():
         return f"The number of ids{whose} in the area and the period is {ids.min():,}, {too_few}"
     cause = f"The area and the period hold no row{whose}. Check --split"
     if not isinstance(fixes, Fixes):
         return f"{cause}."
-    ((seen,),) = fixes.run("Reading", f"SELECT min(DISTINCT label, 8) FROM ({fixes.sql()})")
-    return f"{cause}; among the column's values are {', '.join(map(repr, seen or []))}."
+    ((values,),) = fixes.run("Reading", f"SELECT min(DISTINCT label, 8) FROM ({fixes.sql()})")
+    return f"{cause}; among the column's values are {', '.join(map(repr, values or []))}."
 
 
 @contextmanager

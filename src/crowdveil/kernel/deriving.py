@@ -18,7 +18,7 @@ from crowdveil.read.fixes import FAULTS
 from crowdveil.read.placing import in_period_sql, step_sql
 from crowdveil.read.stays import trips_between_stays
 
-_HAS_PLACE = f"step NOT BETWEEN {-len(FAULTS)} AND -1"
+_HAS_PLACE = f"step NOT BETWEEN {1 - len(FAULTS)} AND -1"  # The last is only outside the area.
 
 
 class Rule(Enum):

@@ -172,9 +172,10 @@ class Source(ExitStack):
     def fixes(self) -> AnyFixes:
         return next(reversed(self._opened.values()))
 
-    def in_zone(self, zone: ZoneInfo) -> AnyFixes:
+    def in_zone(self, zone: ZoneInfo, grid: Grid | None = None) -> AnyFixes:
+        """The first `grid` says what the ids of places stand for."""
         if zone.key not in self._opened:
-            opening = open_on_engine(self.engine, self.traces, self.options, zone)
+            opening = open_on_engine(self.engine, self.traces, self.options.on(grid), zone)
             fixes = self._opened[zone.key] = self.enter_context(opening)
             if self.by_id and isinstance(fixes, Fixes):
                 fixes.hashed = False
@@ -190,7 +191,7 @@ class Source(ExitStack):
         kept = deriving.columns if deriving else {}
         scan = _Locating(grid, period, rule, self.labels, by, table, kept)
         with about(self.name):
-            found = scanned(self.in_zone(period.zone), scan)
+            found = scanned(self.in_zone(period.zone, grid), scan)
             review_located(self.fixes, found, scan, grid.box, period, self.labels, self.quiet_as)
         if self.protects and self.fixes.protects not in ("", self.protects):
             raise InputError(

@@ -42,7 +42,7 @@ def from_traces(
     which is published. `with_paths` also gives each person's cells at the steps of the history."""
     start, end = window
     with Source(traces, options, quiet_as="Rows of the prior", by_id=True) as source:
-        fixes = source.in_zone(period.zone)
+        fixes = source.in_zone(period.zone, grid)
         assert isinstance(fixes, Fixes)
         last = last_fix_before(fixes, grid.box, end)
         if last is None or (start is not None and last < start):

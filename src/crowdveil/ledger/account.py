@@ -223,11 +223,12 @@ def area_options(grid: Grid, period: Period) -> dict[str, object]:
 
 
 def zones_digest(grid: Grid) -> str | None:
-    """Zones are known by what they are, since their file may be moved or edited."""
-    if grid.label != "zones":
-        return None
-    outlines = b"".join(shape.wkb for shape in grid.shapes(np.arange(grid.size)))
-    return digest(json.dumps(grid.ids().to_pylist()).encode() + outlines)
+    """Zones and places are known by what they are, since their files may be moved or edited."""
+    content = json.dumps(grid.lookup.content).encode() if grid.lookup else b""
+    if grid.label == "zones":
+        outlines = b"".join(shape.wkb for shape in grid.shapes(np.arange(grid.size)))
+        content += json.dumps(grid.ids().to_pylist()).encode() + outlines
+    return digest(content) if content else None
 
 
 def _entry(request: Request, cost: Cost, traces: Sequence[object]) -> Entry:

@@ -3,13 +3,15 @@
 import copy
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from crowdveil.model.box import UNITS_PER_DEGREE, Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid, SquareGrid
+from crowdveil.model.lookups import PlaceGrid, read_lookup
 from crowdveil.model.period import WHOLE, Moment, Period, checked_every, time_zone, unix_seconds
 from crowdveil.model.zones import ZoneOptions, read_zones
 
@@ -22,8 +24,9 @@ class Area:
     To have any part chosen privately, give `release` a dict of the other arguments instead.
 
     Args:
-        bbox: West, south, east and north, in degrees. A file of zones needs none.
+        bbox: West, south, east and north, in degrees. A file of zones or a lookup needs none.
         grid: `"1km"`, `"500m"`, `"0.01deg"`, `"h3:8"`, or the path of a file of zones.
+            With `lookup` it may be left out, and each place is then a cell.
         start: An ISO date or time, or a `date` or `datetime`.
         end: The same; it lies outside the period.
         every: `"15m"`, `"1h"`, `"24h"`; `"1d"`, `"1w"` or `"1mo"` for local days, weeks from Monday
@@ -33,6 +36,11 @@ class Area:
             of the ledger or of the release appended to, or else of the area's centre.
         zone_id: The field of a zones file that identifies a zone.
         zone_crs: The coordinate system of a zones file that states none, such as `"EPSG:32618"`.
+            Without zones, it is that of the lookup.
+        lookup: A public table or GIS file of stations, towers or stops, with `id`, `lat`, `lon` and
+            perhaps `name`, for rows that give a place by its id.
+        lookup_columns: Such as `"id=code,lat=y,lon=x"`, where its names are not usual ones.
+        lookup_encoding: UTF-8 if left out, or on the command line that of `--encoding`.
     """
 
     def __init__(
@@ -46,10 +54,14 @@ class Area:
         tz: str | None = None,
         zone_id: str | None = None,
         zone_crs: str | int | None = None,
+        lookup: str | os.PathLike[str] | None = None,
+        lookup_columns: str | Mapping[str, str] | None = None,
+        lookup_encoding: str | None = None,
     ) -> None:
-        if grid is None or start is None or end is None:
-            given: dict[str, object] = {"--grid": grid, "--start": start, "--end": end}
-            if grid is None:
+        cells = lookup if grid is None else grid
+        if cells is None or start is None or end is None:
+            given: dict[str, object] = {"--grid": cells, "--start": start, "--end": end}
+            if cells is None:
                 given = {"--bbox": bbox, **given}
             raise InputError(
                 f"Missing {', '.join(name for name, value in given.items() if value is None)}. "
@@ -60,7 +72,7 @@ class Area:
         self._zone_given = zone is not None
         self._asked = start, end, every if every is None else checked_every(every)
         box = None if bbox is None else Box.parse(bbox)
-        self._grid = make_grid(os.fspath(grid), box, ZoneOptions(zone_id, zone_crs))
+        self._grid = cells_asked_for(locals(), box)
         self._set_period(zone or zone_at(box or self._grid.box))
 
     def _set_period(self, zone: ZoneInfo) -> None:
@@ -152,6 +164,25 @@ def is_cell_size(text: str) -> bool:
     return bool(
         re.fullmatch(r"[0-9]*\.?[0-9]+(km|m|deg)|h3:[0-9]{1,2}", text.lower().replace(" ", ""))
     )
+
+
+def cells_asked_for(given: Mapping[str, Any], box: Box | None) -> Grid:
+    """`given` has arguments of `Area`, with `grid` or `lookup` among them."""
+    text = None if given.get("grid") is None else os.fspath(given["grid"])
+    zones = ZoneOptions(given.get("zone_id"), given.get("zone_crs"))
+    reading = given.get("lookup_columns"), given.get("lookup_encoding")
+    if given.get("lookup") is None:
+        if any(reading):
+            raise InputError("--lookup-columns and --lookup-encoding go with --lookup.")
+        return make_grid(str(text), box, zones)
+    has_zones = text is not None and not is_cell_size(text)
+    lookup = read_lookup(given["lookup"], *reading, None if has_zones else zones.zone_crs)
+    if not has_zones:
+        box, zones = box or Box.around(*lookup.points), ZoneOptions(zones.zone_id)
+        zones.refuse_without_a_file()
+    grid = PlaceGrid(lookup, box) if text is None and box else make_grid(str(text), box, zones)
+    grid.lookup = lookup
+    return grid
 
 
 def make_grid(text: str, box: Box | None, zones: ZoneOptions) -> Grid:

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from crowdveil.model.area import Area, is_cell_size, make_grid, zone_at
+from crowdveil.model.area import Area, cells_asked_for, is_cell_size, zone_at
 from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
@@ -45,13 +45,14 @@ class AreaRequest:
 
     @property
     def missing(self) -> list[str]:
-        """A file of zones brings its own box."""
-        names = [name for name in ("bbox", "grid", "start", "end") if name not in self.given]
-        return [name for name in names if name != "bbox" or not self._has_zones]
+        """A file of zones brings its own box, and a lookup its cells too."""
+        brought = ("bbox", "grid") if "lookup" in self.given else ("bbox",) * self._has_zones
+        names = ("bbox", "grid", "start", "end")
+        return [name for name in names if name not in (*self.given, *brought)]
 
     def grid(self) -> Grid | None:
         """The cells, where they are known already."""
-        if "grid" not in self.given:
+        if "grid" in self.missing:
             self.zone_options.refuse_without_a_file()
             return None
         cells = self._cells  # which checks their size, too
@@ -60,7 +61,7 @@ class AreaRequest:
     @cached_property
     def _cells(self) -> Grid:
         box = _SPECK if "bbox" in self.missing else self.box
-        return make_grid(os.fspath(self.given["grid"]), box, self.zone_options)
+        return cells_asked_for(self.given, box)
 
     def some_period(self) -> dict[str, Any]:
         """The arguments of the period, with a missing end made up."""

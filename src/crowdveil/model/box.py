@@ -1,9 +1,13 @@
 """A bounding box, held in whole units of 1e-7 degrees so that its edges are exact."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
+from crowdveil.model.arrays import Floats
 from crowdveil.model.errors import InputError
 
 UNITS_PER_DEGREE = 10_000_000
@@ -42,6 +46,21 @@ class Box:
                 "from east. The order is west,south,east,north."
             )
         return box
+
+    @classmethod
+    def around(cls, lat: Floats, lon: Floats) -> Self:
+        """The narrowest that holds these points, which may be across the antimeridian."""
+        lons = np.unique(lon) * UNITS_PER_DEGREE
+        widest = int(np.diff(lons, prepend=lons[-1] - FULL_TURN).argmax())
+        west, east = math.floor(lons[widest]), math.ceil(lons[widest - 1]) + 1
+        south, north = (edge * UNITS_PER_DEGREE for edge in (lat.min(), lat.max()))
+        east -= FULL_TURN * (east > FULL_TURN // 2)
+        return cls(west, math.floor(south), east, min(math.ceil(north) + 1, FULL_TURN // 4))
+
+    def holds(self, lat: Floats, lon: Floats) -> np.ndarray:
+        north = np.rint(lat * UNITS_PER_DEGREE) - self.south
+        east = (np.rint(lon * UNITS_PER_DEGREE) - self.west) % FULL_TURN
+        return np.asarray((north >= 0) & (north < self.height) & (east < self.width))
 
     @property
     def width(self) -> int:

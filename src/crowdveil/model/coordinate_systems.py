@@ -1,6 +1,7 @@
 """Coordinate systems other than longitude and latitude on WGS 84."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,14 @@ def checked_crs(crs: object, source: str) -> str | None:
     return None if system.equals(DEGREES, ignore_axis_order=True) else system.to_wkt()
 
 
+def epsg_code(crs: str | None) -> int | None:
+    if crs is None:
+        return 4326
+    import pyproj
+
+    return pyproj.CRS(crs).to_epsg()
+
+
 def crs_name(crs: str) -> str:
     return crs.split('"')[1]  # WKT begins with the name.
 
@@ -60,10 +69,21 @@ def shapes_in_degrees(shapes: Shapes, crs: str) -> Shapes:
                 "zones in longitude and latitude."
             )
         if jumps.any():
-            whole = shapely.make_valid(_eastward(fine, lambda lon: lon % 360))
-            near, far = (whole & shapely.box(edge, -90, edge + 180, 90) for edge in (0, 180))
-            moved[wide] = near | _eastward(far, lambda lon: lon - 360)
+            moved[wide] = _eastward(fine, lambda lon: lon % 360)
+            moved[[wide]] = cut_at_antimeridian(moved[[wide]])
     return moved
+
+
+def cut_at_antimeridian(shapes: Shapes) -> Shapes:
+    """What lies beyond 180°, east or west, is moved to the other side of the map."""
+    west, _, east, _ = shapely.bounds(shapes).T
+    shapes, world = shapes.copy(), shapely.box(-180, -90, 180, 90)
+    for beyond in np.flatnonzero((west < -180) | (east > 180)):
+        whole = shapely.make_valid(shapes[beyond])
+        turned = [_eastward(whole, partial(np.add, turn)) for turn in (-360, 0, 360)]
+        pieces = shapely.get_parts(shapely.intersection(turned, world))
+        shapes[beyond] = shapely.union_all(pieces[shapely.area(pieces) > 0])
+    return shapes
 
 
 def _eastward(shape: shapely.Geometry, shift: Callable[[Floats], Floats]) -> shapely.Geometry:

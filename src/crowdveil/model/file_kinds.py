@@ -21,6 +21,7 @@ PARQUET = {".parquet", ".parq", ".pq", ".geoparquet"}
 JSON_LINES = {".jsonl", ".ndjson", ".geojsonl", ".geojsons"}
 JSON = {".json", ".geojson", *JSON_LINES}
 SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+GIS = {".gpkg", ".shp", ".fgb", ".kml", ".geojson", ".json"}
 TAR = {".tar", ".tgz", ".tbz2", ".txz"}
 TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ""}
 _COMPRESSED = {".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip"}

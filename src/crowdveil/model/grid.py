@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,11 +11,34 @@ import shapely
 
 from crowdveil.model.arrays import Floats, Ints, Shapes
 from crowdveil.model.box import FULL_TURN, UNITS_PER_DEGREE, Box
+from crowdveil.model.coordinate_systems import cut_at_antimeridian
 from crowdveil.model.errors import InputError
 
 MAX_CELLS = 5_000_000
 _WGS84_RADIUS = 6_378_137.0
 _WGS84_ECCENTRICITY_SQUARED = 0.00669437999014
+
+
+@dataclass(frozen=True)
+class Places:
+    """A public list of the ids that rows may give, with the columns `id`, `lat`, `lon` and `name`.
+
+    It has `cell` as well, where that does not follow from the position.
+    """
+
+    table: pa.Table
+
+    @property
+    def points(self) -> tuple[Floats, Floats]:
+        return self.table["lat"].to_numpy(), self.table["lon"].to_numpy()
+
+    @property
+    def content(self) -> list[object]:
+        """What decides any count."""
+        return [self.table[name].to_pylist() for name in ("id", "lat", "lon")]
+
+    def in_cells(self, cells: Ints) -> "Places":
+        return Places(self.table.append_column("cell", pa.array(cells)))
 
 
 class Grid(ABC):
@@ -23,6 +47,7 @@ class Grid(ABC):
     label: str
     box: Box
     size: int
+    lookup: Places | None = None
 
     @abstractmethod
     def ids(self) -> pa.Array:
@@ -43,6 +68,14 @@ class Grid(ABC):
     def names(self) -> list[str] | None:
         """Names for people to read, where cells have them."""
         return None
+
+    def places(self) -> Places | None:
+        """What an id in a row stands for."""
+        return self.lookup
+
+    def features(self, cells: Ints) -> Shapes:
+        """For a GIS, to which a longitude beyond 180° is off the map."""
+        return cut_at_antimeridian(self.shapes(cells))
 
 
 class IrregularGrid(Grid):

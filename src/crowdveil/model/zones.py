@@ -12,8 +12,8 @@ import shapely
 from crowdveil.model.arrays import Floats, Ints, Shapes
 from crowdveil.model.box import UNITS_PER_DEGREE, Box
 from crowdveil.model.errors import InputError
-from crowdveil.model.grid import IrregularGrid
-from crowdveil.model.polygon_files import read_polygons
+from crowdveil.model.gis_files import read_layer, texts
+from crowdveil.model.grid import IrregularGrid, Places
 
 _log = logging.getLogger(__name__)
 
@@ -22,6 +22,7 @@ _ID_FIELDS = (
     "cell", "zoneid", "locationid", "geoid", "modzcta", "zcta", "zip", "zipcode", "postcode",
     "id", "code", "zone", "name",
 )  # fmt: skip
+_KEYS = ("fid", "ogcfid", "gid", "objectid")  # They may only number the features.
 _NAME_FIELDS = ("name", "zonename", "zone", "poname", "label")
 
 
@@ -37,15 +38,20 @@ class ZoneGrid(IrregularGrid):
         shapely.prepare(shapes)
         self._tree = shapely.STRtree(shapes)
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Shapes that are only unpickled would no longer be prepared, and far slower.
-        return ZoneGrid, (self._ids, self._names, self._shapes, self.box)
+        return ZoneGrid, (self._ids, self._names, self._shapes, self.box), {"lookup": self.lookup}
 
     def ids(self) -> pa.Array:
         return pa.array(self._ids, pa.string())
 
     def names(self) -> list[str] | None:
         return self._names
+
+    def places(self) -> Places:
+        lat, lon = self.centres()
+        own = Places(pa.table({"id": self.ids(), "lat": lat, "lon": lon}))
+        return self.lookup or own.in_cells(np.arange(self.size))
 
     def centres(self) -> tuple[Floats, Floats]:
         points = shapely.centroid(self._shapes)
@@ -80,7 +86,8 @@ class ZoneOptions:
 
 def read_zones(path: Path, options: ZoneOptions, box: Box | None) -> ZoneGrid:
     """Zones that share an id become one. With a box, zones are cut to it."""
-    table, shapes = read_polygons(path, options.zone_crs)
+    table, shapes = read_layer(path, options.zone_crs, "zones")
+    shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
     usable = shapely.area(shapes) > 0
     if not usable.any():
         raise InputError(f"{path} holds no polygons. --grid needs a file of areas.")
@@ -107,8 +114,8 @@ def read_zones(path: Path, options: ZoneOptions, box: Box | None) -> ZoneGrid:
         )
     names = None
     if name_field := _first_field(table, _NAME_FIELDS):
-        texts = _texts(table[name_field])
-        names = [texts[features[0]] for features in parts.values()]
+        written = texts(table[name_field])
+        names = [written[features[0]] for features in parts.values()]
     joined = np.array([shapely.union_all(shapes[features]) for features in parts.values()])
     return ZoneGrid(list(parts), names, joined, box)
 
@@ -123,13 +130,14 @@ def _ids(table: pa.Table, field: str | None, usable: np.ndarray, path: Path) -> 
         name
         for name in table.column_names
         if pa.types.is_string(table[name].type)
-        and len(set(_texts(table[name])) - {""}) == len(table)
+        and len(set(texts(table[name])) - {""}) == len(table)
     )
     field = field or _first_field(table, _ID_FIELDS) or next(distinct_texts, None)
+    field = field or _first_field(table, _KEYS)
     if field is None:
         _log.warning("%s has no usual id field, so zones are numbered. See --zone-id.", path)
         return [str(number) for number in range(table.num_rows)]
-    ids = _texts(table[field])
+    ids = texts(table[field])
     if not all(ids[feature] for feature in np.flatnonzero(usable)):
         raise InputError(
             f"Some zones of {path} have no {field!r}. Fill it in, or name another --zone-id."
@@ -140,12 +148,6 @@ def _ids(table: pa.Table, field: str | None, usable: np.ndarray, path: Path) -> 
 def _first_field(table: pa.Table, wanted: tuple[str, ...]) -> str | None:
     fields: dict[str, str] = {name.lower().replace("_", ""): name for name in table.column_names}
     return next((fields[name] for name in wanted if name in fields), None)
-
-
-def _texts(column: pa.ChunkedArray) -> list[str]:
-    if pa.types.is_nested(column.type):
-        return [str(value or "") for value in column.to_pylist()]
-    return [text or "" for text in column.cast(pa.string()).to_pylist()]
 
 
 def _outline(box: Box) -> shapely.Geometry:

@@ -58,7 +58,7 @@ def period_in_words(period: Period) -> str:
 def cells_in_words(label: str) -> str:
     if label.startswith("h3:"):
         return f"hexagons (H3 resolution {label.removeprefix('h3:')})"
-    if label == "zones":
+    if label in ("zones", "places"):
         return label
     size = label.rstrip("degkm")
     unit = label.removeprefix(size)

@@ -105,7 +105,7 @@ def _area(area: Area | Mapping[str, Any]) -> Area:
         return area
     given = {"every": "1d", **area}
     if given.get("grid") is None:
-        if given.get("bbox") is None:
+        if given.get("bbox") is None and given.get("lookup") is None:
             raise InputError("Missing the area to count in: --bbox=W,S,E,N, or zones as --grid.")
         given["grid"] = "360deg"  # One count needs no cells.
     try:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from crowdveil.model.coordinate_systems import checked_crs, crs_name
@@ -13,6 +14,7 @@ from crowdveil.read.files import own_folder
 from crowdveil.read.options import FROM_PATH, NOT_COLUMNS, ONE_PERSON, ROW, ReadOptions
 from crowdveil.read.times.header import named_as_utc, own_zone, roles, with_other_parts
 from crowdveil.read.usual_names import (
+    POINT,
     TRIP_ENDS,
     TRIP_ID,
     USUAL_NAMES,
@@ -31,6 +33,11 @@ _NO_PERSON = (
     "protects single trips instead"
 )
 
+_OTHER_WAYS = {
+    "person": _NO_PERSON,
+    "lat": ". For ids of zones or of a --lookup, give place=NAME or origin=NAME,destination=NAME",
+}
+
 GEOMETRY = ("geometry.x", "geometry.y")  # the columns that a column of points stands for
 
 
@@ -40,7 +47,10 @@ class MissingColumn(InputError):
 
 @dataclass(frozen=True)
 class ColumnMap:
-    """Positions from 0. A person may also come from the path, and a time from several."""
+    """Positions from 0. A person may also come from the path, and a time from several.
+
+    Where `lat` and `lon` are one column, it holds points or, `by_id`, the ids of places.
+    """
 
     person: int | str
     time: tuple[int, ...]
@@ -57,6 +67,7 @@ class ColumnMap:
     zone: int | str | None = None  # of its times: a column, or the one that the header names
     trip: int | str | None = None  # joins a person's fixes into trips
     is_whole: bool = False  # A row and its `arrival` are read as one.
+    by_id: bool = False
 
     @property
     def ends(self) -> "list[ColumnMap]":
@@ -69,7 +80,9 @@ class ColumnMap:
 
     @cached_property
     def used(self) -> list[int]:
-        fixes = (column for end in self.ends for column in (*end.time, end.lat, end.lon))
+        times = dict.fromkeys(end.time for end in self.ends)  # A trip may have only one.
+        places = (dict.fromkeys((end.lat, end.lon)) for end in self.ends)
+        fixes = chain(*chain(*zip_longest(times, places, fillvalue=())))
         columns = (self.person, self.traveller, *fixes, self.label, self.zone, self.trip)
         return [column for column in columns if isinstance(column, int)]
 
@@ -104,10 +117,14 @@ class ColumnMap:
                 return column
             return self.names[column] if self.names else str(column + 1)
 
+        def place(end: ColumnMap) -> str:
+            if end.lat == end.lon:
+                return f"{'place' if end.by_id else 'point'}={show(end.lat)}"
+            return f"lat={show(end.lat)},lon={show(end.lon)}"
+
         read = slice(-1 if self.ending_is_check else None)
         fixes = " and ".join(
-            f"time={'+'.join(map(show, end.time[read]))},lat={show(end.lat)},lon={show(end.lon)}"
-            for end in self.ends
+            f"time={'+'.join(map(show, end.time[read]))},{place(end)}" for end in self.ends
         )
         person = "" if self.person == ONE_PERSON else f"person={show(self.person)},"
         person += "" if self.trip is None else f"trip={show(self.trip)},"
@@ -129,6 +146,10 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
         usual = USUAL_NAMES[field]
         if options.crs and field in ("lat", "lon"):  # Beside x and y, lat and lon are degrees.
             usual = usual[::-1]
+        if field in ("lat", "lon"):
+            usual = (*usual, POINT)
+        elif "origin" in options.columns:
+            usual = (*TRIP_ENDS[0]["time"], *usual)
         return _recognised(field, usual, names, source)
 
     person = _unit(names, options, source)
@@ -140,18 +161,48 @@ def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> Co
     shared = tuple(names), label, traveller, options.crs
     if not chosen.keys() - {"person"} and (ends := _trip_ends(names)):
         start, arrival = (ColumnMap(person, (end[0],), end[1], end[2], *shared) for end in ends)
-        start, arrival = (_with_zone(end, options) for end in (start, arrival))
-        both = replace(start, arrival=arrival, is_whole=options.journeys)
-        return distinct(start if options.counts_rows else both)
+        return distinct(as_trip(_with_zone(start, options), _with_zone(arrival, options), options))
     checked = False
-    if "time" not in chosen:
-        time, checked = with_other_parts(find("time"), names, options.time_format, source)
-    elif 0 < chosen["time"].count("+") < TIME_PARTS and chosen["time"] not in names:
-        time = tuple(_named(part.strip(), names, source) for part in chosen["time"].split("+"))
+    if "time" in chosen:
+        time = _joined(chosen["time"], names, source)
     else:
-        time = (find("time"),)
+        time, checked = with_other_parts(find("time"), names, options.time_format, source)
     found = ColumnMap(person, time, find("lat"), find("lon"), *shared)
-    return distinct(_with_zone(replace(found, ending_is_check=checked, trip=trip), options))
+    found = placed(replace(found, ending_is_check=checked, trip=trip), options)
+    start, destination = _with_zone(found, options), options.columns.get("destination")
+    if destination is None:
+        return distinct(start)
+    usual_end = matching(TRIP_ENDS[1]["time"][0], names)[:1] * ("time" not in chosen)
+    end = _joined(options.columns["end"], names, source) if "end" in options.columns else usual_end
+    place = _named(destination, names, source)
+    arrival = _with_zone(replace(found, time=tuple(end) or time, lat=place, lon=place), options)
+    return distinct(as_trip(start, arrival, options))
+
+
+def placed(columns: ColumnMap, options: ReadOptions) -> ColumnMap:
+    """Marks a column of ids. Two coordinates in one column must be a point."""
+    if options.place:
+        return replace(columns, by_id=True, crs=None)
+    points = {columns.lat, columns.lon} & set(matching(POINT, columns.names))
+    by_halves = options.columns.keys() & {"lat", "lon"}
+    if columns.lat == columns.lon and by_halves and not points:
+        raise InputError("One column cannot serve twice, as lat and lon. Give --columns point=.")
+    return columns
+
+
+def as_trip(start: ColumnMap, arrival: ColumnMap, options: ReadOptions) -> ColumnMap:
+    """Without a time of its own, the arrival is no fix: nobody is in two places at once."""
+    alone = options.counts_rows or start.time == arrival.time
+    if alone and not options.journeys:
+        return start
+    return replace(start, arrival=replace(arrival, trip=None), is_whole=options.journeys)
+
+
+def _joined(given: str, names: Sequence[str], source: str) -> tuple[int, ...]:
+    """The columns of a time, such as `date+hour`."""
+    several = 0 < given.count("+") < TIME_PARTS and given not in names
+    parts = given.split("+") if several else [given]
+    return tuple(_named(part.strip(), names, source) for part in parts)
 
 
 def _with_zone(columns: ColumnMap, options: ReadOptions) -> ColumnMap:
@@ -188,9 +239,11 @@ def fixed_columns(names: Sequence[str], person: str, options: ReadOptions, path:
     return replace(columns, is_track=True)
 
 
-def with_own_crs(columns: ColumnMap, crs: object, source: Path | str) -> ColumnMap:
+def with_own_crs(
+    columns: ColumnMap, crs: object, source: Path | str, column: str = ""
+) -> ColumnMap:
     """What a file says of its points goes before --crs."""
-    if columns.names[columns.lat] not in GEOMETRY:
+    if columns.names[columns.lat] not in (*GEOMETRY, column):
         return columns
     return replace(columns, crs=checked_crs(crs, f"In {source}, the coordinate system"))
 
@@ -225,7 +278,7 @@ def _recognised(field: str, usual: Sequence[str], names: Sequence[str], source: 
         )
     raise MissingColumn(
         f"{source} has no {field} column with a usual name. Its columns are: {_listing(names)}. "
-        f"Say which it is, with --columns {field}=NAME{_NO_PERSON if field == 'person' else ''}."
+        f"Say which it is, with --columns {field}=NAME{_OTHER_WAYS.get(field, '')}."
     )
 
 

@@ -13,6 +13,7 @@ from crowdveil.read.fixes import (
     FAULTS,
     MISSHAPEN,
     NO_FIX,
+    UNLISTED,
     Fixes,
     fault_sql,
 )
@@ -41,7 +42,7 @@ def may_hide_a_file(inputs: Inputs, unusable: dict[str, int], swapped: int, used
     """Whether the tallies of a scan give cause for another pass."""
     if inputs.by_path:
         return False
-    lost = sum(rows for fault, rows in unusable.items() if fault != NO_FIX)
+    lost = sum(rows for fault, rows in unusable.items() if fault not in (NO_FIX, UNLISTED))
     sizes = [size for each in inputs.read if (size := each.rows + each.misshapen)]
     of_a_file = len(sizes) > 1 and lost and 2 * sum(unusable.values()) > min(sizes)
     return bool(swapped or of_a_file or lost > _STRAY * used)
@@ -52,6 +53,7 @@ def rows_by_file(fixes: Fixes, box: Box, day_numbers: bool) -> list[Rows]:
     found = fixes.run(
         "Checking each file",
         f"""SELECT origin, CASE
+                WHEN code = {-len(FAULTS)} THEN '{_ELSEWHERE}'
                 WHEN {day_numbers} AND code = 0 AND {DAY_NUMBER} THEN {quoted(DAY_NUMBERS)}
                 WHEN code = 0 AND {inside_sql(box)} THEN '{_INSIDE}'
                 WHEN (lat != 0 OR lon != 0) AND {swapped_sql(box)} THEN '{_SWAPPED}'

@@ -15,7 +15,7 @@ from crowdveil.read.archives import scratch_folder
 from crowdveil.read.database import connect, interruptible
 from crowdveil.read.formats.relation import NO_ROWS, Attached, Source
 from crowdveil.read.options import ROW, ReadOptions, Traces
-from crowdveil.read.projection import projected_sql, register_projection
+from crowdveil.read.positions import Positions
 from crowdveil.read.sources import attach
 from crowdveil.read.times.date_order import ORDERS, Clue, clues_sql, describe_orders, settle
 from crowdveil.read.times.parsing import (
@@ -28,7 +28,7 @@ from crowdveil.read.times.parsing import (
     zoned_sql,
 )
 from crowdveil.read.times.zones import EARLIEST, LATEST, register_own_zones
-from crowdveil.read.values import Value, coordinate_sql, id_text, person_sql, quoted
+from crowdveil.read.values import Value, id_text, person_sql, quoted
 
 MISSHAPEN = "too few or too many values"
 BAD_TIME = "unreadable time"
@@ -36,6 +36,7 @@ BAD_TIME = "unreadable time"
 DAY_NUMBER = f"micros BETWEEN {20_000 * 10**6} AND {80_000 * 10**6}"
 DAY_NUMBERS = "a spreadsheet's day number for a time"
 NO_FIX = "position 0, 0 (no fix)"
+UNLISTED = "at a place that is not in the list"  # The last fault. It is outside any area.
 _TRIMMED = Value('"trimmed id"', "VARCHAR", trimmed=True)
 
 # Why a row cannot be used. The first that applies is counted, and none looks at another row.
@@ -45,6 +46,7 @@ FAULTS = {
     "unreadable latitude or longitude": "lat IS NULL OR lon IS NULL",
     "latitude or longitude out of range or NaN": "abs(lat) > 90 OR abs(lon) > 180",
     NO_FIX: "lat = 0 AND lon = 0",
+    UNLISTED: "unlisted IS NOT NULL",
 }
 
 
@@ -63,8 +65,7 @@ class Fixes:
         self._texts = sum(each.is_text for each in self.inputs.read)
         self._damage_told = False
         self._respelled = 0  # ids whose hash as written is not that of their one spelling
-        systems = {source.crs for source in self._sources}
-        self._projections = {c: register_projection(self.database, c) for c in systems if c}
+        self._positions = Positions(self.database, self._sources, self._options)
         self._own_zones = any(end.zone for each in self._sources for end in each.ends)
         if self._own_zones:
             register_own_zones(self.database)
@@ -119,8 +120,8 @@ class Fixes:
     def sql(self) -> str:
         """A query for `run`. Rows with nothing in them are not rows.
 
-        It also has `origin` and `raw_time`, for messages, and `label` if one was asked for. For
-        `journeys` it has `trip`, `is_trip`, `end_micros`, `end_lat` and `end_lon`.
+        It also has what `Positions` gives, `origin` and `raw_time` for messages, and `label` if one
+        was asked for. For `journeys` it has `trip`, `is_trip`, `end_micros` and the end's position.
         """
         self._define_view()
         return "SELECT * FROM cleaned_fixes"
@@ -158,7 +159,7 @@ class Fixes:
         self.database.execute(f"CREATE OR REPLACE VIEW cleaned_fixes AS {rows}")
 
     def _rows(self, times: dict[str, Sequence[DateOrder]]) -> str:
-        rows = " UNION ALL ".join(self._rows_of(source, times) for source in self._sources)
+        rows = " UNION ALL BY NAME ".join(self._rows_of(source, times) for source in self._sources)
         if not all(self._is_utc(end) for source in self._sources for end in source.ends):
             clock, own = self._clock, self._own_zones
             zoned = (
@@ -179,15 +180,14 @@ class Fixes:
         return rows
 
     def _rows_of(self, source: Source, times: dict[str, Sequence[DateOrder]]) -> str:
-        crs, utc = source.crs, self._is_utc(source)
+        utc = self._is_utc(source)
         values = {
             "person": self._person(source),
             **{
                 name: time_sql(source.time, self._options.time_format, orders, utc)
                 for name, orders in times.items()
             },
-            "lat": coordinate_sql(source.lat, projected=bool(crs)),
-            "lon": coordinate_sql(source.lon, projected=bool(crs)),
+            **self._positions.written(source, ""),
             "raw_time": f"trim({JOINED}::VARCHAR)",
             "origin": source.origin,
         }
@@ -204,9 +204,8 @@ class Fixes:
         selected = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
         once = f"{source.time.joined.sql} AS {JOINED}, {id_text(source.person)} AS {_TRIMMED.sql}"
         rows = f"SELECT {selected} FROM (SELECT *, {once} FROM {relation})"
-        for end in ["", "end_"][: 1 + bool(arrival)] if crs else ():
-            rows = projected_sql(rows, self._projections[str(crs)], end)
-        return rows
+        rows = self._positions.worked_out(rows, source, "")
+        return self._positions.worked_out(rows, arrival, "end_") if self._options.journeys else rows
 
     def _journey(
         self, source: Source, times: dict[str, Sequence[DateOrder]]
@@ -216,8 +215,7 @@ class Fixes:
         values = {
             "trip": person_sql(source.trip) if source.trip else "NULL::VARCHAR",
             "is_trip": str(end is not None),
-            "end_lat": coordinate_sql(end.lat, bool(end.crs)) if end else "NULL::DOUBLE",
-            "end_lon": coordinate_sql(end.lon, bool(end.crs)) if end else "NULL::DOUBLE",
+            **self._positions.written(end, "end_"),
             "end_zone": end.zone.text if end and end.zone else "''",
             **{f"end_{name}": f'"{name} at the end"' if end else "NULL::BIGINT" for name in times},
         }

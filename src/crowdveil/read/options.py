@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, Self, TypeAlias, TypedDict
 
 from crowdveil.model.coordinate_systems import checked_crs
 from crowdveil.model.errors import InputError
 from crowdveil.model.file_kinds import checked_encoding
+from crowdveil.model.grid import Grid, Places
+from crowdveil.model.lookups import PlaceGrid
 from crowdveil.model.period import time_zone
 
 FIELDS = ("person", "time", "lat", "lon")
+# The ways to name where a row is. A point or a place's id stands for both coordinates.
+_WHERE = ({"lat", "lon"}, {"point"}, {"place"}, {"origin", "destination", "end"})
 
 # What a unit's id may be, other than a column.
 FROM_PATH = ("@file", "@folder")
@@ -36,7 +40,8 @@ class Reading(TypedDict, total=False):
     Attributes:
         columns: Such as `"person=uid,time=2"`, by name or position from 1, where the names are not
             usual ones. The person may be `@file` or `@folder`, and `time=date+hour` joins two.
-            `trip` names the ids of trips.
+            `trip` names the ids of trips, and `point` a column of WKT or WKB. `place`, or `origin`,
+            `destination` and the time `end`, are for ids of the zones or of the lookup.
         time_format: A strptime format, where times are neither ISO nor Unix.
         times_in: The IANA zone of times that are written without an offset. By default `tz`, or
             UTC where the layout or the column's name says so.
@@ -63,6 +68,7 @@ class ReadOptions:
     counts_rows: bool = False  # a row that is a trip is one fix, at its start
     journeys: bool = False  # such a row keeps its other end, and `trip` may join fixes into one
     trips: bool = False  # the unit is a trip, and stands in for the person everywhere
+    places: Places | None = None  # what the ids of places stand for: see `on`
     sure_of_person: bool = False  # its column is recognised only if no other could be an id
 
     def __post_init__(self) -> None:
@@ -76,7 +82,23 @@ class ReadOptions:
     def chosen(self) -> dict[str, str]:
         """The columns of the four fields, as far as they need not be recognised."""
         chosen = {field: column for field, column in self.columns.items() if field in FIELDS}
+        if both := self.columns.get("point") or self.place:
+            chosen |= {"lat": both, "lon": both}
         return chosen | ({"person": self.columns.get("trip", ROW)} if self.trips else {})
+
+    @property
+    def place(self) -> str | None:
+        """The column of places' ids, which for a trip is that of its origin."""
+        return self.columns.get("place") or self.columns.get("origin")
+
+    def on(self, grid: Grid | None) -> Self:
+        """With the grid's list of places, if the rows give ids."""
+        if isinstance(grid, PlaceGrid) and not self.place:
+            raise InputError(
+                "Each place of --lookup is a cell, so name the column of their ids: --columns "
+                "place=NAME, or origin=NAME,destination=NAME. Rows with coordinates need --grid."
+            )
+        return replace(self, places=grid.places()) if grid and self.place else self
 
     @property
     def traveller(self) -> str | None:
@@ -115,9 +137,14 @@ def _columns(columns: Columns) -> dict[str, str]:
     else:
         pairs = [(field, str(column)) for field, column in columns.items()]
     chosen = {field.strip().lower(): column.strip() for field, column in pairs}
-    if not set(chosen) <= {*FIELDS, "trip"} or not all(chosen.values()) or len(chosen) < len(pairs):
+    where = chosen.keys() - {"person", "trip", "time"}
+    whole = not where & _WHERE[-1] or where >= {"origin", "destination"}
+    once = all(chosen.values()) and len(chosen) == len(pairs)
+    if not (whole and once and any(where <= way for way in _WHERE)):
         raise InputError(
             f"--columns {columns!r} is not understood. Give any of person, trip, time, lat and lon "
-            "once each, by name or by position from 1: --columns person=user,time=2,lat=y,lon=x"
+            "once each, by name or by position from 1: --columns person=user,time=2,lat=y,lon=x. "
+            "In place of lat and lon give point, or place, or origin with destination and perhaps "
+            "end."
         )
     return chosen

@@ -19,6 +19,7 @@ from crowdveil.read.options import ROW
 from crowdveil.read.values import quoted
 
 OUTSIDE_PERIOD, OUTSIDE_AREA, UNLABELLED = "outside the period", "outside the area", "in no part"
+UNLISTED_END = -2  # the cell of a destination that is not in the list
 SWAPPED = "outside the area, but inside if swapped"
 
 
@@ -41,7 +42,7 @@ def placed_sql(
         )
     if journeys:  # A trip may lead out of the period, so every fix needs its cell.
         ends = f"SELECT *, {offsets_sql(grid.box, 'end_')} FROM ({rows})"
-        cell = _cell_sql(fixes, grid, "end_")
+        cell = f"if(end_unlisted IS NULL, {_cell_sql(fixes, grid, 'end_')}, {UNLISTED_END})"
         rows = f"SELECT * EXCLUDE (north, east), {cell} AS end_cell FROM ({ends})"
     cell = _cell_sql(fixes, grid, when="true" if journeys else in_period_sql(period))
     step = fault_sql(faults_in(grid.box, period, labels), step_sql(period.edges))
@@ -96,6 +97,10 @@ def label_sql(labels: Sequence[str]) -> str:
 
 def _cell_sql(fixes: Fixes, grid: Grid, end: str = "", when: str = "true") -> str:
     """−1 outside, for a row that has its offsets."""
+    places = fixes.inputs.options.places
+    if places and "cell" in places.table.column_names:
+        return f"(CASE WHEN {when} THEN {end}place_cell ELSE -1 END)::INTEGER"
+    when += f" AND {end}unlisted IS NULL" * bool(places)
     if isinstance(grid, SquareGrid):
         cell = f"north // {grid.cell_height} * {grid.columns} + east // {grid.cell_width}"
     else:

@@ -9,7 +9,7 @@ from datetime import datetime
 from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.period import Period
-from crowdveil.read.fixes import BAD_TIME, FAULTS, Fixes, fault_sql, tally
+from crowdveil.read.fixes import BAD_TIME, FAULTS, UNLISTED, Fixes, fault_sql, tally
 from crowdveil.read.in_box import inside_sql, offsets_sql
 
 _log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def joined_digests(parts: Sequence[Digest]) -> Digest:
 def summary_of(found: Digest, layouts: list[str]) -> Summary:
     """Refuses traces without a single usable row, naming the cause."""
     if found.usable is None:
-        raise _nothing_usable(found, layouts)
+        raise nothing_usable(found, layouts)
     return found.usable
 
 
@@ -134,6 +134,14 @@ def has_no_clock(fixes: Fixes) -> bool:
     return not fixes.run("Reading the times", f"FROM ({fixes.sql()}) WHERE {timed} LIMIT 1")
 
 
+def some_unlisted(fixes: Fixes) -> list[str]:
+    """Ids that the list of places lacks, from the first rows that have one."""
+    either = "coalesce(unlisted, end_unlisted)" if fixes.inputs.options.journeys else "unlisted"
+    rows = f"""SELECT {either} AS id FROM ({fixes.sql()})
+        WHERE id IS NOT NULL AND micros IS NOT NULL LIMIT 1000"""
+    return [id_ for (id_,) in fixes.run("Reading the places", f"SELECT DISTINCT id FROM ({rows})")]
+
+
 def last_fix_before(fixes: Fixes, box: Box, end: int) -> int | None:
     """In Unix seconds, among the usable rows inside the box."""
     earlier = f"code = 0 AND micros < {end * 10**6} AND {inside_sql(box)}"
@@ -156,13 +164,16 @@ def describe_tally(rows_by_reason: dict[str, int]) -> str:
     return "; ".join(f"{reason}: {rows:,}" for reason, rows in rows_by_reason.items())
 
 
-def _nothing_usable(found: Digest, layouts: list[str]) -> InputError:
+def nothing_usable(found: Digest, layouts: list[str]) -> InputError:
     unusable = found.unusable
     if not unusable:
         return InputError(NO_ROWS)
     remedy = "Correct --columns if that is wrong. Coordinates must be in degrees, or need --crs."
     if max(unusable, key=unusable.__getitem__) == BAD_TIME:
         remedy = _about_bad_time(found)
+    elif max(unusable, key=unusable.__getitem__) == UNLISTED:
+        remedy = "Check that the list has the same ids, or name its column with --zone-id or "
+        remedy += "--lookup-columns id=NAME."
     elif 2 * found.swapped > sum(unusable.values()):
         remedy = f"{SWAPPED}."
     return InputError(

@@ -28,6 +28,7 @@ _MEASURES = (
     "(kmh|mph|ms|m|deg)?|sog|cog|occupied|simulatedby"
 )
 _PLACES = "gps|loc|location|point|position|decimal|coords?|coordinates?|geo"
+POINT = "(the|wkb|point)?(geom|geometry|geog|geography)(wk[tb])?|e?wk[tb]|point|georeference"
 # For each field, patterns from the surest to the least sure. The wrong person column voids the
 # guarantee, so none is preferred over another. A bare `id` often numbers the rows, and one person
 # makes many trips, so neither is ever taken.
@@ -41,7 +42,11 @@ USUAL_NAMES = {
         "ts|epoch|unix|recordedat|trackedat|t",
         "date|day",
     ),
-    "lat": (rf"({_PLACES})?(lat|latitude)(deg|dd)?", "geometryy", rf"({_PLACES}|utm)?(y|northing)"),
+    "lat": (
+        rf"({_PLACES})?(lat|latitude)(deg|dd)?",
+        "geometryy",
+        rf"({_PLACES}|utm)?(y|northing)",
+    ),
     "lon": (
         rf"({_PLACES})?(lon|lng|long|longitude)(deg|dd)?",
         "geometryx",
@@ -58,8 +63,8 @@ TRIP_ENDS = [
     for end in ("start|started|pickup|origin", "end|ended|stop|dropoff|destination")
 ]
 _ANY_NAME = {
-    field: re.compile("|".join([*patterns, *TRIP_ENDS[0].get(field, ("id",))]))
-    for field, patterns in USUAL_NAMES.items()
+    field: re.compile("|".join([*patterns, *TRIP_ENDS[0].get(field, ("id",)), *also]))
+    for (field, patterns), also in zip(USUAL_NAMES.items(), ([], [], [POINT], [POINT]), strict=True)
 }
 
 
@@ -81,7 +86,7 @@ def possible_ids(names: Sequence[str]) -> list[int]:
     """Columns that may identify something: all but times, places and what a sensor measures."""
     usual = (pattern for field in ("time", "lat", "lon") for pattern in USUAL_NAMES[field])
     ends = (pattern for end in TRIP_ENDS for (pattern,) in end.values())
-    others = matching("|".join([*usual, *ends, _MEASURES]), names)
+    others = matching("|".join([*usual, *ends, POINT, _MEASURES]), names)
     return [index for index in range(len(names)) if index not in others]
 
 

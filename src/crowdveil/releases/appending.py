@@ -4,10 +4,10 @@ The new part takes its options from the earlier one, and any that are given must
 measured on its own terms, with its own cap, noise and scale factor.
 """
 
+import copy
 import hashlib
 import logging
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,8 +18,9 @@ import shapely
 from crowdveil.kernel import followed_by
 from crowdveil.model.area import (
     Area,
+    cells_asked_for,
     in_default_zone,
-    make_grid,
+    is_cell_size,
     unpack,
     with_default_step,
 )
@@ -54,6 +55,11 @@ def new_period(old: Publication, area: Area | Mapping[str, Any] | None) -> Perio
         grid = _grid_asked_for(asked_for, old.grid)
     _require_same("tz", zone.key, record.tz)
     _require_same("every", length, record.every)
+    if grid.lookup and grid.lookup.content != (old.grid.lookup and old.grid.lookup.content):
+        raise InputError(
+            "This is not the list of places of the earlier release. Leave out --lookup, and its "
+            "own is used, or start a new release."
+        )
     if not _same_cells(grid, old.grid):
         box = ",".join(map(str, record.bbox))
         raise InputError(
@@ -234,18 +240,21 @@ def _require_same(name: str, given: object, earlier: object) -> None:
 
 
 def _grid_asked_for(area: AreaRequest, old: Grid) -> Grid:
-    box = area.box or old.box
-    if "grid" in area.given:
-        return make_grid(os.fspath(area.given["grid"]), box, area.zone_options)
-    if box == old.box or old.label == "zones":
-        return old
-    return make_grid(old.label, box, area.zone_options)
+    box, given = area.box or old.box, area.given
+    if "grid" in given or (box != old.box and is_cell_size(old.label)):
+        grid = cells_asked_for({"grid": old.label, **given}, box)
+    else:
+        grid = copy.copy(old)
+        if "lookup" in given:
+            grid.lookup = cells_asked_for(given, None).lookup
+    grid.lookup = grid.lookup or old.lookup
+    return grid
 
 
 def _same_cells(asked: Grid, old: Grid) -> bool:
     if (asked.label, asked.box, asked.size) != (old.label, old.box, old.size):
         return False
-    if asked is old or old.label != "zones":
+    if old.label != "zones":
         return True
     shapes = (shapely.normalize(grid.shapes(np.arange(old.size))) for grid in (asked, old))
     return asked.ids() == old.ids() and bool(shapely.equals_exact(*shapes, tolerance=1e-9).all())

@@ -192,7 +192,8 @@ class Job:
             "every": wanted.every,
             "tz": wanted.zone.key if wanted.zone_is_known else None,
         }
-        return self._run(statistic, vars(asked) | options, statistic)
+        job = replace(self, read=self.read.on(grid))
+        return job._run(statistic, vars(asked) | options, statistic)
 
     def _protected_prior(self, asked: Asked, grid: Grid, period: Period) -> Publication:
         """A release of the prior's traces, which the ledger charges and keeps like any other."""

@@ -17,7 +17,8 @@ from crowdveil.model.area import square_grid
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
-from crowdveil.model.grid import Grid
+from crowdveil.model.grid import Grid, Places
+from crowdveil.model.lookups import PlaceGrid
 from crowdveil.model.manifest import FORMAT_VERSION, AreaRecord, Manifest
 from crowdveil.model.output import check_new_folder, staged
 from crowdveil.model.period import Period, time_zone, unix_seconds
@@ -41,6 +42,7 @@ _MEASUREMENTS = pa.schema(
         ("parameter", pa.float64()),
     ]
 )
+_PLACES = "places.parquet"
 _MODEL = "model/"
 
 
@@ -60,6 +62,8 @@ def write_folder(publication: Publication, page: str, folder: Path) -> None:
             write_table(_measurement_rows(stored), draft / "measurements.parquet")
         with (draft / "cells.geojson").open("w", encoding="utf-8") as file:
             file.writelines(_geojson(publication.grid))
+        if lookup := publication.grid.lookup:
+            pq.write_table(lookup.table, draft / _PLACES)
         manifest = stored.manifest.model_dump_json(
             indent=2, exclude_unset=stored is not publication
         )
@@ -193,7 +197,16 @@ def _check_parts(made: Publication) -> None:
 
 
 def _read_grid(folder: Path, area: AreaRecord) -> Grid:
-    box = Box.parse(area.bbox)
+    box, own = Box.parse(area.bbox), area.grid == PlaceGrid.label
+    lookup = None
+    if own or (folder / _PLACES).exists():
+        lookup = Places(pq.read_table(folder / _PLACES, columns=["id", "lat", "lon", "name"]))
+    grid = PlaceGrid(lookup, box) if own and lookup else _read_cells(folder, area, box)
+    grid.lookup = lookup
+    return grid
+
+
+def _read_cells(folder: Path, area: AreaRecord, box: Box) -> Grid:
     if squares := square_grid(area.grid, box):
         return squares
     features = json.loads((folder / "cells.geojson").read_bytes())["features"]
@@ -231,7 +244,7 @@ def _geojson(grid: Grid) -> Iterator[str]:
     yield '{"type":"FeatureCollection","features":['
     for first in range(0, grid.size, 100_000):
         cells = np.arange(first, min(first + 100_000, grid.size))
-        outlines = shapely.to_geojson(shapely.orient_polygons(grid.shapes(cells)))
+        outlines = shapely.to_geojson(shapely.orient_polygons(grid.features(cells)))
         for cell, outline in zip(cells.tolist(), outlines, strict=True):
             properties = json.dumps({"cell": ids[cell]} | ({"name": names[cell]} if names else {}))
             comma = "," if cell else ""

@@ -13,6 +13,7 @@ from crowdveil.model.arrays import Floats
 from crowdveil.model.box import UNITS_PER_DEGREE
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid, SquareGrid
+from crowdveil.model.lookups import PlaceGrid
 
 _GAP = 1e-3  # of a typical cell's width: outlines from files seldom meet exactly
 _TITLE_LINES = 5
@@ -23,6 +24,10 @@ def of_grid(grid: Grid) -> Graph:
     if isinstance(grid, SquareGrid):
         wraps = grid.columns * grid.cell_width >= 360 * UNITS_PER_DEGREE
         return lattice(grid.rows, grid.columns, wraps=wraps)
+    if isinstance(grid, PlaceGrid):
+        lat, lon = grid.centres()
+        east = (lon - grid.box.degrees[0] + 1e-6) % 360 * np.cos(np.radians(lat.mean()))
+        return of_points(np.column_stack([east, lat]))
     shapes = grid.shapes(np.arange(grid.size))
     west, _, east, _ = grid.box.degrees
     if west > east:

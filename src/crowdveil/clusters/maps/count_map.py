@@ -67,4 +67,7 @@ class CountMap:
 
 
 def places_of_grid(grid: Grid) -> Places:
-    return Places(grid.ids(), adjacency.of_grid(grid), "cells that share a border", grid)
+    which = (
+        "places with no other between" if grid.label == "places" else "cells that share a border"
+    )
+    return Places(grid.ids(), adjacency.of_grid(grid), which, grid)

@@ -154,9 +154,12 @@ class Delimited:
 def _rows_of_words(batch: pa.RecordBatch, columns: ColumnMap) -> Iterator[list[str]]:
     """Those with two different words for lat and lon. Missing values are spelled alike."""
     lat, lon = batch[columns.lat], batch[columns.lon]
+    words_only = r"^\W*\pL"
+    if columns.lat == columns.lon:
+        lat, words_only = batch[columns.time[0]], r"^\D+$"
     if raw_bytes(lat).max(initial=0) < ord("A"):
         return iter(())
-    words = pc.and_(pc.match_substring_regex(lat, r"^\W*\pL"), pc.not_equal(lat, lon))
+    words = pc.and_(pc.match_substring_regex(lat, words_only), pc.not_equal(lat, lon))
     return (list(row.values()) for row in batch.filter(words).to_pylist())
 
 

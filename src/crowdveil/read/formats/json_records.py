@@ -26,9 +26,15 @@ class Flattener:
                     dict(zip(names, row, strict=False)) if isinstance(row, list) else row
                     for row in value["data"]
                 ]
-            elif len(nested) > 1 and self.has_place(sorted(nested)) and "geometry" not in nested:
+            elif self._are_columns({key: value[key] for key in nested}):
                 value = _transposed(value, nested)
         return self._within(value, {})
+
+    def _are_columns(self, members: dict[str, Any]) -> bool:
+        if len(members) < 2 or "geometry" in members or any(map(_point, members.values())):
+            return False
+        in_one = any(self.has_place([key]) for key in members)
+        return (self.is_fix if in_one else self.has_place)(sorted(members))
 
     def _within(self, value: Any, outer: Record) -> Iterator[Record]:
         if isinstance(value, list):
@@ -44,6 +50,8 @@ class Flattener:
             if point := _point(value.get("geometry")):
                 del record["geometry.lon"], record["geometry.lat"]
                 record.update(zip(GEOMETRY, point, strict=True))
+        if None in record.values():  # A null geometry is no column of points.
+            record = {k: v for k, v in record.items() if v is not None or not self.has_place([k])}
         placed = self.has_place(list(record))
         if not placed and isinstance(value, dict):  # It may hold fixes under keys of any kind.
             members = {key: member for key, member in value.items() if isinstance(member, dict)}

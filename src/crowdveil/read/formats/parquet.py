@@ -20,7 +20,7 @@ from crowdveil.read.columns import (
     with_own_crs,
 )
 from crowdveil.read.files import partitions
-from crowdveil.read.formats.geometry import GeometryColumn, geometry_column, point_sql
+from crowdveil.read.formats.geometry import GeometryColumn, geometry_column
 from crowdveil.read.formats.relation import Attached, typed_sources
 from crowdveil.read.inputs import Input
 from crowdveil.read.options import FROM_PATH
@@ -98,7 +98,7 @@ def _group(
     }
     geometry = shape.geometry if shape.geometry and shape.geometry.name in types else None
     if geometry:
-        values |= {name: Value(f'"the point".{name[-1]}', "DOUBLE") for name in GEOMETRY}
+        values |= dict.fromkeys(GEOMETRY, values[geometry.name])
     try:
         columns = match_columns(list(values), options, str(files[0]))
     except MissingColumn:  # Members come second, so that they never rival a column.
@@ -110,10 +110,8 @@ def _group(
         micros = f"({_column(name)} * {_MICROSECONDS[unit]})::BIGINT"
         values[name] = Value(f"to_microseconds({micros})", "INTERVAL")
     used = {columns.names[column] for column in columns.used}
-    if geometry and used & set(GEOMETRY):
-        point = point_sql(database, _column(geometry.name), types[geometry.name], f"point_{number}")
-        scan = f'(SELECT *, {point} AS "the point" FROM {scan})'
-        columns = with_own_crs(columns, geometry.crs, files[0]) if geometry.crs else columns
+    if geometry and geometry.crs:
+        columns = with_own_crs(columns, geometry.crs, files[0], geometry.name)
     if {columns.person, columns.traveller, columns.trip}.intersection(FROM_PATH) or used & set(
         added
     ):

@@ -109,8 +109,8 @@ def typed_sources(
 NO_ROWS = next(
     typed_sources(
         "(SELECT '' AS absent LIMIT 0)",
-        dict.fromkeys([0], Value("absent", "VARCHAR")),
-        ColumnMap(ONE_PERSON, (0,), 0, 0, label=0),
+        {0: Value("absent", "VARCHAR"), 1: Value("''", "VARCHAR")},
+        ColumnMap(ONE_PERSON, (0,), 0, 1, label=0),
         "''",
     )
 )

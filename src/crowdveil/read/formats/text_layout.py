@@ -15,8 +15,10 @@ from crowdveil.model.file_kinds import DELIMITERS, bare_name, head, reading
 from crowdveil.read.columns import (
     TIME_PARTS,
     ColumnMap,
+    as_trip,
     distinct,
     match_columns,
+    placed,
 )
 from crowdveil.read.formats.header_line import HeaderLine
 from crowdveil.read.options import FIELDS, NOT_COLUMNS, ONE_PERSON, ReadOptions
@@ -182,7 +184,9 @@ def by_position(options: ReadOptions, usual: Mapping[str, str] | None = None) ->
         return None
     time = chosen["time"].split("+", TIME_PARTS - 1)
     ids = [chosen["person"], options.traveller, options.trip]
-    texts = [*time, chosen["lat"], chosen["lon"], *([options.label] if options.label else [])]
+    destination = options.columns.get("destination")
+    end = options.columns.get("end", chosen["time"]).split("+", TIME_PARTS - 1)
+    texts = [*time, *end, chosen["lat"], chosen["lon"], *filter(None, [options.label, destination])]
     texts += [text for text in ids if text and text not in NOT_COLUMNS]
     if not all(is_position(text) and int(text) > 0 for text in texts):
         return None
@@ -193,10 +197,18 @@ def by_position(options: ReadOptions, usual: Mapping[str, str] | None = None) ->
     )
     label, whose = at.get(options.label or ""), traveller and at.get(traveller, traveller)
     trip = options.trip and at.get(options.trip, options.trip)
-    return distinct(replace(columns, label=label, traveller=whose, trip=trip, crs=options.crs))
+    start = replace(columns, label=label, traveller=whose, trip=trip, crs=options.crs)
+    start = placed(start, options)
+    if destination:
+        ended, place = tuple(map(at.__getitem__, end)), at[destination]
+        start = as_trip(start, replace(start, time=ended, lat=place, lon=place), options)
+    return distinct(start)
 
 
 def _has_place(values: list[str], columns: ColumnMap) -> bool:
+    tests = dict.fromkeys((columns.lat, columns.lon), rf"\s*{_NUMBER}\s*")
+    if columns.lat == columns.lon:  # An id may be any text, so the time has to tell.
+        tests = {columns.time[0]: r"[^\t;|,]*\d[^\t;|,]*"}
     return len(values) > max(columns.used) and all(
-        re.fullmatch(_NUMBER, values[column].strip()) for column in (columns.lat, columns.lon)
+        re.fullmatch(pattern, values[column]) for column, pattern in tests.items()
     )

@@ -61,7 +61,7 @@ def text_sources(attached: Attached, parts: Sequence[TextPart]) -> None:
     groups: dict[object, list[tuple[TextPart, Input]]] = {}
     for part in parts:
         own = part.columns
-        present = tuple(column is None for column in _fields(own))
+        present = tuple((column is None, _fields(own).index(column)) for column in _fields(own))
         shape = present, own.time_is_utc, own.date_gave_zone, own.ending_is_check, own.crs
         about = Input(attached.name(part.path), str(part), own, is_text=True)
         attached.inputs.read.append(about)

@@ -1,9 +1,10 @@
-"""Reads a file of polygons, in any format and coordinate system that GDAL knows."""
+"""Reads a layer of polygons or of points, in any format and coordinate system that GDAL knows."""
 
 import json
 import re
 import tarfile
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -17,34 +18,45 @@ from crowdveil.model.errors import InputError
 _DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile)
 
 
-def read_polygons(path: Path, crs: str | int | None) -> tuple[pa.Table, Shapes]:
-    """The attributes, and valid polygons in longitude and latitude."""
-    import pyogrio  # GDAL is slow to load, and only zone files need it.
+def read_layer(path: Path, crs: str | int | None, what: str) -> tuple[pa.Table, Shapes]:
+    """The attributes of some "zones" or "places", and their shapes in longitude and latitude."""
+    import pyogrio  # GDAL is slow to load, and most runs do not need it.
 
     try:
         listed = pyogrio.list_layers(_gdal_name(path)).tolist()
-        layers = [name for name, kind in listed if kind and not re.search("Point|Line", kind)]
-        meta, table = pyogrio.read_arrow(_gdal_name(path), layer=layers[0] if layers else 0)
+        others = "Point|Line" if what == "zones" else "Polygon|Line"
+        layers = [name for name, kind in listed if kind and not re.search(others, kind)]
+        first = layers[0] if layers else 0
+        meta, table = pyogrio.read_arrow(_gdal_name(path), layer=first, return_fids=True)
         geometry = meta["geometry_name"] or "wkb_geometry"
         shapes = shapely.from_wkb(table[geometry].to_numpy(), on_invalid="fix")
     except (RuntimeError, KeyError, ValueError, shapely.errors.ShapelyError, *_DAMAGE) as error:
         raise InputError(
-            f"{path} cannot be read as zones ({error}). Give GeoJSON, a GeoPackage or a shapefile."
+            f"{path} cannot be read as {what} ({error}). Give GeoJSON, a GeoPackage or a shapefile."
         ) from error
     if len(layers) > 1:
         raise InputError(
-            f"Any of the layers {layers} in {path} could be the zones. Save the right one as a "
+            f"Any of the layers {layers} in {path} could be the {what}. Save the right one as a "
             "file of its own."
         )
-    _refuse_skipped_features(path, len(table))
-    shapes = _in_degrees(shapes, meta["crs"], crs, path)
-    valid = shapely.make_valid(shapely.force_2d(shapes), method="structure", keep_collapsed=False)
-    return table.drop_columns([geometry]), valid
+    (key, *fields), keys = table.column_names, _feature_ids(path, len(table))
+    if key in ("OGC_FID", *fields):  # GDAL's own numbering, or its copy of a field
+        table = table.remove_column(0)
+    if keys and "id" not in table.column_names:
+        table = table.append_column("id", pa.array(keys))
+    shapes = in_degrees(shapely.force_2d(shapes), meta["crs"], crs, path)
+    return table.drop_columns([geometry]), shapes
 
 
-def _in_degrees(
-    shapes: Shapes, declared: str | None, given: str | int | None, path: Path
-) -> Shapes:
+def texts(column: pa.ChunkedArray) -> list[str]:
+    """A whole number has all its digits and no decimals, though it is stored as a float."""
+    return [
+        f"{value:.0f}" if isinstance(value, float | Decimal) and not value % 1 else str(value)
+        for value in ("" if each is None or each != each else each for each in column.to_pylist())
+    ]
+
+
+def in_degrees(shapes: Shapes, declared: str | None, given: str | int | None, path: Path) -> Shapes:
     import pyproj
 
     system = None
@@ -93,18 +105,23 @@ def _gdal_name(path: Path) -> Path | str:
         if re.fullmatch(r"[^.].*\.(shp|gpkg|geojson)", Path(member).name, re.IGNORECASE)
     ]
     if len(layers) > 1:
-        raise InputError(f"{path} holds several files of zones. Unpack it, and name one of them.")
+        raise InputError(f"{path} holds several GIS files. Unpack it, and name one of them.")
     return f"/{system}/{path.resolve()}/{layers[0]}" if layers else path.resolve()
 
 
-def _refuse_skipped_features(path: Path, read: int) -> None:
-    """GDAL passes over a GeoJSON feature with a misspelt "type" without a word."""
+def _feature_ids(path: Path, read: int) -> list[str] | None:
+    """Those of GeoJSON, if all have one. GDAL would renumber any that repeat or are negative.
+
+    It also passes over a feature with a misspelt "type" without a word.
+    """
     try:
-        written = len(json.loads(path.read_bytes())["features"])
+        features = json.loads(path.read_bytes())["features"]
     except (OSError, ValueError, LookupError, TypeError):
-        return  # Another format, which GDAL has judged.
-    if written != read:
+        return None  # Another format, which GDAL has judged.
+    if len(features) != read:
         raise InputError(
-            f"Only {read} of the {written} features of {path} can be read. Check that each has "
-            '"type": "Feature".'
+            f"Only {read} of the {len(features)} features of {path} can be read. Check that each "
+            'has "type": "Feature".'
         )
+    ids = [feature.get("id") for feature in features]
+    return None if None in ids else [str(each).removesuffix(".0") for each in ids]
