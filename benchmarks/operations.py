@@ -69,7 +69,7 @@ def appended(data):
 
 
 def chosen_area(data):
-    """With nothing given but ε and daily steps. The cabs keep one fix an hour."""
+    """With nothing given but ε and days in UTC. The cabs keep one fix an hour."""
     cabs = duckdb.sql(
         """SELECT person, max(time) AS time, arg_max(lat, time) AS lat, arg_max(lon, time) AS lon
         FROM read_parquet(?) GROUP BY person, epoch_us(time) // 3600000000""",
@@ -86,7 +86,8 @@ def chosen_area(data):
         inside, shares = [], []
         for _ in range(AREA_REPEATS):
             try:
-                made = crowdveil.release(traces, {"every": "1d"}, epsilon=1, unit=unit).manifest
+                area = {"every": "1d", "tz": "UTC"}
+                made = crowdveil.release(traces, area, epsilon=1, unit=unit).manifest
             except crowdveil.InputError:
                 continue
             inside.append(_share_inside(traces, made["area"]))
