@@ -9,6 +9,7 @@ import time
 from fractions import Fraction
 
 import duckdb
+import numpy as np
 import pyarrow.parquet as pq
 
 import crowdveil
@@ -79,7 +80,10 @@ def noise(_):
     gaussian = gaussian_noise(Fraction(500))
     rate = _rate(lambda size: draw(gaussian, size, Randomness()), 10_000_000)
     laplace = _rate(lambda size: draw(laplace_noise(Fraction(24)), size, Randomness()), 10_000_000)
-    vetted = _rate(lambda size: noise_source("opendp")._draw(gaussian, size), 200_000)
+    vetted = _rate(
+        lambda size: noise_source("opendp").measure("", np.zeros(size, np.int64), None, gaussian),
+        200_000,
+    )
     yield Figure("million Gaussian draws a second", rate / 1e6, at_least=2)
     yield Figure("million Laplace draws a second", laplace / 1e6, at_least=2)
     yield Figure("million Gaussian draws a second by OpenDP", vetted / 1e6)

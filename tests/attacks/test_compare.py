@@ -18,7 +18,7 @@ from crowdveil.attacks.bits import Bits, fit_for_bits
 from crowdveil.attacks.campaign import Effort
 from crowdveil.attacks.small_group import GroupAttack
 from crowdveil.attacks.tracks import Crowd, Tracks
-from crowdveil.leakage.finite import calibration
+from crowdveil.leakage.finite import blahut, calibration
 from crowdveil.model.area import unpack
 
 
@@ -30,6 +30,8 @@ def _briskly(monkeypatch):
     monkeypatch.setattr(ladders, "_DMLM_SHARES", (0.3, 5))
     monkeypatch.setattr(ladders, "_SUPPRESSED", ladders._SUPPRESSED[1::2])
     monkeypatch.setattr("crowdveil.learn.city_game.UPDATES", 30)
+    monkeypatch.setattr("crowdveil.learn.fresh_adversaries.UPDATES", 30)
+    monkeypatch.setattr(blahut, "rounds_for", lambda vectors: 40)
     monkeypatch.setattr(busiest_group, "_DISTORTIONS", (0.5,))
     monkeypatch.setattr(busiest_group, "_SHARE", 0.01)
     monkeypatch.setattr(busiest_group, "_PEOPLE", 2)
