@@ -13,7 +13,7 @@ from benchmarks.figure import REPEATS, Figure
 BANDS = (1, 2, 5, 10, 20, 50)  # where each starts
 
 
-def against_plain(case, unit, *, ratio=None, total=None, libraries=False):
+def against_plain(case, unit, *, ratio=None, total=None, at_most=None, libraries=False):
     truth, rng = case.truth, np.random.default_rng(0)
     busy = truth.mean(axis=0) >= 5
     scores, widths, bands = [], [], []
@@ -30,10 +30,14 @@ def against_plain(case, unit, *, ratio=None, total=None, libraries=False):
         )
     rmse, held, in_busy, missed, sums = np.mean(scores, axis=0)
     plain = rivals.best_plain(case, unit)
-    yield Figure("RMSE", rmse)
+    yield Figure("RMSE", rmse, at_most=at_most)
     yield Figure("RMSE of all zeros", case.rmse(0))
     kind = "Gaussian" if plain.gaussian else "Laplace"
     yield Figure(f"RMSE of the best plain noise ({kind}, cap {plain.cap})", plain.rmse)
+    if unit == "person-day":
+        whole = release.manifest["privacy"]["epsilon_whole_period"]
+        yield Figure("ε over the whole period", whole)
+        yield Figure("plain noise within that too", rivals.best_plain(case, unit, whole=whole).rmse)
     yield Figure("times lower than plain noise", plain.rmse / rmse, at_least=ratio)
     yield Figure("% of intervals that hold the truth", 100 * held, at_least=87)
     if busy.any():
@@ -115,7 +119,14 @@ ROWS = {
         data.cab_week, "person-day", ratio=2.3, total=10, libraries=True
     ),
     "cabs-person": lambda data: against_plain(data.cab_week, "person", ratio=1.45, libraries=True),
-    "check-ins": lambda data: against_plain(data.check_ins, "person", ratio=1.3, libraries=True),
+    "check-ins": lambda data: against_plain(
+        data.check_ins, "person", ratio=1.3, at_most=0.89, libraries=True
+    ),
+    "bike-share-week": lambda data: against_plain(
+        data.mibici.during("2015-10-05", 7), "person-day", at_most=0.9
+    ),
+    "bike-share-days": lambda data: against_plain(data.mibici, "person", at_most=2.3),
+    "fare-cards": lambda data: against_plain(data.fare_cards, "person", ratio=0.95),
     "vessels": lambda data: against_plain(data.vessels, "person-day"),
     "bikes": lambda data: against_plain(data.bikes, "person"),
     "commuters": lambda data: against_plain(data.commuters, "person"),

@@ -4,7 +4,7 @@ import math
 import sys
 import tarfile
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
@@ -89,6 +89,14 @@ class Case:
         person, step, _ = self.presence
         day = step // round(24 / self.hours) if unit == "person-day" else 0
         return np.unique(person * 100_000 + day, return_inverse=True)[1]
+
+    def during(self, start, days, hours=None):
+        """With only the rows of these days."""
+        first = datetime.fromisoformat(start).replace(tzinfo=UTC)
+        last, time = first + timedelta(days), self.traces["time"]
+        inside = pa.compute.and_(pa.compute.greater_equal(time, first), pa.compute.less(time, last))
+        changes = {"start": start, "end": f"{last:%Y-%m-%d}", "hours": hours or self.hours}
+        return replace(self, traces=self.traces.filter(inside), **changes)
 
     def with_first(self, people):
         ids = self.traces["person"].unique().sort()[:people]

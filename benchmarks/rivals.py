@@ -18,22 +18,26 @@ class Tuning:
     cap: int
 
 
-def best_plain(case, unit):
-    """The best kind of noise and cap, with Gaussian noise calibrated exactly."""
-    rng = np.random.default_rng(0)
-    units = case.units(unit)
-    sigma = dp_accounting.get_sigma_gaussian(EPSILON, DELTA)
-    tunings = []
-    for cap in np.unique(
-        np.geomspace(1, np.bincount(units).max(), 20).round().astype(int)
-    ).tolist():
-        capped = np.array([_capped_counts(case, units, cap, rng) for _ in range(REPEATS)])
-        for gaussian in (True, False):
-            draw, scale = (
-                (rng.normal, sigma * cap**0.5) if gaussian else (rng.laplace, cap / EPSILON)
-            )
-            noisy = capped + draw(0, scale, capped.shape)
-            tunings.append(Tuning(_best_threshold(case, noisy), gaussian, cap))
+def best_plain(case, unit, epsilon=EPSILON, whole=None, repeats=REPEATS):
+    """The best kind of noise and cap, with Gaussian noise calibrated exactly.
+
+    With `whole`, someone present on every day must also keep within that ε.
+    """
+    rng, units = np.random.default_rng(0), case.units(unit)
+    sigma, scale = dp_accounting.get_sigma_gaussian(epsilon, DELTA), 1 / epsilon
+    if whole and unit == "person-day":
+        days = case.shape[0] * case.hours / 24
+        sigma = max(sigma, days**0.5 * dp_accounting.get_sigma_gaussian(whole, DELTA))
+        scale = max(scale, days / whole)
+    ranks, tunings = [_ranks(units, rng) for _ in range(min(repeats, 3))], []
+    for cap in np.unique(np.geomspace(1, np.bincount(units).max(), 20).round()).tolist():
+        capped = np.resize([_counts(case, each < cap) for each in ranks], (repeats, *case.shape))
+        gaussian = sigma * cap**0.5 < 1.42 * scale * cap
+        if gaussian:
+            noise = rng.normal(0, sigma * cap**0.5, capped.shape)
+        else:  # In whole numbers, as OpenDP draws it, which is quieter.
+            noise = np.subtract(*rng.geometric(-np.expm1(-1 / scale / cap), (2, *capped.shape)))
+        tunings.append(Tuning(_best_threshold(case, capped + noise), gaussian, int(cap)))
     return min(tunings, key=lambda tuning: tuning.rmse)
 
 
@@ -54,7 +58,7 @@ def run_opendp(case, unit, tuning):
         add_noise = dp.m.make_laplace(integers, dp.l1_distance(T="i64"), tuning.cap / EPSILON)
     rng, units = np.random.default_rng(), case.units(unit)
     return _timed(
-        case, lambda: add_noise(_capped_counts(case, units, tuning.cap, rng).ravel().tolist())
+        case, lambda: add_noise(_counts(case, _ranks(units, rng) < tuning.cap).ravel().tolist())
     )
 
 
@@ -89,10 +93,15 @@ def _timed(case, release):
     return _best_threshold(case, noisy), seconds
 
 
-def _capped_counts(case, units, cap, rng):
+def _ranks(units, rng):
+    """Numbers each unit's steps from 0, in a random order."""
+    order, ranks = np.argsort(units + rng.random(len(units))), np.empty(len(units), int)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(units[order], units[order])
+    return ranks
+
+
+def _counts(case, kept):
     _, step, cell = case.presence
-    order = np.lexsort((rng.random(len(units)), units))
-    kept = order[np.arange(len(order)) - np.searchsorted(units[order], units[order]) < cap]
     counts = np.bincount(step[kept] * case.shape[1] + cell[kept], minlength=case.truth.size)
     return counts.reshape(case.shape)
 

@@ -98,7 +98,10 @@ def _costs(part: MeasuredPart, most_steps: int, pure: bool) -> Iterator[tuple[st
     squared = min(caps.most_squared or longest, longest)
     limits = {
         "counts": (caps.weight, squared),
-        "totals": (caps.weight, squared if caps.of == "steps" else min(longest, cap * squared)),
+        "totals": (
+            caps.weight,
+            squared if caps.of == "steps" else min(cap, math.isqrt(cap * squared)) ** 2,
+        ),
     }
     if "losses" in part.measurements:  # A unit of the most rows keeps no more than this.
         most = caps.most_counted or most_steps

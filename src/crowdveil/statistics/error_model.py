@@ -16,9 +16,10 @@ from crowdveil.model.measurement import Noise
 from crowdveil.model.pooling import Pooling
 
 _UNEVEN = 1.5  # the standard deviation of the logarithm of the cells' levels
-_VARYING = 0.1  # how far a count departs from its level, as a share of it, beyond chance
-_OWN_PLACES = 0.25  # of what a bound shifts between units, the part that shifts between cells
-_NEWCOMERS = 0.15  # those who lose nothing, and whom the scale factor makes too many
+_VARYING = 0.25  # how far a count departs from its level, as a share of it, beyond chance
+_OWN_PLACES = 0.17  # of what a bound shifts between units, the part that shifts between cells
+_NEWCOMERS = 0.2  # those who lose nothing, and whom the scale factor makes too many
+_SURE = 0.25  # the likely error of a scale factor, beside the cautious one that is stated
 REPEATS = 0.15  # the chance that two of a unit's rows are in one cell
 
 # Cells, drawn in proportion to their level, which is in multiples of the mean.
@@ -74,6 +75,6 @@ def expected_error(way: Way, pooling: Pooling, mean: float, counts: float, habit
     departure = levels + (_VARYING * levels) ** 2
     unseen, seen = of_count / (of_count + departure), levels**2 / (levels**2 + of_level)
     shifted = way.shifted + _NEWCOMERS * (1 - way.kept)
-    bias = math.hypot(_OWN_PLACES * shifted, way.doubt / 2) * levels * seen
+    bias = math.hypot(_OWN_PLACES * shifted, _SURE * way.doubt) * levels * seen
     errors: Floats = departure * unseen + of_level * seen * unseen**2 + bias**2
     return float(_MASSES @ (errors / _LEVELS))
