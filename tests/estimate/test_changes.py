@@ -137,3 +137,13 @@ def test_the_raster_holds_each_cell_once_and_keeps_the_compass(grid):
     order = places[rows, columns]
     assert sorted(order) == list(range(cells.size))
     assert min(np.corrcoef(rows, lat[order])[0, 1], np.corrcoef(columns, lon[order])[0, 1]) > 0.98
+
+
+@pytest.mark.slow
+def test_a_lasting_crowd_far_below_the_noise_is_not_blown_up():
+    rng, camp = np.random.default_rng(0), np.outer(between(30, 70), around(0.075, 0.025, 0.015))
+    for _ in range(6):
+        truth = rng.poisson(rates(5, people=50) + 16 * camp)
+        estimate = estimated(part(rng, truth, sd=30, sides=("totals", "habits")))
+        assert estimate.mean[camp].sum() == pytest.approx(truth[camp].sum(), rel=0.4)
+        assert estimate.mean[~camp].sum() < 2 * truth[~camp].sum()

@@ -17,10 +17,9 @@ from crowdveil.estimate.intervals import Z_90
 from crowdveil.estimate.remainder import Remainder
 from crowdveil.model.arrays import Floats, Ints, Mask
 
-# The log odds of a gathering in a cell. An estimate moves only on strong evidence, since a false
-# one is costly. A count's interval allows for it sooner, and a sum's, which a reader picks, sooner
-# still.
-_GATHERING = np.array([-6.0, -3.5, -1.5])[:, None]
+# An estimate moves only on strong evidence of a gathering, since a false one is costly. A count's
+# interval allows for it sooner, and a sum's, which a reader picks, sooner still. In log odds.
+_SOONER = np.array([0.0, 2.5, 4.5])[:, None]
 _ORDINARY = 0.1  # the share by which the city's total differs from the typical day's
 
 
@@ -141,7 +140,9 @@ def _gatherings(losses: Losses, people: Floats, kept: Floats) -> Floats:
     squared = (weights * (grid - usual) ** 2).sum(axis=0)
     evidence = special.logsumexp(fits, axis=0) + np.log((grid[1] - grid[0]) / most)
     evidence += (gap**2 / spread + np.log(spread / losses.variance)) / 2
-    chances = special.expit(evidence + _GATHERING)
+    # A gathering would make its cell one of the busiest.
+    prior = np.maximum(np.log(0.15 * most**3 / np.sum(most**3)), -6)
+    chances = special.expit(evidence + prior + _SOONER)
     gained = chances[0] * more + (1 - chances[0]) * gap * uneven / spread
     variances = chances[1:] * np.maximum(squared - 2 * more * gained + gained**2, 0)
     return np.vstack([gained / people, variances / people**2])

@@ -16,6 +16,8 @@ _DISTRICT = 4.0  # how much better a district must fit than the whole area
 _CLOSURE = 1.5  # for a drop to nothing, beside one of any other size
 _EVERYWHERE = 5.0  # against people who turn up in every cell alike
 
+_LEAST_SEEN = 0.4  # What happens on most days is no change: the other days are.
+
 
 @dataclass(frozen=True)
 class Change:
@@ -88,6 +90,8 @@ def locate(
         gain /= 1 + size * (evidence.luck / evidence.variance)[block.steps].mean() / 2
     odds = gain - doubt - rivals * judge.rivals(information, kind) + _CLOSURE * (size < -0.8)
     odds -= steps.cost + rows.cost + columns.cost
+    if seen < _LEAST_SEEN:
+        odds = -np.inf
     inside = steps.inside, rows.inside, columns.inside
     return Change(block, kind, size, information * seen, float(min(odds, gain - 5)), reach, inside)
 

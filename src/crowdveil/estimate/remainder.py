@@ -79,8 +79,9 @@ class Remainder:
         for steps in chunks(block.steps.stop, 8 * places.size, block.steps.start):  # fits a cache
             people = self.people[steps].take(places, axis=1)
             usual, expected, lasting = self._model(steps, places)
-            expected = np.maximum(expected + people, 0)
-            variance = evidence.luck[steps, None, None] * expected
+            variance = evidence.luck[steps, None, None] * np.maximum(expected + people, 0)
+            # A fitted rise holds some of the noise, which multiplying it would then chase.
+            expected = np.maximum(expected + np.minimum(people, 0), 0)
             variance += evidence.variance[steps, None, None]
             excess = evidence.counts(steps, places) - usual - people
             yield Piece(steps, excess, (places >= 0) / variance, expected, lasting)
@@ -155,7 +156,7 @@ class Contrast(Remainder):
 
     def seen(self, steps: slice) -> float:
         slots = self._cycle.slot_of_step[steps]
-        return max(1 - np.bincount(slots, self._cycle.shares[steps])[slots].mean(), 0.3)
+        return float(1.001 - np.bincount(slots, self._cycle.shares[steps])[slots].mean())
 
     def add(self, block: Block, people: Floats, variance: Floats) -> None:
         places, cycle = self.raster[block.rows, block.columns], self._cycle
