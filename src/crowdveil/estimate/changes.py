@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from crowdveil.estimate.effects import fit
+from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.extents import Change, locate
 from crowdveil.estimate.remainder import ADDED, MULTIPLIED, Block, Remainder
 from crowdveil.estimate.scan import Judge, moving_sums, suspects
@@ -26,6 +27,8 @@ _MOST_DOUBT = 12.0
 _MOST_ORDINARY, _CLOSED = 1.5, 0.85  # the shares by which a smoothed block may rise, and fall
 _ROUNDS, _LARGE = 6, 20_000_000  # Two rounds must do for a release of more counts than this.
 _MOST_WORK = 6  # times that a round may read as many counts as the release has
+_MOST_CHANGES = 300
+_STRAY = {False: 7, True: 17}  # deviations that normal, or Laplace, noise passes once in 10¹⁰ draws
 _MOST_TRIES = 150  # in a round, and along a trail
 _LARGEST_TRAIL = 20_000  # counts, in one of its blocks
 
@@ -61,7 +64,7 @@ def find_changes(
         clear, start = False, remainder.counts_read
         for _ in range(_MOST_TRIES):
             work = (remainder.counts_read - start) / (size + 2_000_000)
-            if not len(scores) or work > _MOST_WORK:
+            if not len(scores) or work > _MOST_WORK or len(found) > _MOST_CHANGES:
                 break
             # After a clear change, doubtful ones wait for a fresh scan.
             if scores.max() < doubt + CLEAR and (clear or work > 1):
@@ -77,9 +80,17 @@ def find_changes(
                     clear |= change.log_odds > CLEAR
                     done |= _overlap(ends, change.block) > (0 if change.log_odds > 0 else 0.1)
             scores, kinds, ends = scores[~done], kinds[~done], ends[~done]
-        if not clear:
+        if not clear or len(found) > _MOST_CHANGES:
             break
     return found
+
+
+def restore_strays(evidence: Evidence, cells: slice, mean: Floats, variance: Floats) -> None:
+    """Little noise and spiky counts can leave more astray than the search has time for."""
+    counts = evidence.counts(slice(None), cells)
+    noise = evidence.variance[:, None] + evidence.luck[:, None] * np.maximum(counts, mean).clip(0)
+    astray = (counts - mean) ** 2 > _STRAY[evidence.heavy_tails] ** 2 * noise
+    mean[astray], variance[astray] = counts[astray], noise[astray]
 
 
 def _is_ordinary(

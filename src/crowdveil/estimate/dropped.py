@@ -4,7 +4,7 @@ One scale factor spreads it over all counts alike. That is too little where heav
 gather, which the `losses` show, and too much in a crowd of newcomers, who lose nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -14,7 +14,7 @@ from crowdveil.estimate.chunks import chunks, weighted_sum
 from crowdveil.estimate.evidence import Losses
 from crowdveil.estimate.extents import Change
 from crowdveil.estimate.intervals import Z_90
-from crowdveil.estimate.remainder import Remainder
+from crowdveil.estimate.remainder import ADDED, Remainder
 from crowdveil.model.arrays import Floats, Ints, Mask
 
 # An estimate moves only on strong evidence of a gathering, since a false one is costly. A count's
@@ -46,6 +46,12 @@ class Dropped:
         kept = weighted_sum(1 / evidence.scale_factor, mean).sum()
         in_crowds = sum(crowd.people.sum() for crowd in self._crowds if crowd.ratio != 1)
         moved = sum(crowd.people.sum() * (crowd.ratio - 1) for crowd in self._crowds)
+        # What newcomers did not lose the rest did, but no more than a unit that is always there.
+        most = evidence.factor_of(0, np.inf) * kept / total
+        room = np.clip(most - 1, 0, 1) * (total - in_crowds) + evidence.scale_error.max() * total
+        if -moved > room:
+            share, moved = room / -moved, -room
+            self._crowds = [replace(c, ratio=1 + share * (c.ratio - 1)) for c in self._crowds]
 
         # By cell, as shares of its estimate: what it gains, and the variances of counts and sums.
         self._shares = np.zeros((3, mean.shape[1]))
@@ -60,9 +66,10 @@ class Dropped:
 
         # The factor was measured for all together, so what some take is missing from the rest. It
         # is too rough, though, to take back more than half of what it gave them.
-        self._rest = float(np.clip(-moved / max(total - in_crowds, 1), (kept / total - 1) / 2, 0.5))
+        self._rest = float(np.clip(-moved / max(total - in_crowds, 1), (kept / total - 1) / 2, 1))
         for crowd in self._crowds:
-            mean[crowd.steps, crowd.cells] += crowd.people * self._change_of(crowd)
+            changed = mean[crowd.steps, crowd.cells] + crowd.people * self._change_of(crowd)
+            mean[crowd.steps, crowd.cells] = np.maximum(changed, 0)
             variance[crowd.steps, crowd.cells] += (crowd.people * crowd.error) ** 2
         for steps in chunks(*mean.shape):
             multiples = self._multiples(steps, slice(None))
@@ -94,14 +101,14 @@ class Dropped:
 
     def _multiples(self, steps: slice | Ints, cells: slice | Ints) -> Floats:
         gained = self._covered[steps, None] * self._shares[0, cells]
-        multiples: Floats = 1 + gained + self._rest / (1 + np.abs(gained))
+        multiples: Floats = np.maximum(1 + gained + self._rest / (1 + np.abs(gained)), 1e-3)
         return multiples
 
 
 def _crowd(change: Change, mean: Floats, remainder: Remainder) -> _Crowd:
     """Newcomers raise the city's total, and have no more steps than the crowd lasts.
 
-    People who only came from elsewhere in the city are capped as all others are.
+    People who came from elsewhere in the city, or are just out more, are capped as all others are.
     """
     evidence, (steps, *sides) = remainder.evidence, change.reach
     places = remainder.raster[*sides]
@@ -112,6 +119,7 @@ def _crowd(change: Change, mean: Floats, remainder: Remainder) -> _Crowd:
     noise = np.minimum(evidence.totals_variance, evidence.variance * evidence.shape[1])[steps]
     weighted = by_step / (noise + (_ORDINARY * usual) ** 2)
     new = special.expit(weighted @ (evidence.totals[steps] - usual - by_step / 2))
+    new *= change.kind == ADDED or 2 * people.sum(axis=0).max() > by_step.sum()
     first, length = change.block.steps.start, change.block.shape[0]
     common, of_stayers = evidence.scale_factor[first], evidence.factor_of(first, length)
     # A long crowd may be of stayers or passers-by. The losses tell, and without them it is split.

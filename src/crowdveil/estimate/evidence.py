@@ -125,7 +125,7 @@ class Evidence:
             removed=None,
         )
 
-    def factor_of(self, step: int, steps: int) -> float:
+    def factor_of(self, step: int, steps: float) -> float:
         """The scale factor of a unit that has so many steps from `step` on."""
         ends = np.cumsum([part.period.steps for part in self.parts])
         return _factor_of(self.parts[int((ends <= step).sum())], steps)

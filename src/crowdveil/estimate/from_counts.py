@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from crowdveil.estimate.changes import CLEAR, doubt_for, find_changes
+from crowdveil.estimate.changes import CLEAR, doubt_for, find_changes, restore_strays
 from crowdveil.estimate.chunks import chunks, zeros
 from crowdveil.estimate.cycle import Cycle
 from crowdveil.estimate.dropped import Dropped
@@ -42,10 +42,14 @@ class CountsEstimate:
         span = period.slots_per_day if period.slots_per_day > 1 else 7
         self.mean, self.variance = smooth.counts, remainder.variance
         for cells in chunks(grid.size, period.steps):
-            mean = nonnegative(smooth.counts[:, cells] + remainder.people[:, cells], span)
+            mean = smooth.counts[:, cells] + remainder.people[:, cells]
+            variance = smooth.variance(cells) + daily_variance[slots, cells]
+            restore_strays(evidence, cells, mean, variance)
+            mean = nonnegative(mean, span)
             # The filter averages over busy and quiet days, but chance grows with each count.
-            chance = _CHANCE * mean / (1 + mean / evidence.variance[:, None])
-            variance = np.maximum(smooth.variance(cells), chance) + daily_variance[slots, cells]
+            variance = np.maximum(
+                variance, _CHANCE * mean / (1 + mean / evidence.variance[:, None])
+            )
             if not self.detected:  # Any level that the noise could hide is then possible.
                 variance += levels.noise[cells]
             self.mean[:, cells] = mean

@@ -73,10 +73,10 @@ def count_interval(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
     sd = np.sqrt(variance)
     log_shape = 2 * np.log(np.maximum(mean, 1e-100) / np.maximum(sd, 1e-50))
     below, above = (np.interp(log_shape, _LOG_SHAPES, table) for table in _quantiles())
-    nearest = np.rint(mean)
-    low = np.clip(np.rint(mean + below * sd + 0.3), 0, np.minimum(mean, nearest))
+    nearest, inset = np.rint(mean), np.where(mean > 3 * sd, np.minimum(sd / 3, 0.3), 0.3)
+    low = np.clip(np.rint(mean + below * sd + inset), 0, np.minimum(mean, nearest))
     low *= mean > Z_90 * sd
-    high = np.maximum(np.rint(mean + np.maximum(above, 1) * sd - 0.3), np.maximum(mean, nearest))
+    high = np.maximum(np.rint(mean + np.maximum(above, 1) * sd - inset), np.maximum(mean, nearest))
     return low, high
 
 
