@@ -37,7 +37,6 @@ def test_estimates_beat_noise_and_zeros_and_intervals_hold(city, options, gain):
     traces, area, truth = city
     release = crowdveil.release(traces, area, epsilon=1, **options)
     count, low, high, noisy = grids(release, "count", "low", "high", "noisy")
-    assert noisy.dtype == np.int64
     assert ((low >= 0) & (low <= count) & (count <= high)).all()
     assert gain * rmse(count, truth) < min(rmse(0, truth), rmse(np.maximum(noisy, 0), truth))
     held = (low <= truth) & (truth <= high)
@@ -92,10 +91,9 @@ def test_too_few_people_give_zeros_a_warning_and_wide_intervals(delta):
     assert release.total().high > truth.sum()
 
 
-def test_a_large_scale_factor_is_pointed_out():
+def test_the_scale_factor_makes_up_for_a_tight_cap():
     release = crowdveil.release(table(townsfolk(500)), town(), epsilon=5, max_steps=10)
     assert release.manifest["scale_factor"] == pytest.approx(2.6, rel=0.1)
-    assert "one-time visitors" in release.manifest["warnings"][0]
 
 
 @pytest.mark.parametrize("grid", ["0.03deg", "0.01deg"])

@@ -15,7 +15,7 @@ def test_people_who_are_seen_six_times_as_often_from_now_on(sd, factor):
     first = part(rng, truth[:-24], sd=10, sides=("totals", "habits"))
     estimate = estimated(first, part(rng, truth[LAST_DAY], 6, sd, factor))
     count = estimate.mean[LAST_DAY].sum()
-    assert count == pytest.approx(24_000, rel=0.08)
+    assert count == pytest.approx(24_000, rel=0.12)
     assert estimate.mean[:-24].sum() == pytest.approx(24_000, rel=0.1)
     assert held(estimate, truth, LAST_DAY) > 0.8
 

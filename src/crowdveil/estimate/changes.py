@@ -57,7 +57,8 @@ def find_changes(
     remainder: Remainder, days: Ints, doubt: float, smoothed: Remainder | None = None
 ) -> list[Change]:
     """Fits them into `remainder`. Those that the `smoothed` one takes in well enough are left."""
-    judge, found = Judge(remainder.information(), remainder.evidence.heavy_tails), []
+    judge = Judge(remainder.information(), remainder.evidence.heavy_tails)
+    found: list[Change] = []
     size = remainder.whole.size
     for _ in range(_ROUNDS if size < _LARGE else 2):
         scores, kinds, ends = suspects(remainder, judge, max(doubt - _SHARPENING, 1.5))

@@ -46,11 +46,17 @@ class Dropped:
         kept = weighted_sum(1 / evidence.scale_factor, mean).sum()
         in_crowds = sum(crowd.people.sum() for crowd in self._crowds if crowd.ratio != 1)
         moved = sum(crowd.people.sum() * (crowd.ratio - 1) for crowd in self._crowds)
-        # What newcomers did not lose the rest did, but no more than a unit that is always there.
-        most = evidence.factor_of(0, np.inf) * kept / total
-        room = np.clip(most - 1, 0, 1) * (total - in_crowds) + evidence.scale_error.max() * total
-        if -moved > room:
-            share, moved = room / -moved, -room
+        # The rest make up for the crowds, but cannot lose more than a unit that is always there.
+        rest = total - in_crowds
+        least, most = (
+            (kept / total - 1) / 2,
+            min(evidence.factor_of(0, np.inf) * kept / total - 1, 1),
+        )
+        room = (
+            1.5 * max(-least if moved > 0 else most, 0) * rest + evidence.scale_error.max() * total
+        )
+        if abs(moved) > room:
+            share, moved = room / abs(moved), np.sign(moved) * room
             self._crowds = [replace(c, ratio=1 + share * (c.ratio - 1)) for c in self._crowds]
 
         # By cell, as shares of its estimate: what it gains, and the variances of counts and sums.
@@ -66,7 +72,7 @@ class Dropped:
 
         # The factor was measured for all together, so what some take is missing from the rest. It
         # is too rough, though, to take back more than half of what it gave them.
-        self._rest = float(np.clip(-moved / max(total - in_crowds, 1), (kept / total - 1) / 2, 1))
+        self._rest = float(np.clip(-moved / max(rest, 1), least, 1))
         for crowd in self._crowds:
             changed = mean[crowd.steps, crowd.cells] + crowd.people * self._change_of(crowd)
             mean[crowd.steps, crowd.cells] = np.maximum(changed, 0)
@@ -116,12 +122,16 @@ def _crowd(change: Change, mean: Floats, remainder: Remainder) -> _Crowd:
     people = np.clip(remainder.people[steps, cells], 0, mean[steps, cells])
     remainder.people[steps, cells] -= people  # Crowds may overlap.
     by_step, usual = people.sum(axis=1), remainder.smooth.typical_totals[steps]
+    # The whole city may be fuller than usual, as the steps before and after show.
+    flanks = 1 - change.inside[0]
+    usual = usual * max(flanks @ evidence.totals[steps] / (flanks @ usual + 1), 1)
     noise = np.minimum(evidence.totals_variance, evidence.variance * evidence.shape[1])[steps]
     weighted = by_step / (noise + (_ORDINARY * usual) ** 2)
     new = special.expit(weighted @ (evidence.totals[steps] - usual - by_step / 2))
     new *= change.kind == ADDED or 2 * people.sum(axis=0).max() > by_step.sum()
     first, length = change.block.steps.start, change.block.shape[0]
     common, of_stayers = evidence.scale_factor[first], evidence.factor_of(first, length)
+    new *= evidence.parts[0].terms.caps.of == "steps"  # A unit's events can pile up in one step.
     # A long crowd may be of stayers or passers-by. The losses tell, and without them it is split.
     between = common if evidence.losses else (common * of_stayers) ** 0.5
     ratio = 1 + new * (min(of_stayers, between) / common - 1)

@@ -14,6 +14,7 @@ from crowdveil.model.arrays import Floats, Ints, Mask
 # In log odds.
 _DISTRICT = 4.0  # how much better a district must fit than the whole area
 _CLOSURE = 1.5  # for a drop to nothing, beside one of any other size
+_SURE = 50.0
 _EVERYWHERE = 5.0  # against people who turn up in every cell alike
 
 _LEAST_SEEN = 0.4  # What happens on most days is no change: the other days are.
@@ -85,15 +86,16 @@ def locate(
     seen, (excess, information) = remainder.seen(block.steps), sums[kind] + [0, 1e-30]
     size = float(best_size(excess, information, kind)) / seen
     gain = judge.gain(sums, kind, block.size) / seen
+    if size > 0 and gain > _SURE:  # The limit on a rise only guards against noise.
+        size = excess / information / seen
     if kind == ADDED:  # Under a tight cap one kept step stands for many, and is kept by luck.
         evidence = remainder.evidence
         gain /= 1 + size * (evidence.luck / evidence.variance)[block.steps].mean() / 2
     odds = gain - doubt - rivals * judge.rivals(information, kind) + _CLOSURE * (size < -0.8)
     odds -= steps.cost + rows.cost + columns.cost
-    if seen < _LEAST_SEEN:
-        odds = -np.inf
+    log_odds = float(min(odds, gain - 5)) if seen > _LEAST_SEEN else -np.inf
     inside = steps.inside, rows.inside, columns.inside
-    return Change(block, kind, size, information * seen, float(min(odds, gain - 5)), reach, inside)
+    return Change(block, kind, size, information * seen, log_odds, reach, inside)
 
 
 def _best_side(

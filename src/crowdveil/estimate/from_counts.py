@@ -30,14 +30,14 @@ class CountsEstimate:
     def __init__(self, parts: Sequence[MeasuredPart], grid: Grid, period: Period) -> None:
         self._evidence = evidence = Evidence.of(parts)
         places = raster(grid)
-        usual, smooth, doubt = _smooth(evidence, grid, period, places)
+        usual, smooth, doubt, shows = _smooth(evidence, grid, period, places)
         daily_variance = _add_daily_changes(usual, smooth, places, doubt + _DAILY_DOUBT)
         del usual
         remainder = Remainder(evidence, smooth, places)
         changes = find_changes(remainder, period.day_of_step, doubt)
         levels, slots = smooth.typical.levels, smooth.cycle.slot_of_step
         clear = any(change.log_odds > 2 * CLEAR for change in changes)
-        self.detected = clear or _shows(levels, evidence.heavy_tails)
+        self.detected = clear or shows
 
         span = period.slots_per_day if period.slots_per_day > 1 else 7
         self.mean, self.variance = smooth.counts, remainder.variance
@@ -67,25 +67,27 @@ class CountsEstimate:
 
 def _smooth(
     evidence: Evidence, grid: Grid, period: Period, places: Ints
-) -> tuple[Evidence, Smooth, float]:
+) -> tuple[Evidence, Smooth, float, bool]:
     """Smoothing takes in part of a change and echoes it on other days, so changes come out first.
 
-    Returns the evidence without them, its smoothing, and the doubt that a change must overcome.
+    Returns the evidence without them, its smoothing, the doubt that a change must overcome, and
+    whether any level shows in the whole evidence.
     """
     cycle, neighbours = Cycle.of(period, evidence.variance), Neighbours.of(grid)
     smooth = Smooth.of(evidence, period, cycle, neighbours)
     levels = smooth.typical.levels
     error = (levels.variance + levels.mean + 0.025 * levels.mean**2).sum()  # of a step, roughly
     doubt = doubt_for(float(np.minimum(error / evidence.variance, grid.size).sum()))
+    shows = _shows(levels, evidence.heavy_tails)
     if len(cycle.phase) == period.steps:
-        return evidence, smooth, doubt
+        return evidence, smooth, doubt, shows
     contrast = Contrast(evidence, smooth, places)
     changes = find_changes(contrast, period.day_of_step, doubt, Remainder(evidence, smooth, places))
     if all(change.chance < 0.3 for change in changes):
-        return evidence, smooth, doubt
+        return evidence, smooth, doubt, shows
     usual = evidence.without(contrast.people)
     del contrast, smooth  # A large release has no room for two.
-    return usual, Smooth.of(usual, period, cycle, neighbours), doubt
+    return usual, Smooth.of(usual, period, cycle, neighbours), doubt, shows
 
 
 def _add_daily_changes(usual: Evidence, smooth: Smooth, places: Ints, doubt: float) -> Floats:
