@@ -124,7 +124,7 @@ def _crowd(change: Change, mean: Floats, remainder: Remainder) -> _Crowd:
     by_step, usual = people.sum(axis=1), remainder.smooth.typical_totals[steps]
     # The whole city may be fuller than usual, as the steps before and after show.
     flanks = 1 - change.inside[0]
-    usual = usual * max(flanks @ evidence.totals[steps] / (flanks @ usual + 1), 1)
+    usual = usual * np.maximum(flanks @ evidence.totals[steps] / (flanks @ usual + 1), 1)
     noise = np.minimum(evidence.totals_variance, evidence.variance * evidence.shape[1])[steps]
     weighted = by_step / (noise + (_ORDINARY * usual) ** 2)
     new = special.expit(weighted @ (evidence.totals[steps] - usual - by_step / 2))
