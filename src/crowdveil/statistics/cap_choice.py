@@ -16,6 +16,7 @@ KNOT_WEIGHT = 256  # what one unit adds to the histogram of sizes
 WEIGHT = 64  # what 1 becomes where units are weighted, so that the weights are whole numbers
 SPARE_SIZES, SPARE_PILES = 3, 1  # bins of events kept beyond the last that shows
 _PRIOR = np.log([0.89, 0.01, 0.1])  # that a bin is as its neighbours suggest, far fuller, or empty
+_NEAR_ZERO, _NEAR_THE_VALUE = np.r_[0, np.geomspace(1e-4, 9, 50)], np.linspace(-9, 9, 109)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Sizes:
     def of(cls, histogram: Measurement, knots: Ints, count: int) -> Self:
         """Keeps so many knots."""
         index = np.minimum(np.arange(len(knots)), count - 1)
-        units, doubt = (np.bincount(index, each) for each in _denoise(histogram, knots))
+        units, doubt = (np.bincount(index, each) for each in denoise(histogram, knots))
         kept = knots[:count]
         return cls(kept, units * kept / KNOT_WEIGHT, doubt * kept / KNOT_WEIGHT)
 
@@ -127,7 +128,7 @@ def choose_length(
     lengths: Measurement, limits: Ints, variances: Floats, mean_count: float
 ) -> Choice:
     """`variances` is the noise that a count would get under each limit."""
-    steps, doubt = _denoise(lengths, limits)
+    steps, doubt = denoise(lengths, limits)
     middles = np.sqrt(limits * np.r_[1.0, limits[:-1] + 1])  # Integers would overflow.
     kept_of_each = np.sqrt(np.minimum(limits[:, None] / middles, 1))
     best = _least_error(kept_of_each @ steps / steps.sum(), variances, mean_count)
@@ -153,7 +154,7 @@ def _choice(cap: int, kept_of_each: Floats, steps: Floats, doubt: Floats) -> Cho
     return Choice(cap, round(1 / kept, 6), round(min(float(error / kept), 1.0), 6))
 
 
-def _denoise(histogram: Measurement, positions: Ints) -> tuple[Floats, Floats]:
+def denoise(histogram: Measurement, positions: Ints) -> tuple[Floats, Floats]:
     """The posterior mean and standard deviation of each bin, summed over the pools.
 
     The last bins weigh most and are often empty, so clipping their noise at zero would invent
@@ -161,21 +162,21 @@ def _denoise(histogram: Measurement, positions: Ints) -> tuple[Floats, Floats]:
     """
     noisy = histogram.noisy.sum(axis=0).astype(np.float64)
     sd = max(float(np.sqrt(histogram.noise.variance * len(histogram.noisy))), 1e-3)
-    sure = np.maximum(noisy - 2 * sd, 0)
+    laplace = histogram.noise.distribution == "discrete_laplace"
+    sure = np.maximum(noisy - (2 + laplace / 2) * sd, 0)
     means, deviations = np.zeros(len(noisy)), np.zeros(len(noisy))
     for index, value in enumerate(noisy):
         from_below = _continued(means[:index], positions[: index + 1]) if index else sure[0]
         suggested = max(from_below, sure[index + 1 : index + 2].sum() / 2)
-        scales = np.array([suggested + sd / 100, noisy.max(initial=0) + sd, sd / 100])
-        # An exponential prior times a Gaussian likelihood is a Gaussian cut off at zero.
-        centres = value / sd - sd / scales
-        inside = special.log_ndtr(centres)
-        evidence = inside - np.log(scales) - value / scales + (sd / scales) ** 2 / 2
-        weights = special.softmax(evidence + _PRIOR)
-        first = centres + np.sqrt(2 / np.pi) / special.erfcx(-np.minimum(centres, 30) / np.sqrt(2))
-        means[index] = sd * weights @ first
-        spread = weights @ (1 + centres * first) - (weights @ first) ** 2
-        deviations[index] = sd * np.sqrt(np.clip(spread, 0, None))
+        scales = np.array([suggested, noisy.max(initial=0) + sd, 0])[:, None] + sd / 1000
+        edges = np.unique(np.maximum(np.r_[sd * _NEAR_ZERO, value + sd * _NEAR_THE_VALUE], 0))
+        heights, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+        priors = _PRIOR[:, None] - edges[:-1] / scales + np.log(-np.expm1(-widths / scales))
+        misses = np.abs(heights - value) / sd
+        fits = -(2**0.5) * misses if laplace else -(misses**2) / 2
+        weights = special.softmax(priors + fits).sum(axis=0)
+        means[index] = weights @ heights
+        deviations[index] = np.sqrt(weights @ (heights - means[index]) ** 2)
     return means, deviations
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.flow_views import UNLIKE
 from crowdveil.model.measurement import Measurement
-from crowdveil.statistics.cap_choice import _denoise
+from crowdveil.statistics.cap_choice import denoise
 
 _SPARE_BINS = 2
 # A pair's squared error after estimation is at most half of its noise times its prior's deviation,
@@ -35,7 +35,7 @@ class Norms:
         shows = np.flatnonzero(np.maximum(noisy, np.convolve(noisy, [0.58] * 3)[1:-1]) > clear)
         ends = ends[: shows.max(initial=0) + 1 + _SPARE_BINS]
         seen = replace(seen, noisy=seen.noisy[:, : len(ends)])
-        units, _ = _denoise(seen, np.sqrt(ends).astype(np.int64) if sizes else ends)
+        units, _ = denoise(seen, np.sqrt(ends).astype(np.int64) if sizes else ends)
         middles = np.sqrt(ends * np.r_[float(ends[0]), ends[:-1] + 1.0])
         if sizes is None:
             return cls(ends, 1, middles, units, units * middles)
