@@ -53,6 +53,7 @@ nav:
       - guides/scale.md
       - guides/ledger.md
       - guides/append.md
+      - guides/nightly.md
       - guides/config.md
       - guides/hot-spots.md
       - guides/queries.md

@@ -86,7 +86,8 @@ def release(
         sampler: `"opendp"` draws the noise with OpenDP, which is far slower.
         append: An earlier release or its folder, to carry on up to the area's `end`. Its rows
             are copied, and its cells, terms and options for reading are used.
-        output: A new folder to save the result in.
+        output: A new folder to save the result in. `{date}` in its name stands for the last day,
+            and then the latest folder that is so named is appended to.
         noun: What pages and summaries call one id, such as `"cab"`. By default it follows the
             column's name.
         allow_empty: Publishes even when the noisy number of units cannot be told from none.

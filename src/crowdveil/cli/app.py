@@ -1,6 +1,7 @@
 """Each command calls the function of its name and prints the result."""
 
 import io
+import json
 import logging
 import sys
 import traceback
@@ -16,9 +17,11 @@ from crowdveil.cli import signals
 from crowdveil.cli.commands import COMMANDS, GROUPS
 from crowdveil.cli.options import function_of, signature
 from crowdveil.cli.signatures import parameters, summary
+from crowdveil.model.errors import BudgetError, CrowdveilError, TooFew
 from crowdveil.model.printable import printable
 
 _log = logging.getLogger("crowdveil")
+_OUTCOMES = {BudgetError: "over_budget", TooFew: "too_few"}
 
 
 class _ToStandardError(logging.Handler):
@@ -35,8 +38,8 @@ def run() -> None:
         sys.stdout.reconfigure(errors="replace")  # Not every terminal has an ε.
     try:
         root_command()(prog_name="crowdveil")
-    except (crowdveil.CrowdveilError, OSError) as error:
-        _fail(str(error), 3 if isinstance(error, crowdveil.BudgetError) else 2)
+    except (CrowdveilError, OSError) as error:
+        _fail(str(error), 3 if isinstance(error, BudgetError) else 2)
     except MemoryError:
         _fail("Out of memory. Use fewer cells or steps.", 2)
 
@@ -112,13 +115,18 @@ def _call(name: str, given: dict[str, Any]) -> None:
     command.prepare(given)
     if "area" in given and "Mapping" not in declared["area"].types:
         given["area"] = crowdveil.Area(**given["area"])
-    result = getattr(crowdveil, function_of(name))(**given)
+    try:
+        result = getattr(crowdveil, function_of(name))(**given)
+    except CrowdveilError as error:
+        if as_json and not signals.received():  # The cause may be confidential, so it is left out.
+            print(json.dumps({"outcome": _OUTCOMES.get(type(error), "refused")}))
+        raise
     exact = given.get("no_privacy", False)
     if text := (as_json or command.shown)(result):
-        print(text, file=sys.stderr if command.confidential or exact else sys.stdout)
-    if command.after and "output" in given:
+        print(text, file=sys.stderr if command.confidential or (exact and not as_json) else None)
+    if command.after and "output" in given and not as_json:
         caution = ". It has no noise: do not publish it." * exact
-        report = Path(given["output"], "report.html")
+        report = Path(getattr(result, "folder", given["output"]), "report.html")
         text = command.after.format(**given, report=report) + caution
         print(printable(text))
 

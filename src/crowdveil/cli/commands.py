@@ -53,6 +53,14 @@ def _with_further_traces(given: dict[str, Any]) -> None:
     given["traces"] += given.pop("further", [])
 
 
+def _outcome(made: Any) -> str:
+    """Only what is public: a scheduler's log is read by more people than the curator."""
+    facts = made.manifest
+    told = {"outcome": "published" if made.is_new else "unchanged", "folder": str(made.folder)}
+    told |= {key: facts["area"][key] for key in ("start", "end")}
+    return json.dumps(told | {key: facts[key] for key in ("privacy", "warnings")}, indent=2)
+
+
 GROUPS = {"budget": "Keep one budget across runs, in a ledger."}
 # In the order of --help. `budget init` calls `budget_init`, and `fit-model` calls `fit_model`.
 COMMANDS = {
@@ -67,13 +75,14 @@ COMMANDS = {
     ),
     "release": Command(
         after=_OPEN,
+        as_json=_outcome,
         note="Any of --bbox, --grid, --start and --end that are left out are chosen privately.",
         panels={
             "Least leakage": "prior prior_is_public prior_epsilon prior_start prior_end rmse "
             "distortion exact places objective"
         },
     ),
-    "flows": Command(after=_OPEN),
+    "flows": Command(after=_OPEN, as_json=_outcome),
     "totals": Command(
         after="Wrote {output}",
         metavars="release=DIR output=FILE",

@@ -9,10 +9,10 @@ from crowdveil.engine.doubts import held_back
 from crowdveil.kernel.accounting import Price, epsilon_of_rho
 from crowdveil.kernel.locating import Source
 from crowdveil.kernel.noise import noise_source
-from crowdveil.kernel.session import Session, TooFew
+from crowdveil.kernel.session import Session
 from crowdveil.ledger.account import Account, Request
 from crowdveil.ledger.drawn import Drawn
-from crowdveil.model.errors import InputError
+from crowdveil.model.errors import InputError, TooFew
 from crowdveil.model.period import Period
 from crowdveil.model.unit import Unit
 
@@ -79,4 +79,4 @@ class Run(ExitStack):
                 f"{smallest.why_too_few()} --allow-empty publishes all the same."
             )
         spent = f" This spent {float(share):.1%} of the run's budget." * self._price.private
-        return InputError(text + spent)
+        return type(refusal)(text + spent)

@@ -18,7 +18,7 @@ from crowdveil.kernel.outline import Outline
 from crowdveil.kernel.samplers import laplace_noise
 from crowdveil.kernel.sums import Sum
 from crowdveil.model.box import Box
-from crowdveil.model.errors import InputError
+from crowdveil.model.errors import TooFew
 from crowdveil.model.grid import Grid
 from crowdveil.model.manifest import Guarantee
 from crowdveil.model.measurement import Measurement, Noise, Sensitivity
@@ -26,10 +26,6 @@ from crowdveil.model.period import Period
 
 CHECK_SHARE = Fraction(3, 100)
 _FALSE_PASS = 0.0049  # the chance that an empty input passes the check
-
-
-class TooFew(InputError):
-    """The noisy number of units cannot be told from none."""
 
 
 @dataclass

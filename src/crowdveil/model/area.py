@@ -4,6 +4,7 @@ import copy
 import os
 import re
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -12,7 +13,15 @@ from crowdveil.model.box import UNITS_PER_DEGREE, Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid, SquareGrid
 from crowdveil.model.lookups import PlaceGrid, read_lookup
-from crowdveil.model.period import WHOLE, Moment, Period, checked_every, time_zone, unix_seconds
+from crowdveil.model.period import (
+    WHOLE,
+    Moment,
+    Period,
+    checked_every,
+    dated,
+    time_zone,
+    unix_seconds,
+)
 from crowdveil.model.zones import ZoneOptions, read_zones
 
 MAX_CELL_STEPS = 200_000_000
@@ -27,7 +36,7 @@ class Area:
         bbox: West, south, east and north, in degrees. A file of zones or a lookup needs none.
         grid: `"1km"`, `"500m"`, `"0.01deg"`, `"h3:8"`, or the path of a file of zones.
             With `lookup` it may be left out, and each place is then a cell.
-        start: An ISO date or time, or a `date` or `datetime`.
+        start: An ISO date or time, `"today"` or `"yesterday"`, or a `date` or `datetime`.
         end: The same; it lies outside the period.
         every: `"15m"`, `"1h"`, `"24h"`; `"1d"`, `"1w"` or `"1mo"` for local days, weeks from Monday
             or months; or `"all"` for one step. If left out `"1h"`, but for flows and homes
@@ -69,14 +78,15 @@ class Area:
                 "--bbox=-122.53,37.60,-122.35,37.83 --grid 1km --start 2008-05-19 --end 2008-05-26"
             )
         zone = None if tz is None else time_zone(tz)
-        self._zone_given = zone is not None
+        self._zone_given, self._now = zone is not None, datetime.now(UTC)
         self._asked = start, end, every if every is None else checked_every(every)
         box = None if bbox is None else Box.parse(bbox)
         self._grid = cells_asked_for(locals(), box)
         self._set_period(zone or zone_at(box or self._grid.box))
 
     def _set_period(self, zone: ZoneInfo) -> None:
-        start, end, every = *self._asked[:2], self._asked[2] or "1h"
+        start, end = (dated(moment, zone, self._now) for moment in self._asked[:2])
+        every = self._asked[2] or "1h"
         self._period = Period.between(
             unix_seconds(start, zone, "--start"), unix_seconds(end, zone, "--end"), every, zone
         )

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from crowdveil.model.area import Area, cells_asked_for, is_cell_size, zone_at
 from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
-from crowdveil.model.period import DAY, checked_every, time_zone, unix_seconds
+from crowdveil.model.period import DAY, checked_every, dated, time_zone, unix_seconds
 from crowdveil.model.zones import ZoneOptions
 
 _NAMES = tuple(inspect.signature(Area).parameters)
@@ -38,6 +38,8 @@ class AreaRequest:
         self.zone = time_zone(given.get("tz"))  # UTC stands in for one that is not known.
         if "tz" not in given and self.zone_is_known:
             self.zone = zone_at(self.box or self._cells.box)
+        now = datetime.now(UTC)
+        given |= {key: dated(given[key], self.zone, now) for key in given.keys() & {"start", "end"}}
         self.start, self.end = (
             unix_seconds(given[name], self.zone, f"--{name}") if name in given else None
             for name in ("start", "end")

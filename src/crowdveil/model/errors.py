@@ -17,6 +17,10 @@ class InputError(CrowdveilError, ValueError):
     """Bad input or options. The command line exits with status 2."""
 
 
+class TooFew(InputError):
+    """The noisy number of units cannot be told from none, so nothing was published."""
+
+
 class BudgetError(CrowdveilError):
     """A ledger has too little left, and nothing was spent. The command line exits with status 3."""
 

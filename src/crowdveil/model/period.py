@@ -51,6 +51,16 @@ def _packaged(name: str) -> ZoneInfo:
         return _PackagedZone.from_file(rules, key=name)
 
 
+def days_back(moment: Moment | None) -> int | None:
+    return {"today": 0, "yesterday": 1}.get(str(moment).strip().lower())
+
+
+def dated(moment: Moment, zone: ZoneInfo, now: datetime) -> Moment:
+    """`now` is read once for a run, so that its period cannot move at midnight."""
+    back = days_back(moment)
+    return moment if back is None else now.astimezone(zone).date() - timedelta(back)
+
+
 def unix_seconds(moment: Moment, zone: ZoneInfo, option: str) -> int:
     """A date means its first instant, and a time without an offset is local to `zone`."""
     try:

@@ -40,8 +40,10 @@ from crowdveil.statistics.protocol import Statistic
 _log = logging.getLogger(__name__)
 
 
-def new_period(old: Publication, area: Area | Mapping[str, Any] | None) -> Period:
-    """The steps to add. The area may start where the earlier release ends, or where it starts."""
+def edges_asked_for(
+    old: Publication, area: Area | Mapping[str, Any] | None
+) -> tuple[int | None, int]:
+    """The start and the end. All else about the area must be the earlier release's."""
     before, record = old.period, old.manifest.area
     start: int | None
     if isinstance(area, Area):
@@ -66,6 +68,12 @@ def new_period(old: Publication, area: Area | Mapping[str, Any] | None) -> Perio
             f"These are not the cells of the earlier release (--bbox={box} --grid {record.grid}). "
             "Leave out --bbox and --grid, and its own are used."
         )
+    return start, end
+
+
+def new_period(old: Publication, area: Area | Mapping[str, Any] | None) -> Period:
+    """The steps to add. The area may start where the earlier release ends, or where it starts."""
+    before, record, (start, end) = old.period, old.manifest.area, edges_asked_for(old, area)
     if start not in (None, before.start, before.end) or end <= before.end:
         raise InputError(
             f"The earlier release runs from {record.start} to {record.end}, and new steps must "

@@ -26,7 +26,7 @@ from crowdveil.model.progress import working
 from crowdveil.model.publication import Estimates, Measured, Publication, joined_period
 from crowdveil.read.options import ReadOptions, Traces
 from crowdveil.read.usual_names import noun_of
-from crowdveil.releases import appending
+from crowdveil.releases import appending, nightly
 from crowdveil.releases.caveats import caveats
 from crowdveil.releases.flows import EstimatedFlows
 from crowdveil.releases.methods import estimate_values, method_of, whole_of
@@ -41,6 +41,8 @@ _log = logging.getLogger(__name__)
 
 def published(command: str, arguments: Mapping[str, Any]) -> Release:
     """From all the arguments of `release` or of `flows`."""
+    if is_nightly := nightly.is_nightly(arguments["output"]):
+        arguments = nightly.tonight(arguments)
     given: dict[str, Any] = {field.name: arguments.get(field.name) for field in fields(Asked)}
     if isinstance(given["prior"], Release):
         given["prior"] = given["prior"]._publication
@@ -54,6 +56,10 @@ def published(command: str, arguments: Mapping[str, Any]) -> Release:
             raise InputError(f"The earlier release was made by crowdveil {own}. Append with that.")
     read = appending.same_reading(old, reading) if old else ReadOptions.parse(**reading)
     request = Request.of(command, arguments)
+    if old and is_nightly and appending.edges_asked_for(old, area)[1] == old.period.end:
+        appending.check_same_terms(old, given, request.sampler)
+        _log.info("%s is finished already, so nothing was read or spent.", append.folder)
+        return append  # type: ignore[no-any-return]
     job = Job(arguments["traces"], read, arguments["engine"], request, arguments["noun"])
     if old:
         return job.appended(old, given, area)
@@ -271,6 +277,7 @@ class Job:
             from crowdveil.leakage.true_error import tell_true_error
 
             tell_true_error(result._publication, truth)
+        result.is_new = run.account.stored is None
         run.account.deliver(
             result.save, lambda path: read_folder(path).is_same_draw(result._publication)
         )

@@ -40,7 +40,15 @@ class Total:
 
 
 class Release(Facts):
-    """Counts that may be published. Made by `release`, or opened with `open_release`."""
+    """Counts that may be published. Made by `release`, or opened with `open_release`.
+
+    Attributes:
+        folder: Where it was opened from or last saved, if anywhere.
+        is_new: Whether this call measured it, and did not find it in a folder or a ledger.
+    """
+
+    folder: Path | None = None
+    is_new: bool = True
 
     def __init__(self, publication: Publication, values: Sequence[Estimate] = ()) -> None:
         self._publication, self._known_values = publication, values
@@ -77,6 +85,7 @@ class Release(Facts):
         """Writes the release into a new or empty folder, whole or not at all."""
         with working("Writing the release"):
             write_folder(self._publication, self._page(), Path(folder))
+        self.folder = Path(folder)
 
     def _page(self) -> str:
         return render_page(self._publication, self._estimate)
@@ -225,4 +234,6 @@ def open_release(folder: str | os.PathLike[str]) -> Release:
         1.0
     """
     made = read_folder(Path(folder))
-    return Flows(made) if made.flows else Release(made)
+    opened = Flows(made) if made.flows else Release(made)
+    opened.folder, opened.is_new = Path(folder), False
+    return opened
