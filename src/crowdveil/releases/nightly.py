@@ -37,7 +37,7 @@ def tonight(arguments: Mapping[str, Any]) -> dict[str, Any]:
     else:
         if earlier and days_back((area or {}).get("start")) is not None:
             area = {**area, "start": None}  # A night that was missed is made up.
-        asked = AreaRequest(area, tz=zone and zone.key)
+        asked = AreaRequest(area, tz=zone.key if zone else None)
         if asked.end is None or not asked.zone_is_known:
             missing = "--end, such as --end today" if asked.end is None else "--tz"
             raise InputError(f"An output with {DATE} is named after its last day. Give {missing}.")
