@@ -113,3 +113,11 @@ def test_each_scan_stands_apart_from_the_last_however_that_was_made(both_ways):
             return [source.locate(GRID, period).people() for period in periods]
 
     assert both_ways(work) == [12, 0, 12, 12]
+
+
+@pytest.mark.parametrize("options", [{}, {"commutes": True}], ids=["stays", "homes"])
+def test_what_is_derived_from_several_fixes(both_ways, options):
+    def pairs(traces):
+        return crowdveil.flows(traces, town(), no_privacy=True, **options).table.to_pylist()
+
+    assert len(both_ways(pairs)) > 3

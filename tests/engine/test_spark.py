@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from builders import grids, table, town, town_options, town_zones, townsfolk
+from builders import grids, journey, table, town, town_options, town_zones, townsfolk
 from exact_sums import exact_sums
 from fleet_builders import buses, taxis
 from saved import EXPECTED, ROWS, counts, saver, text
@@ -234,3 +234,29 @@ def test_places_by_id(spark, save, caplog):
     made = crowdveil.aggregate(files, area, columns="place=stop", engine="spark")
     assert made.to_numpy().sum(axis=0).tolist() == [20, 20]
     assert "they occur: 20. Among them: '2'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "options", [{"unit": "person-day", "stay": "30m"}, {"commutes": True}], ids=["stays", "homes"]
+)
+def test_trips_are_derived_from_fixes_that_lie_in_several_files(spark, save, options):
+    rows = [row | {"kind": "ab"[number % 3 > 0]} for number, row in enumerate(townsfolk(20))]
+    files = [save("", f"{half}.parquet") for half in (0, 1)]
+    for half, file in enumerate(files):
+        pq.write_table(table(rows[half::2]), file)
+    local, remote = (
+        crowdveil.flows(files, town(), no_privacy=True, by="kind=a", engine=engine, **options)
+        for engine in ("duckdb", "spark")
+    )
+    assert local.total().count > 15
+    assert remote.table == local.table
+
+
+def test_a_table_of_trips(spark):
+    rows = table([journey(n % 5, n % 47, n % 7, n % 47 + 1.5, n % 4) for n in range(200)])
+    local, remote = (
+        crowdveil.aggregate(traces, town(), count="arrivals", unit="person-day").to_numpy()
+        for traces in (rows, spark.createDataFrame(rows))
+    )
+    assert local.sum() > 150
+    assert (remote == local).all()

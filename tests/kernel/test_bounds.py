@@ -22,6 +22,7 @@ EDGES = np.array([1, 2, 5, 20])
 BY_DAY = Price.of(Budget(1, 1e-6), Unit.PERSON_DAY, [3], 1)
 MATRICES = np.random.default_rng(0).integers(-9, 9, (2, 4, 6))
 SENSOR = Sensor(4, [(np.arange(6), np.arange(4), *MATRICES)])
+RULES = [rule for rule in Rule if not (rule.travels or rule.dwells)]  # See test_deriving.
 
 
 def every_sum(session, rule, cap):
@@ -78,7 +79,7 @@ extremes = [
 @given(
     own=st.one_of(st.sampled_from(extremes), st.lists(visit, min_size=1, max_size=25)),
     others=st.lists(st.lists(visit, min_size=1, max_size=8), min_size=1, max_size=3),
-    rule=st.sampled_from(Rule),
+    rule=st.sampled_from(RULES),
     cap=st.integers(1, 7),
     labels=st.sampled_from([(), ("a", "b")]),
 )
@@ -105,7 +106,7 @@ def test_someone_who_stays_put_reaches_the_bounds():
         assert (sums[name].exact ** 2).sum() == sums[name].of_person.l2_squared, name
 
 
-@pytest.mark.parametrize("rule", Rule)
+@pytest.mark.parametrize("rule", RULES)
 def test_sums_match_a_plain_loop(rule):
     rng = np.random.default_rng(1)
     visits = {

@@ -4,7 +4,7 @@ from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 import pytest
-from builders import START, fix, table, town, town_zones, townsfolk
+from builders import START, fix, journey, table, town, town_zones, townsfolk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from replay import LeakError, check_neighbours, check_without_page
@@ -26,11 +26,17 @@ visits = st.one_of(
 )
 
 
+def with_kinds(rows):
+    """A person's value changes from row to row."""
+    return [row | {"kind": "aab"[number % 3]} for number, row in enumerate(rows)]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("count", [name for name in METHODS if METHODS[name].command == "release"])
-@settings(max_examples=15)
+@pytest.mark.parametrize("count", METHODS)
+@settings(max_examples=8)
 @given(
     visits=visits,
+    by=st.sampled_from([None, "kind=a"]),
     people=st.sampled_from([3, 40, 150]),
     every=st.sampled_from(["1h", "30m", "7h", "1d"]),
     unit=st.sampled_from(["person", "person-day"]),
@@ -43,14 +49,38 @@ visits = st.one_of(
 )
 def test_only_noise_separates_neighbours(count, visits, people, every, adding, seed, **options):
     """Every line in the table of methods is enrolled here."""
-    options["count"] = count
-    others = townsfolk(people, range(73), seed, AUTUMN)
+    method = METHODS[count]
+    if method.command == "flows":
+        options |= {"command": crowdveil.flows, "commutes": count == "commutes"}
+    else:
+        options["count"] = count
+    if method.rule.dwells:
+        options["unit"] = "person"
+    others = with_kinds(townsfolk(people, range(73), seed, AUTUMN))
     # The id sorts first and the rows come first, so anything that hangs on order would shift.
-    own = [fix("a target", hour, cell, AUTUMN) for hour, cell in visits]
+    own = with_kinds([fix("a target", hour, cell, AUTUMN) for hour, cell in visits])
     by_day = options["unit"] == "person-day"
     kept = [row for row in own if by_day and row["time"].astimezone(PARIS).day != 27]
     pair = (own + others, kept + others)[:: -1 if adding else 1]
     check_without_page(*pair, town(every=every, **AUTUMN_DAYS), seed=seed, **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delta", [0, 1e-6])
+@pytest.mark.parametrize("whole_person", [False, True])
+@pytest.mark.parametrize("count", ["arrivals", "flows"])
+def test_a_row_that_is_a_trip_belongs_to_the_day_of_its_start(count, whole_person, delta):
+    """The target's trips of two days all arrive in one cell and step, just after midnight."""
+    others = [journey(n, n % 71, n % 5, n % 71 + 0.5, n % 3) for n in range(300)]
+    late, early = ([journey(-1, hour, 5, 24.5, 5)] * 9 for hour in (23.9, 24.1))
+    options = {"command": crowdveil.flows} if count == "flows" else {"count": count}
+    options |= {"epsilon": 4, "delta": delta, "unit": "person-day", "max_steps": 4}
+    neighbour, area = others + early * (not whole_person), town(end="2024-05-15", every="1h")
+    changes = check_without_page(
+        others + late + early, neighbour, area, whole_person=whole_person, **options
+    )
+    if count == "arrivals":
+        assert changes[-1][1] == 4 * (1 + whole_person)
 
 
 def homebody(hours=range(48)):

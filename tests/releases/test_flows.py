@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from builders import journey, table, town
+from builders import journey, table, town, town_options
 
 import crowdveil
 
@@ -99,3 +99,45 @@ def test_flows_and_counts_are_not_taken_for_each_other():
         crowdveil.release(rows, town(), count="flows", epsilon=1)
     with pytest.raises(crowdveil.InputError, match="holds flows"):
         crowdveil.hotspots(crowdveil.flows(rows, town(), no_privacy=True))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("seeded")
+def test_private_flows_with_a_ledger_a_breakdown_and_more_days(run, tmp_path):
+    rows, ledger, first = riders(900, days=3), tmp_path / "city.ledger", tmp_path / "first"
+    pq.write_table(table(rows), traces := tmp_path / "trips.parquet")
+    (config := tmp_path / "city.toml").write_text(
+        'unit = "person-day"\nledger = "city.ledger"\n[flows]\nepsilon = 3\nby = "kind=guest"\n'
+    )
+    crowdveil.budget_init(ledger, epsilon=3, unit="person-day", tz="UTC")
+    asked = "flows", traces, "--config", config
+    assert run(*asked, *town_options(), "-o", first).status == 0
+    assert run(*asked, *town_options(), "-o", tmp_path / "again").status == 3
+    assert run(*asked, "--append", first, "--end=2024-05-16", "-o", tmp_path / "more").status == 0
+
+    old, made = (crowdveil.open_release(tmp_path / name) for name in ("first", "more"))
+    assert made.table.slice(0, len(old.table)) == old.table
+    assert made.margins.slice(0, 6) == old.margins
+    assert (made.manifest["area"]["steps"], made.manifest["privacy"]["epsilon"]) == (2, 3)
+    found, truth = summed(made.table, "origin", "destination"), pairs_of(rows)
+    assert sum(abs(found[pair] - truth[pair]) for pair in found | truth) < 0.12 * len(rows)
+    by_origin = summed(made.table, "origin")
+    outgoing = made.margins["outgoing"].to_numpy().reshape(2, 6).sum(axis=0)
+    assert outgoing == pytest.approx([by_origin[cell,] for cell in range(6)], abs=0.05)
+    guests, total = sum(row["kind"] == "guest" for row in rows), made.total(by="guest")
+    assert total.low < total.count < total.high
+    assert abs(total.count - guests) < 2 * (total.high - total.low) < guests
+    with pytest.raises(crowdveil.InputError, match="made by crowdveil flows"):
+        crowdveil.release(traces, {"end": "2024-05-17"}, append=made)
+
+
+def test_too_many_pairs_are_refused_before_the_traces_are_read():
+    with pytest.raises(crowdveil.InputError, match=r"between [\d,]+ cells at most"):
+        crowdveil.flows("absent.csv", town(grid="20m"), epsilon=1)
+
+
+def test_a_plan_for_flows():
+    made = crowdveil.plan(town(), count="flows", epsilon=1, unit="trip")
+    assert made.area.steps == 1
+    assert 2**0.5 < made.noise_sd < 3
+    assert "each pair" in repr(made)

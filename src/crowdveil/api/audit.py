@@ -43,6 +43,5 @@ def audit(
     if not isinstance(release, Release | str | os.PathLike):
         raise InputError("Give the release, or its folder, first, and then the traces.")
     made = (release if isinstance(release, Release) else open_release(release))._publication
-    made = made.of_counts("audit")
     folder = None if output is None else Path(output)
     return audit_release(made, traces, history, reading_of(made, reading), folder, seed)

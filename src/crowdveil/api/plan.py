@@ -1,6 +1,6 @@
 """`plan`: what a release will be like, before any data is read."""
 
-from crowdveil.model.area import Area
+from crowdveil.model.area import Area, with_default_step
 from crowdveil.releases.planning import Plan, planned
 from crowdveil.releases.request import Asked
 
@@ -13,11 +13,16 @@ def plan(
     delta: float = 1e-6,
     unit: str = "person",
     max_steps: int | None = None,
+    by: str | None = None,
+    stay: str | None = None,
+    stay_radius: str | None = None,
+    night: str | None = None,
 ) -> Plan:
     """Shows the noise to expect and the smallest crowd that would show. It reads no data.
 
     Args:
         area: The cells and steps.
+        count: As for `release`, or `"flows"` or `"commutes"`.
 
     The other arguments are as for `release`.
 
@@ -27,4 +32,6 @@ def plan(
         4.64
     """
     terms = {"epsilon": epsilon, "delta": delta, "unit": unit, "max_steps": max_steps}
-    return planned(area, Asked.of(terms | {"count": count}))
+    counted = {"count": count, "by": by, "stay": stay, "stay_radius": stay_radius, "night": night}
+    asked = Asked.of(terms | counted)
+    return planned(with_default_step(area, asked.method.usual_step), asked)

@@ -9,7 +9,7 @@ from crowdveil.attacks.accuracy import score_accuracy
 from crowdveil.attacks.audit_page import render_audit
 from crowdveil.attacks.campaign import Campaign, Effort
 from crowdveil.attacks.counts_check import check_counts
-from crowdveil.attacks.findings import Findings
+from crowdveil.attacks.findings import Findings, Localisation, Recovery
 from crowdveil.attacks.inputs import (
     MOST_CELL_STEPS,
     check_seed,
@@ -17,24 +17,30 @@ from crowdveil.attacks.inputs import (
     read_history,
     write_confidential,
 )
+from crowdveil.attacks.of_flows import FlowsAudit
 from crowdveil.attacks.replicas import replica_of
 from crowdveil.attacks.result import Audit
-from crowdveil.attacks.tracks import Crowd
+from crowdveil.attacks.tracks import Crowd, side_by_side
 from crowdveil.attacks.verdict import judge
 from crowdveil.kernel import Located, Rule, Source
 from crowdveil.model.area import describe_area
+from crowdveil.model.arrays import Floats
 from crowdveil.model.display import degrees
 from crowdveil.model.errors import InputError
 from crowdveil.model.output import check_new_folder
+from crowdveil.model.period import Period
 from crowdveil.model.progress import working
 from crowdveil.model.publication import Publication
+from crowdveil.model.unit import Unit
 from crowdveil.read.fixes import Fixes
 from crowdveil.read.options import ReadOptions, Traces
 from crowdveil.read.summary import summarise
 from crowdveil.releases.methods import method_of
+from crowdveil.store.tables import ESTIMATES
 
 _log = logging.getLogger(__name__)
 
+_OF_COUNTS = "It is made for counts by cell and step, and this release holds flows."
 _EFFORT = Effort()
 _EFFORT_WITHOUT_DP = Effort(pairs=50)  # Policies and networks take far longer to run than noise.
 
@@ -50,25 +56,40 @@ def audit_release(
     check_seed(seed)
     if output is not None:
         check_new_folder(output, spends=False)
-    manifest, estimates, rng = made.manifest, made.estimates, np.random.default_rng(seed)
-    check_size(made.grid, made.period, MOST_CELL_STEPS, "Audit a release of a shorter period.")
-    rule, protects = method_of(manifest.counted).statistic.rule, manifest.protects
-    with Source(traces, options, protects=protects, quiet_as="Rows", by_id=True) as source:
-        crowd, simulated = Crowd.read(_located(source, made, rule), rng), source.fixes.simulated
-    replica = replica_of(made.measured, estimates.count, crowd)
-    noise, counts = replica.check(rng), check_counts(made, crowd.counts)
-    past = read_history(history, traces, options, crowd, rule)
-
-    campaign = Campaign(crowd, past, seed, _EFFORT if manifest.privacy else _EFFORT_WITHOUT_DP)
-    with working("Inferring membership"):
-        membership = campaign.membership(replica, manifest.privacy)
-    with working("Locating people"):
-        localisation = campaign.localisation(replica)
-    with working("Recovering trajectories"):
-        recovery = campaign.recovery(replica)
-    covered = (estimates.low <= crowd.counts) & (crowd.counts <= estimates.high)
-    error = score_accuracy(crowd.counts, estimates.count, covered)
-    notes = _gaps(crowd) + manifest.warnings
+    manifest, rng = made.manifest, np.random.default_rng(seed)
+    values = made.by_value or [made.estimates]
+    most = MOST_CELL_STEPS // len(values)
+    check_size(made.grid, made.period, most, "Audit a release of a shorter period.")
+    if manifest.confidential:
+        raise InputError("These are exact flows, which protect nobody. There is nothing to audit.")
+    rule = method_of(manifest.counted).rule
+    source = Source(traces, options, protects=manifest.protects, quiet_as="Rows", by_id=True)
+    source.definitions = manifest.definitions
+    source.unit = manifest.privacy.unit if manifest.privacy else Unit.PERSON
+    with source:
+        located, simulated = _located(source, made, rule), source.fixes.simulated
+        if made.flows:
+            flows = FlowsAudit(made, source, located, seed)
+            truth, people, error = flows.outgoing, flows.people, flows.error()
+            noise, counts, membership = flows.noise(), flows.counts(), flows.membership()
+            localisation, recovery = Localisation(reason=_OF_COUNTS), Recovery(reason=_OF_COUNTS)
+        else:
+            crowd = Crowd.read(located, rng)
+            truth, people = located.counts().astype(np.float64), crowd.people
+    if not made.flows:
+        count, low, high = (side_by_side([vars(v)[name] for v in values]) for name in ESTIMATES)
+        replica = replica_of(made.measured, count, crowd)
+        noise, counts = replica.check(rng), check_counts(made, crowd.counts)
+        past = read_history(history, source, crowd, rule)
+        campaign = Campaign(crowd, past, seed, _EFFORT if manifest.privacy else _EFFORT_WITHOUT_DP)
+        with working("Inferring membership"):
+            membership = campaign.membership(replica, manifest.privacy)
+        with working("Locating people"):
+            localisation = campaign.localisation(replica)
+        with working("Recovering trajectories"):
+            recovery = campaign.recovery(replica)
+        error = score_accuracy(crowd.counts, count, (low <= crowd.counts) & (crowd.counts <= high))
+    notes = _gaps(made.period, truth) + manifest.warnings
     result = Audit(
         Findings(
             simulated=simulated,
@@ -76,7 +97,7 @@ def audit_release(
             mechanism=manifest.mechanism,
             privacy=manifest.privacy,
             area=manifest.area,
-            people=crowd.people,
+            people=people,
             seed=seed,
             membership=membership,
             localisation=localisation,
@@ -87,7 +108,7 @@ def audit_release(
         )
     )
     if output is not None:
-        page = render_audit(result.scores, made, crowd.counts)
+        page = render_audit(result.scores, made, truth)
         write_confidential(output, "audit.json", result.scores, page)
     return result
 
@@ -109,9 +130,9 @@ def _located(source: Source, made: Publication, rule: Rule) -> Located:
     return presence
 
 
-def _gaps(crowd: Crowd) -> list[str]:
-    by_day = np.bincount(crowd.period.day_of_step, crowd.counts.sum(axis=1))
-    empty = np.count_nonzero(by_day[np.unique(crowd.period.day_of_step)] == 0)
+def _gaps(period: Period, truth: Floats) -> list[str]:
+    by_day = np.bincount(period.day_of_step, truth.sum(axis=1))
+    empty = np.count_nonzero(by_day[np.unique(period.day_of_step)] == 0)
     if not empty:
         return []
     note = (

@@ -40,12 +40,6 @@ class Campaign:
     _raw_recovery: dict[int, findings.Recovered] = field(default_factory=dict, init=False)
 
     def membership(self, replica: Replica, privacy: Guarantee | None) -> findings.Membership:
-        ceiling = None
-        if privacy:
-            auc, tpr = ceilings(privacy.epsilon_whole_period, privacy.delta)
-            ceiling = findings.Ceiling(
-                epsilon=privacy.epsilon_whole_period, delta=privacy.delta, auc=auc, tpr=tpr
-            )
         informed, worst = self._informed(replica)
         if self._raw_membership is None:
             reason = f"It needs at least {membership.LEAST_PEOPLE} people to draw crowds from."
@@ -56,10 +50,7 @@ class Campaign:
                 rates, self._raw_membership, Figure.of_mean(rates[0])
             )
             worst = np.maximum(worst, [Figure.of_mean(each).low for each in rates])
-        exceeds = ceiling and (worst > np.add([ceiling.auc, ceiling.tpr], _ROUNDING)).any()
-        return findings.Membership(
-            **dict(trained), informed=informed, ceiling=ceiling, exceeds_ceiling=bool(exceeds)
-        )
+        return against_ceiling(trained, informed, worst, privacy)
 
     def localisation(self, replica: Replica) -> findings.Localisation:
         if self.history is None:
@@ -176,3 +167,21 @@ class Campaign:
             )
         )
         return summaries.recovered(attack, control[: len(absent)], random)
+
+
+def against_ceiling(
+    trained: findings.Distinguishing,
+    informed: findings.Informed,
+    worst: Floats,
+    privacy: Guarantee | None,
+) -> findings.Membership:
+    """`worst` is the AUC and the rate that an attack is sure to reach against someone."""
+    ceiling, exceeds = None, False
+    if privacy:
+        epsilon, delta = privacy.epsilon_whole_period, privacy.delta
+        auc, tpr = ceilings(epsilon, delta)
+        ceiling = findings.Ceiling(epsilon=epsilon, delta=delta, auc=auc, tpr=tpr)
+        exceeds = bool((worst > np.add([auc, tpr], _ROUNDING)).any())
+    return findings.Membership(
+        **dict(trained), informed=informed, ceiling=ceiling, exceeds_ceiling=exceeds
+    )

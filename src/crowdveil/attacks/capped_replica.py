@@ -9,15 +9,15 @@ from scipy import sparse
 
 from crowdveil.attacks.findings import NoiseCheck
 from crowdveil.attacks.footprints import Footprints
-from crowdveil.attacks.likelihood_ratio import gaussian_rates, laplace_rates_of_all
+from crowdveil.attacks.likelihood_ratio import rates_of_footprints
 from crowdveil.attacks.noise_check import against_claims, check_noise, check_sum
 from crowdveil.attacks.replica import Sighting, SimulatedRelease
 from crowdveil.attacks.stated_cost import POOLED, share_of_needed_noise
-from crowdveil.attacks.tracks import Crowd, Tracks
+from crowdveil.attacks.tracks import Crowd, Layers, Tracks, side_by_side
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.measurement import Measurement, Noise
 from crowdveil.model.publication import Measured, MeasuredPart, measured_parts, name_in_part
-from crowdveil.releases.methods import estimate_counts
+from crowdveil.releases.methods import estimate_values
 
 _SIGNATURE_DRAWS = 40
 _VIEWS = ("counts", "habits")  # Totals vary so much with the crowd that they distract a classifier.
@@ -79,12 +79,7 @@ class CappedReplica:
                     units = np.minimum(spans.sum(axis=1), footprints.pooling.spans**0.5)[:, None]
                 most = sparse.csr_array(units * _reach(measurement))
                 shown.append((added.get(name, most), measurement.noise))
-        footprint = sparse.hstack([part for part, _ in shown], format="csr")
-        scales = np.concatenate([np.full(part.shape[1], noise.scale) for part, noise in shown])
-        if all(noise.distribution == "discrete_laplace" for _, noise in shown):
-            return laplace_rates_of_all(footprint, scales)
-        # Among Gaussian noise, Laplace noise of scale b hides about as well as that of σ = b.
-        return gaussian_rates(footprint.power(2) @ scales**-2)
+        return rates_of_footprints(shown)
 
     def check(self, rng: np.random.Generator) -> NoiseCheck:
         """An empty cell shows the noise alone. So does every cell, if the cap dropped nothing."""
@@ -97,13 +92,10 @@ class CappedReplica:
                 each = part.measurements[name]
                 variance = each.noise.variance / weight**2
                 check_sum(name, each.noisy / weight, variance, sums, crowd.people)
-            known, measured = (
-                (counts == 0) | (sums.sum() == counts.sum()),
-                part.measurements["counts"],
-            )
-            residuals.setdefault(measured.noise, []).append(
-                (measured.noisy - weight * counts)[known]
-            )
+            known = (counts == 0) | (sums.sum() == counts.sum())
+            measured = part.measurements["counts"]
+            noise = measured.noisy.reshape(counts.shape) - weight * counts
+            residuals.setdefault(measured.noise, []).append(noise[known])
         found = [check_noise(np.concatenate(each), noise) for noise, each in residuals.items()]
         worst = max(found, key=lambda check: (check.too_little, check.values))
         return against_claims(worst, share_of_needed_noise(self.measured.terms, self._parts))
@@ -140,15 +132,17 @@ class CappedReplica:
         return self.published - self._estimate(self.measured) if len(self._parts) > 1 else 0.0
 
     def _estimate(self, measured: Measured) -> Floats:
-        estimate = estimate_counts(measured, self.crowd.grid, self.crowd.period)
-        return estimate.mean * estimate.detected
+        values = estimate_values(measured, Layers.base_of(self.crowd.grid), self.crowd.period)
+        return side_by_side([each.mean * each.detected for each in values])
 
     def _sighting(self, published: Floats, measured: Measured) -> Sighting:
         parts = measured_parts(measured.terms, measured.measurements, self.crowd.period)
         by_part = [(part.noise_variance, 1 / part.terms.scale_factor) for part in parts]
         variance, kept = np.repeat(by_part, [part.period.steps for part in parts], axis=0).T
         readings = np.concatenate([part.noisy for part in parts], dtype=np.float64)
-        return Sighting(published, readings, variance[:, None], kept[:, None])
+        return Sighting(
+            published, readings.reshape(published.shape), variance[:, None], kept[:, None]
+        )
 
 
 def _reach(measurement: Measurement) -> float:

@@ -55,7 +55,7 @@ def compare_mechanisms(
 
     with source:
         crowd, simulated = Crowd.read(source.require(grid, period), rng), source.fixes.simulated
-        past = read_history(history, source.traces, source.options, crowd, Rule.LAST)
+        past = read_history(history, source, crowd, Rule.LAST)
         model = fit_for_bits(crowd, past)
         curves = Curves(
             Campaign(crowd, past, seed, _EFFORT), Bits(model, crowd) if model else None, protected

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import special
 
 from crowdveil.attacks.findings import CountsCheck
+from crowdveil.attacks.tracks import side_by_side
 from crowdveil.model.arrays import Floats
-from crowdveil.model.publication import Publication
-from crowdveil.releases.methods import estimate_counts
+from crowdveil.model.publication import Publication, measured_parts
+from crowdveil.releases.methods import estimate_values
 
 _ROUNDING = 0.01  # of a person
 _FAR_CLOSER = 0.25  # as a share of the squared error
@@ -20,11 +21,12 @@ _LUCK = 1e-6
 
 def check_counts(made: Publication, truth: Floats) -> CountsCheck:
     """Another version's estimator gives other counts, so a difference alone proves nothing."""
-    estimate = estimate_counts(made.measured, made.grid, made.period)
+    values = estimate_values(made.measured, made.grid, made.period)
     # The earlier parts of an appended release were estimated before the later ones were known.
     last = slice(-made.periods[-1].steps, None)
-    published, mean = made.estimates.count[last], estimate.mean[last]
-    again = mean * estimate.detected
+    published = side_by_side([each.count[last] for each in made.by_value or [made.estimates]])
+    mean = side_by_side([each.mean[last] for each in values])
+    again = side_by_side([each.mean[last] * each.detected for each in values])
     differs = np.abs(published - again) > _ROUNDING
     if not differs.any():
         return CountsCheck()
@@ -36,7 +38,8 @@ def check_counts(made: Publication, truth: Floats) -> CountsCheck:
     # An honest estimator may well beat ours by trusting the noisy counts, or by giving zeros.
     honest = [again, mean, np.zeros_like(mean)]
     if "counts" in made.measurements:
-        noisy = (part := made.parts[-1]).noisy.clip(0).astype(np.float64)
+        part = measured_parts(made.manifest, made.measurements, made.period)[-1]
+        noisy = part.noisy.clip(0).astype(np.float64).reshape(mean.shape)
         honest += [noisy, noisy * part.terms.scale_factor]
     # In few cells it may also be lucky. One cell's errors go together, so each counts once.
     cells = np.count_nonzero(differs.any(axis=0))

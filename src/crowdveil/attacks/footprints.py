@@ -48,9 +48,10 @@ class Footprints:
 
         if caps.weight > 1 and caps.most_squared:
             values = weighted(step * cells + cell, steps * cells, 1, caps.weight, caps.most_squared)
+        by = self.part.measurements["counts"].noisy[0, 0].size  # the values of a breakdown
         added = {
             "counts": matrix(values, step * cells + cell, steps * cells),
-            "totals": matrix(values, step, steps),
+            "totals": matrix(values, step * by + cell % by, steps * by),
         }
         if (losses := self.part.measurements.get("losses")) is not None:
             apart = len(losses.noisy) == pooling.spans

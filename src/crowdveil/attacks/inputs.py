@@ -3,13 +3,14 @@
 import json
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from crowdveil.attacks.localisation import History
-from crowdveil.attacks.tracks import Crowd, Tracks
+from crowdveil.attacks.tracks import Crowd, Layers, Tracks, counts_of
 from crowdveil.kernel import Rule, Source
 from crowdveil.leakage.priors import past_period
 from crowdveil.model.errors import InputError
@@ -17,7 +18,7 @@ from crowdveil.model.grid import Grid
 from crowdveil.model.output import staged
 from crowdveil.model.period import Period
 from crowdveil.read.fixes import Fixes
-from crowdveil.read.options import ReadOptions, Traces
+from crowdveil.read.options import Traces
 from crowdveil.read.summary import last_fix_before
 from crowdveil.store.folder import is_release
 
@@ -36,15 +37,13 @@ def check_seed(seed: int) -> None:
         raise InputError(f"--seed must be a whole number from 0 up, not {seed!r}.")
 
 
-def read_history(
-    history: Traces | None, traces: Traces, options: ReadOptions, crowd: Crowd, rule: Rule
-) -> History | None:
-    """Without `history` the traces' own earlier rows are used, if there are any."""
+def read_history(history: Traces | None, own: Source, crowd: Crowd, rule: Rule) -> History | None:
+    """It is read as the traces are. Without it their `own` earlier rows are used, if any."""
     for source in history if isinstance(history, list) else [history]:
         if isinstance(source, str | os.PathLike) and is_release(Path(source)):
             raise InputError(f"--history {source} is a release. Priors need each person's traces.")
-    earlier = traces if history is None else history
-    with Source(earlier, options, quiet_as="Rows of the history", by_id=True) as opened:
+    earlier = own.traces if history is None else history
+    with replace(own, traces=earlier, protects=None, quiet_as="Rows of the history") as opened:
         found = _earlier(opened, crowd, rule)
     if isinstance(found, History):
         if history is None:
@@ -61,14 +60,14 @@ def read_history(
 
 def _earlier(source: Source, crowd: Crowd, rule: Rule) -> History | str:
     """The history, or what is wrong with it. No row of the period itself may inform a prior."""
-    grid, period = crowd.grid, crowd.period
+    grid, period = Layers.base_of(crowd.grid), crowd.period
     nothing = f"have no rows in the area before {period.local(period.start)}"
     fixes = source.in_zone(period.zone, grid)
     assert isinstance(fixes, Fixes)
     last = last_fix_before(fixes, grid.box, period.start)
     if last is None:
         return nothing
-    earliest = last - MOST_CELL_STEPS // grid.size * period.step_seconds
+    earliest = last - MOST_CELL_STEPS // crowd.grid.size * period.step_seconds
     past = past_period(period, None, period.start, last)
     past = Period(past.edges[past.edges >= min(earliest, past.edges[-2])], past.every, past.zone)
     presence = source.locate(grid, past, rule)
@@ -77,7 +76,7 @@ def _earlier(source: Source, crowd: Crowd, rule: Rule) -> History | str:
     tracks = Tracks.read(presence, crowd.sample.keys)
     if np.count_nonzero(tracks.sizes) == 0:
         return "have none of the period's people before it"
-    return History(past, presence.counts().astype(np.float64), tracks)
+    return History(past, counts_of(presence), tracks)
 
 
 def write_confidential(folder: Path, name: str, scores: dict[str, Any], page: str) -> None:

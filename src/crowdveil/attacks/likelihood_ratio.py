@@ -1,15 +1,27 @@
 """How well the best test tells noise from noise plus one person's known contribution."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse, special
 
 from crowdveil.attacks.replica import FALSE_POSITIVE_RATE
 from crowdveil.model.arrays import Floats
+from crowdveil.model.measurement import Noise
 
 _CONVOLVED = 250
 _BINS = 1 << 14  # that the log likelihood ratio is resolved into, at least
+
+
+def rates_of_footprints(shown: Sequence[tuple[sparse.csr_array, Noise]]) -> Floats:
+    """For each person, from what they add to each measurement, and its noise."""
+    footprint = sparse.hstack([part for part, _ in shown], format="csr")
+    scales = np.concatenate([np.full(part.shape[1], noise.scale) for part, noise in shown])
+    if all(noise.distribution == "discrete_laplace" for _, noise in shown):
+        return laplace_rates_of_all(footprint, scales)
+    # Among Gaussian noise, Laplace noise of scale b hides about as well as that of σ = b.
+    return gaussian_rates(footprint.power(2) @ scales**-2)
 
 
 def gaussian_rates(separation_squared: Floats) -> Floats:

@@ -14,7 +14,7 @@ from crowdveil.model.pooling import Pooling
 from crowdveil.model.publication import MeasuredPart, periods_of_parts
 from crowdveil.model.unit import Unit
 
-_BY_DAY = ("counts", "totals", "units")
+_BY_DAY = ("counts", "totals", "dropped", "units")
 POOLED = ("sizes", "lengths", "piles")  # histograms that each of a person's units adds to
 
 Cost = tuple[Fraction, Fraction]  # in pure ε, and then in ρ

@@ -1,5 +1,6 @@
 """People's visits in memory: everyone's, or those of a random sample of a large crowd."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from crowdveil.kernel import Located
-from crowdveil.model.arrays import Floats, Ints
+from crowdveil.model.arrays import Floats, Ints, Shapes
 from crowdveil.model.grid import Grid
 from crowdveil.model.period import Period
 
@@ -22,6 +23,44 @@ _EARTH_METRES = 6_371_000
 
 def steps_of(period: Period, first: int, end: int) -> Period:
     return Period(period.edges[first : end + 1], period.every, period.zone)
+
+
+class Layers(Grid):
+    """To an attacker, a breakdown makes each cell several, which all lie in one place."""
+
+    def __init__(self, base: Grid, values: int) -> None:
+        self.label, self.box, self.size = base.label, base.box, base.size * values
+        self._base, self._values = base, values
+
+    @classmethod
+    def of(cls, presence: Located) -> Grid:
+        return cls(presence.grid, presence.parts) if presence.parts > 1 else presence.grid
+
+    @classmethod
+    def base_of(cls, grid: Grid) -> Grid:
+        return grid._base if isinstance(grid, cls) else grid
+
+    def ids(self) -> pa.Array:
+        return self._base.ids().take(np.arange(self.size) // self._values)
+
+    def centres(self) -> tuple[Floats, Floats]:
+        lat, lon = np.repeat(self._base.centres(), self._values, axis=1)
+        return lat, lon
+
+    def shapes(self, cells: Ints) -> Shapes:
+        return self._base.shapes(cells // self._values)
+
+    def locate(self, lat: Floats, lon: Floats) -> Ints:
+        return np.maximum(self._base.locate(lat, lon) * self._values, -1)
+
+
+def side_by_side(by_value: Sequence[Floats]) -> Floats:
+    """Arrays by step and cell, as one over `Layers`."""
+    return np.stack(by_value, axis=2).reshape(len(by_value[0]), -1)
+
+
+def counts_of(presence: Located) -> Floats:
+    return presence.by_part().reshape(presence.period.steps, -1).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +79,12 @@ class Tracks:
         wanted = pa.table({"key": keys, "number": np.arange(len(keys))})
         presence.database.register("wanted", wanted)
         rows = presence.database.sql(
-            f"""SELECT number, step::BIGINT, cell::BIGINT
+            f"""SELECT number, step::BIGINT, cell::BIGINT * {presence.parts} + part
             FROM (SELECT *, unnest(range(n)) FROM ({presence.rows}))
             JOIN wanted ON {_KEY} = key ORDER BY ALL"""
         ).fetchnumpy()
         person, step, cell = (np.asarray(column) for column in rows.values())
-        return cls(keys, person, step, cell, (presence.period.steps, presence.grid.size))
+        return cls(keys, person, step, cell, (presence.period.steps, Layers.of(presence).size))
 
     @property
     def people(self) -> int:
@@ -102,10 +141,10 @@ class Crowd:
         everyone = presence.database.sql(
             f"SELECT DISTINCT {_KEY} AS key FROM ({presence.rows}) ORDER BY key"
         ).fetchnumpy()["key"]
-        counts = presence.counts().astype(np.float64)
+        counts = counts_of(presence)
         room = max(int(len(everyone) * _MOST_VISITS / counts.sum()), _LEAST_SAMPLE)
         sample = Tracks.read(presence, rng.permutation(np.asarray(everyone, np.uint64))[:room])
-        return cls(presence.grid, presence.period, counts, len(everyone), sample)
+        return cls(Layers.of(presence), presence.period, counts, len(everyone), sample)
 
     @cached_property
     def points(self) -> Floats:

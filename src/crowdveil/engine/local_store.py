@@ -95,6 +95,12 @@ class LocalStore:
         for _ in self._each_shard():
             self.database.execute(sql)
 
+    def keep(self, name: str, query: str) -> None:
+        self.execute(f"CREATE TABLE {name} AS {query}")
+        if self._shards:  # For work that looks at everyone.
+            everyone = " UNION ALL ".join(f"FROM {schema}.{name}" for schema in self._shards)
+            self.database.execute(f"CREATE VIEW {name} AS {everyone}")
+
     def sums(self, sql: str, shape: tuple[int, ...]) -> Iterator[tuple[Ints, Ints]]:
         for _ in self._each_shard():
             for batch in self.database.sql(sql).to_arrow_reader(1 << 20):

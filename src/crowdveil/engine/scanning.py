@@ -38,6 +38,9 @@ class Store(Protocol):
     def execute(self, sql: str) -> None:
         """Statements in which no person's rows meet another's."""
 
+    def keep(self, name: str, query: str) -> None:
+        """Makes a table from such a query."""
+
     def sums(self, sql: str, shape: tuple[int, ...]) -> Iterator[tuple[Ints, Ints]]:
         """Flat indices, distinct within each batch, and values that add up over people."""
 

@@ -1,29 +1,67 @@
-"""The whole of a breakdown, from the estimates of its values."""
+"""A breakdown: each value's own measurements, and the whole from their estimates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from crowdveil.estimate.intervals import Z_90
 from crowdveil.estimate.protocol import BoundsSums, Estimate
 from crowdveil.model.arrays import Floats, Mask
+from crowdveil.model.publication import MeasuredPart
+
+# What a value loses to the cap, over what it would at the common rate. Most are much alike, but
+# one may be that of the taxis.
+_LOG_RATIOS = np.linspace(-7, 7, 1401)
+_LOG_PRIOR = np.logaddexp(
+    *(np.log(p / sd) - (_LOG_RATIOS / sd) ** 2 / 2 for p, sd in ((0.7, 0.25), (0.3, 1.5)))
+)
+
+
+def apart(part: MeasuredPart) -> list[MeasuredPart]:
+    """Each value with its own scale factor, where what it dropped was measured."""
+    values = [part.of_value(value) for value in range(part.measurements["counts"].noisy.shape[-1])]
+    return [_rescaled(own) if "dropped" in own.measurements else own for own in values]
+
+
+def _rescaled(own: MeasuredPart) -> MeasuredPart:
+    def summed(*names: str) -> tuple[float, float]:
+        """From those of the measurements that there are, with the variance."""
+        found = [own.measurements[name] for name in names if name in own.measurements]
+        precisions = np.array(
+            [1 / (each.noisy.size * each.noise.variance + 1e-6) for each in found]
+        )
+        sums = np.array([each.noisy.sum(dtype=np.float64) for each in found])
+        return float(precisions @ sums / precisions.sum()), float(1 / precisions.sum())
+
+    (kept, kept_variance), (dropped, variance) = summed("counts", "totals"), summed("dropped")
+    rates = (own.terms.scale_factor - 1) * np.exp(_LOG_RATIOS)
+    variances = variance + rates**2 * (kept_variance + (0.01 * kept) ** 2)
+    misfit = (dropped - rates * max(kept, 0)) ** 2 / variances
+    if kept < 3 * kept_variance**0.5:  # Any rate would fit.
+        misfit = 0 * misfit
+    chances = np.cumsum(special.softmax(_LOG_PRIOR - misfit / 2))
+    low, factor, high = 1 + np.interp([0.05, 0.5, 0.95], chances, rates)
+    error = min((high - low) / 2 / Z_90 / factor, 1)
+    return replace(own, terms=own.terms.only_terms(scale_factor=factor, scale_error=error))
 
 
 class Together:
     """Each value has its own noise, but they may all share the error of the scale factor."""
 
     def __init__(self, values: Sequence[Estimate], scale_error: float) -> None:
-        self._values, self._scale_error = values, scale_error
+        self.by_value, self._scale_error = values, scale_error
         self.detected = any(each.detected for each in values)
 
     @cached_property
     def mean(self) -> Floats:
-        return sum((each.mean for each in self._values[1:]), self._values[0].mean)
+        return sum((each.mean for each in self.by_value[1:]), self.by_value[0].mean)
 
     @cached_property
     def variance(self) -> Floats:
-        apart = sum(each.variance - (self._scale_error * each.mean) ** 2 for each in self._values)
+        apart = sum(each.variance - (self._scale_error * each.mean) ** 2 for each in self.by_value)
         variance: Floats = np.maximum(apart, 0) + (self._scale_error * self.mean) ** 2
         return variance
 
@@ -36,7 +74,7 @@ class Together:
 
     def _sum(self, steps: Mask, cells: Mask) -> tuple[float, float]:
         sums, variance = [], 0.0
-        for each in self._values:
+        for each in self.by_value:
             assert isinstance(each, BoundsSums)
             own = each.sum_variance(steps, cells)
             sums.append(each.sum_bounds(steps, cells)[0] + Z_90 * own**0.5)

@@ -34,6 +34,7 @@ class _Workings:
     person_hash: str
     key: Callable[[], int]
     names: Iterator[str]  # for tables, so that no bound replaces another's
+    late: bool  # Rows have the key `late` too, which at 1 puts them in the span before.
 
     def table(self, query: str) -> str:
         self.store.execute(f"CREATE OR REPLACE TABLE {(name := next(self.names))} AS {query}")
@@ -146,7 +147,7 @@ class Contributions:
             return self._bounded(self._rows)
         if self._in_step == 1:
             return self._bounded(self._sampled(self._rows, "", cap), _total=cap)
-        keys = ", ".join(axis.name for axis in self.axes)
+        keys = self._keys
         ones = f"SELECT person, {keys}, unnest(range(n)) AS nth FROM ({self._rows})"
         kept = f"SELECT person, {keys}, count(*) AS n FROM ({self._sampled(ones, ', nth', cap)})"
         return self._bounded(f"FROM {self._work.table(kept + ' GROUP BY ALL')}", _total=cap)
@@ -198,7 +199,7 @@ class Contributions:
 
     def less(self, kept: "Bounded") -> "Contributions":
         """What a bound took from each row. That is not bounded in its turn."""
-        keys = ", ".join(["person", *(axis.name for axis in self.axes)])
+        keys = f"person, {self._keys}"
         both = f"""SELECT {keys}, n * {kept.one // self.one} AS n FROM ({self._rows})
             UNION ALL SELECT {keys}, -n FROM ({kept._rows})"""
         lost = f"SELECT {keys}, sum(n)::BIGINT AS n FROM ({both}) GROUP BY ALL HAVING sum(n) > 0"
@@ -224,6 +225,10 @@ class Contributions:
         assert self._in_step == 1
         counts = self._totals(self.axes[:2])
         return Sum(sensor.read(counts), *sensor.sensitivities(self._work.span_of_step))
+
+    @property
+    def _keys(self) -> str:
+        return ", ".join([*(axis.name for axis in self.axes), *["late"] * self._work.late])
 
     def _sampled(self, rows: str, more_keys: str, cap: int) -> str:
         """The rows whose keyed hash is below the unit's (cap + 1)-th, so `cap` at most."""
@@ -263,7 +268,7 @@ class Contributions:
         norms = self._norms(over, power, by if by.of_step is None else None)
         above = np.r_[-1, edges[:-1] * self.one**power]
         bins = self._work.public(above=above, bin=np.arange(len(edges)))
-        units = self._labelled(f"SELECT * EXCLUDE (span) FROM {norms}", by)
+        units = self._labelled(f"SELECT * EXCLUDE (span), 0 AS late FROM {norms}", by)
         sql = f"""SELECT {by.name}, bin, sum(votes)::BIGINT
             FROM (SELECT {by.name}, norm, {of} AS votes FROM ({units}) GROUP BY ALL)
             ASOF JOIN {bins} ON norm > above GROUP BY ALL"""
@@ -279,10 +284,15 @@ class Contributions:
         labels = {axis.name: axis.of_step for axis in axes if axis.of_step is not None}
         labels |= {"step": self.axes[0].of_step, "span": self._work.span_of_step}  # type: ignore[dict-item]
         steps = self._work.public(**{name: np.int32(keys) for name, keys in labels.items()})
-        return f"FROM ({rows}) JOIN {self._work.table(f'FROM {steps}')} USING (step)"
+        own = "SELECT * REPLACE (span - late AS span) " * self._work.late
+        return f"{own}FROM ({rows}) JOIN {self._work.table(f'FROM {steps}')} USING (step)"
 
     def _sum(self, exact: Ints, of_unit: Sensitivity, axes: Sequence[Axis]) -> Sum:
-        """Two spans of a person touch the same value only if each axis of time links them."""
+        """Two spans of a person touch the same value only if each axis of time links them.
+
+        Late rows may pass into the next key. Apart from the rest they would touch other values, so
+        the limit holds for the squares of the two sums, and twice it for that of both together.
+        """
         spans = self._work.span_of_step
         limits = [of_person(of_unit, [int(spans[-1]) + 1])]
         for of_step in (axis.of_step for axis in axes if axis.of_step is not None):
@@ -291,6 +301,8 @@ class Contributions:
                 limits.append(of_person(of_unit, [1] * (int(spans[-1]) + 1)))
             elif len(span) == len(np.unique(span)):  # Each span lies within one key.
                 limits.append(of_person(of_unit, np.bincount(key).tolist()))
+        if self._work.late:
+            limits[1:] = [replace(each, l2_squared=2 * each.l2_squared) for each in limits[1:]]
         return Sum(exact, of_unit, min(limits, key=lambda limit: limit.l2_squared))
 
     def _bounded(self, rows: str, **changes: Any) -> "Bounded":
@@ -302,7 +314,7 @@ class Contributions:
         (store := found.scanned.store).shard()
         # It is the same for an id, whoever else is in the traces.
         person_hash = "person" if found.scanned.hashed else "hash(person::VARCHAR)"
-        work = _Workings(store, spans, person_hash, key, names)
+        work = _Workings(store, spans, person_hash, key, names, found.may_be_late)
         rows = cls(axes=found.axes, _work=work, _rows=found.rows)
         most_steps = int(np.bincount(spans).max())
         return replace(rows, _in_step=1, _total=most_steps) if found.once_a_step else rows

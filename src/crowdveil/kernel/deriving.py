@@ -66,6 +66,11 @@ class Travelling:
             return kept | {"trip": trip}
         return kept | {x: f"TRY_CAST({x} * {UNITS_PER_DEGREE} AS INTEGER)" for x in ("lat", "lon")}
 
+    @property
+    def may_be_late(self) -> bool:
+        """A row is of the day of its start. Its arrival counts then or, `late`, on the next."""
+        return self.rule is Rule.ARRIVALS and self.unit is Unit.PERSON_DAY
+
     def rows(self, store: Store, table: str) -> str:
         period, midnights = self.period, self.period.daily()
         day, in_days = "0", "true"
@@ -97,8 +102,9 @@ class Travelling:
             )
         elif self.rule is Rule.ARRIVALS:
             when, places, counted = "end_micros", "end_cell AS cell", "end_cell >= 0"
-            if self.unit is Unit.PERSON_DAY:
-                counted += f" AND {step_sql(midnights, when)} = day"
+            if self.may_be_late:
+                places += f", {step_sql(midnights, when)} - day AS late"
+                counted += f" AND {step_sql(midnights, when)} - day IN (0, 1)"
         return f"""SELECT person, {step_sql(period.edges, when)}::INTEGER AS step, {places}, part,
                 count(*) AS n
             FROM ({trips}) WHERE {in_period_sql(period, when)} AND {counted} GROUP BY ALL"""

@@ -112,6 +112,7 @@ class Located:
     rule: Rule
     parts: int
     once_a_step: bool
+    may_be_late: bool  # Where `late` is 1, a row belongs to the day before that of its step.
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -203,10 +204,12 @@ class Source(ExitStack):
             found.store.shard()
             derived = deriving.rows(found.store, table) if deriving else scan.by_last_row
             with working("Counting"):
-                found.store.execute(f"CREATE TABLE derived_{table} AS {derived}")
+                found.store.keep(f"derived_{table}", derived)
             rows = f"FROM derived_{table}"
         once = (rule is Rule.LAST or rule.dwells) and not self.labels
-        self.latest = Located(found, rows, grid, period, rule, len(self.labels or by) or 1, once)
+        parts = len(self.labels or by) or 1
+        late = isinstance(deriving, Travelling) and deriving.may_be_late
+        self.latest = Located(found, rows, grid, period, rule, parts, once, late)
         return self.latest
 
     def _of(self, rule: Rule, period: Period) -> Travelling | Dwelling | None:

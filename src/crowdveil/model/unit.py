@@ -32,7 +32,7 @@ class Unit(StrEnum):
             raise InputError(
                 f"With --unit person-day every step must lie inside one local day, and --every "
                 f"{period.every} crosses midnight in {period.zone.key}. Use --every 1d or a step "
-                "shorter than a day, or --unit person."
+                "shorter than a day, which crowdveil totals can sum, or --unit person."
             )
         return period.day_of_step
 

@@ -24,10 +24,14 @@ class EstimatedFlows:
     grid: Grid
     period: Period
     values: int  # of the breakdown, or 0
+    known: FlowTable | None = None  # if the pairs are exact, or were published
+    old: Publication | None = None  # the release appended to, whose rows stay as they are
 
-    def listed(self, old: Publication | None) -> FlowTable:
-        """The earlier release's rows stay as they were published."""
-        tables = [old.flows] if old and old.flows else []
+    @cached_property
+    def table(self) -> FlowTable:
+        if self.known:
+            return self.known
+        tables = [self.old.flows] if self.old and self.old.flows else []
         for steps, value, estimate in self._latest:
             own = estimate.table
             by = None if value is None else np.full(len(own.step), value, np.int16)
@@ -36,7 +40,8 @@ class EstimatedFlows:
 
     @property
     def unlisted_high(self) -> float:
-        return float(max(estimate.unlisted_high for *_, estimate in self._latest))
+        earlier = (self.old and self.old.manifest.unlisted_high) or 0
+        return float(max([earlier, *(estimate.unlisted_high for *_, estimate in self._latest)]))
 
     @property
     def detected(self) -> bool:
@@ -44,10 +49,11 @@ class EstimatedFlows:
 
     @property
     def too_little_data(self) -> bool:
-        return all(estimate.too_little_data for *_, estimate in self._latest)
+        return bool(self._latest) and all(each.too_little_data for *_, each in self._latest)
 
-    def margins(self, table: FlowTable, old: Publication | None) -> list[Estimates]:
+    def margins(self) -> list[Estimates]:
         """The trips out of each cell and into it, by the step in which they start."""
+        old = self.old
         first, cells = old.period.steps if old else 0, np.arange(self.grid.size)
         of_step = np.maximum(np.arange(self.period.steps) - first, -1)
         found = []
@@ -55,7 +61,7 @@ class EstimatedFlows:
             ((cells, 0 * cells), old and old.estimates),
             ((0 * cells, cells), old and old.incoming),
         ):
-            new = vars(self.sums(table, of_step, *ends))
+            new = vars(self.sums(of_step, *ends))
             columns = {name: values.reshape(-1, len(cells)) for name, values in new.items()}
             for name, rows in vars(earlier).items() if earlier else ():
                 columns[name] = np.vstack([rows, columns[name]])
@@ -64,13 +70,13 @@ class EstimatedFlows:
 
     def sums(
         self,
-        table: FlowTable,
         of_step: Ints,
         of_origin: Ints,
         of_destination: Ints,
         value: int | None = None,
     ) -> Estimates:
         """By the labels of the three, of which −1 is left out. Each count is that of the rows."""
+        table = self.table
         labels = of_step[table.step], of_origin[table.origin], of_destination[table.destination]
         shape = tuple(int(each.max()) + 1 for each in (of_step, of_origin, of_destination))
         chosen = np.minimum.reduce(labels) >= 0

@@ -7,7 +7,7 @@ from typing import Any
 from crowdveil.estimate.flows import FlowsEstimate
 from crowdveil.estimate.from_counts import CountsEstimate
 from crowdveil.estimate.protocol import Estimate
-from crowdveil.estimate.together import Together
+from crowdveil.estimate.together import Together, apart
 from crowdveil.kernel import Rule
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
@@ -17,6 +17,9 @@ from crowdveil.model.publication import Measured, measured_parts
 from crowdveil.statistics.counts import People
 from crowdveil.statistics.events import Events
 from crowdveil.statistics.flows import Commutes, Flows
+from crowdveil.statistics.homes import Homes
+from crowdveil.statistics.trip_ends import Arrivals, Departures
+from crowdveil.statistics.visitors import Visitors
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,10 @@ class Method:
 METHODS = {
     "people": Method(People),
     "events": Method(Events),
+    "visitors": Method(Visitors),
+    "departures": Method(Departures),
+    "arrivals": Method(Arrivals),
+    "homes": Method(Homes),
     "flows": Method(Flows, FlowsEstimate),
     "commutes": Method(Commutes, FlowsEstimate),
 }
@@ -74,8 +81,7 @@ def estimate_values(measured: Measured, grid: Grid, period: Period) -> list[Esti
 
         return [estimate_from_model(measured, period)]
     parts = measured_parts(terms, measured.measurements, period)
-    values = measured.measurements["counts"].noisy.shape[-1] if terms.by_value else 0
-    each = [[part.of_value(value) for part in parts] for value in range(values)] or [parts]
+    each = zip(*map(apart, parts), strict=True) if terms.by_value else [parts]
     return [method_of(terms.counted).estimator(own, grid, period) for own in each]
 
 

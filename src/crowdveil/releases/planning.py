@@ -8,6 +8,7 @@ from crowdveil.model.area import Area, unpack
 from crowdveil.model.display import Facts
 from crowdveil.model.measurement import Noise
 from crowdveil.model.rounding import figure_above
+from crowdveil.releases.methods import method_of
 from crowdveil.releases.request import Asked
 
 
@@ -34,7 +35,9 @@ class Plan(Facts):
         return "Plan (no data was read)"
 
     def _facts(self) -> dict[str, str]:
-        who = "people" if self.count == "people" else "events a step"
+        who = "people" if self.count == "people" else f"{self.count} a step"
+        pairs = method_of(self.count).command == "flows"
+        where = "pair over the period" if pairs else "cell and step"
         crowds = (
             f"{people:,} {who} for {steps} step{'s' * (steps > 1)}"
             for steps, people in self.smallest_crowd.items()
@@ -45,17 +48,19 @@ class Plan(Facts):
             "Guarantee": f"ε = {figure_above(self.epsilon)}, δ = {self.delta:g} per {self.unit}",
             "Whole period": f"ε = {figure_above(self.epsilon_whole_period)} per "
             + self.unit.removesuffix("-day"),
-            "Noise": f"standard deviation {self.noise_sd:,.1f} in each cell and step, at a cap of "
+            "Noise": f"standard deviation {self.noise_sd:,.1f} in each {where}, at a cap of "
             f"{self.max_steps:,}",
             "Noise by --max-steps": "; ".join(caps),
-            "Smallest sudden crowd": f"{', or '.join(crowds)}, in one cell",
+            **({} if pairs else {"Smallest sudden crowd": f"{', or '.join(crowds)}, in one cell"}),
             **{f"Note {number}": note for number, note in enumerate(self.advice, 1)},
         }
 
 
 def planned(area: Area, asked: Asked) -> Plan:
     grid, period = unpack(area)
-    events, max_steps = asked.count == "events", asked.max_steps
+    rows, max_steps = asked.method.statistic.capped, asked.max_steps
+    pairs = asked.method.command == "flows"
+    events = rows != "steps" and not asked.method.rule.dwells
     assumed = 1 if events and max_steps is None else max_steps
 
     def forecast(cap: int, given: int | None, delta: float = asked.delta) -> Noise:
@@ -66,10 +71,13 @@ def planned(area: Area, asked: Asked) -> Plan:
     cap = min(assumed or most, most)
     noise = forecast(cap, assumed)
     advice = ["Patterns that repeat from day to day come out far more accurately than the noise."]
+    advice *= period.steps > 1 and not pairs
+    if asked.by:
+        advice.append("Each value of the breakdown gets this noise, within the one budget.")
     if events and max_steps is None:
         advice.append(
-            "The cap will be chosen privately, and this plan is for one event in each unit. With "
-            "more, the noise grows at least as the root of the cap, and at most as shown."
+            f"The cap will be chosen privately, and this plan is for one {rows[:-1]} in each unit. "
+            "With more, the noise grows at least as the root of the cap, and at most as shown."
         )
     elif max_steps is None and most > 1:
         advice.append("The cap will be chosen privately. The noise is less if it comes out lower.")
@@ -93,7 +101,7 @@ def planned(area: Area, asked: Asked) -> Plan:
         smallest_crowd={
             steps: smallest_crowd(noise, grid.size * period.steps, steps, kept(steps))
             for steps in (1, 3)
-            if steps <= period.steps
+            if steps <= period.steps and not pairs
         },
         noise_sd_by_cap={other: _sd(forecast(other, other)) for other in sorted(others)},
         advice=advice,

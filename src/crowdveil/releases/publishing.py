@@ -313,16 +313,12 @@ def _estimated_flows(
     old: Publication | None,
     exact: FlowTable | None = None,
 ) -> Flows:
-    estimate = EstimatedFlows(measured, grid, period, len(heading["definitions"].by))
+    estimate = EstimatedFlows(measured, grid, period, len(heading["definitions"].by), exact, old)
     with working("Estimating the flows"):
-        table = exact or estimate.listed(old)
-        outgoing, incoming = estimate.margins(table, old)
-    heading |= {"too_little_data": False, "unlisted_high": 0}
-    if not exact:
-        high = max(estimate.unlisted_high, (old and old.manifest.unlisted_high) or 0)
-        heading |= {"too_little_data": estimate.too_little_data, "unlisted_high": high}
+        outgoing, incoming = estimate.margins()
+    heading |= {name: getattr(estimate, name) for name in ("too_little_data", "unlisted_high")}
     made = _publication(measured, grid, period, heading, estimate.detected, outgoing)
-    return Flows(replace(made, flows=table, incoming=incoming))
+    return Flows(replace(made, flows=estimate.table, incoming=incoming))
 
 
 def _publication(

@@ -15,7 +15,7 @@ from crowdveil.model.unit import Unit
 from crowdveil.read.options import ReadOptions, Traces
 from crowdveil.releases.methods import Method, method_of
 from crowdveil.statistics.counts import People
-from crowdveil.statistics.flows import Flows
+from crowdveil.statistics.flows import Flows, refuse_too_many_pairs
 from crowdveil.statistics.protocol import Statistic
 
 MECHANISMS = ("dp", "pamdrm-agg", "pamdrm-user", "adversarial")
@@ -102,7 +102,6 @@ class Asked:
 
     def counting(self, grid: Grid, period: Period) -> People | Flows:
         budget = Budget.checked(self.epsilon, self.delta)
-        self._refuse("exact counts or flows", "by")
         refuse_too_large(self.method, grid, period, self.definitions)
         return self.method.statistic(grid, period, budget, self.unit, self.max_steps)
 
@@ -148,4 +147,6 @@ def reading_for(
 
 
 def refuse_too_large(method: Method, grid: Grid, period: Period, definitions: Definitions) -> None:
-    refuse_too_many_cell_steps(grid, period, len(definitions.by) or 1)
+    refuse_too_many_cell_steps(grid, period, values := len(definitions.by) or 1)
+    if method.command == "flows":
+        refuse_too_many_pairs(grid, period, values)

@@ -183,7 +183,7 @@ class Flows(Release):
         if not all(mask.any() for mask in masks):
             return Total(0, 0, 0)
         steps, origins, destinations = (mask - 1 for mask in masks)
-        sums = self._flows.sums(self._listed, steps, origins, destinations, value)
+        sums = self._flows.sums(steps, origins, destinations, value)
         return Total(*(each.item() for each in vars(sums).values()))
 
     @property
@@ -195,7 +195,7 @@ class Flows(Release):
     def _flows(self) -> EstimatedFlows:
         made = self._publication
         values = len(made.manifest.definitions.by)
-        return EstimatedFlows(made.measured, made.grid, made.period, values)
+        return EstimatedFlows(made.measured, made.grid, made.period, values, made.flows)
 
     def _page(self) -> str:
         return f"<!doctype html><meta charset=utf-8><title>Flows</title>{self._repr_html_()}"

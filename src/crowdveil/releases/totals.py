@@ -74,7 +74,7 @@ def summed(
             for batch in count_rows(grid, period, vars(sums)):
                 yield batch.drop_columns(["lat", "lon"])
             return
-        sums = release._flows.sums(release._listed, of_step, of_cell, of_cell, value)
+        sums = release._flows.sums(of_step, of_cell, of_cell, value)
         keys = np.nonzero(sums.count if cells is None else np.ones(sums.count.shape))
         columns = (each[keys] for each in vars(sums).values())
         yield from flow_rows(FlowTable(*keys, *columns), grid, period, ())  # type: ignore[arg-type]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from numbers import Integral
 from typing import ClassVar
@@ -11,6 +12,7 @@ import numpy as np
 
 from crowdveil.kernel import CHECK_SHARE, Bounded, Budget, Contributions, Price, Rule, Session
 from crowdveil.model.arrays import Ints
+from crowdveil.model.axis import Axis
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
 from crowdveil.model.manifest import Caps, Terms
@@ -25,7 +27,8 @@ from crowdveil.statistics.error_model import Way
 from crowdveil.statistics.habits import measure_habits
 from crowdveil.statistics.shares import Shares
 
-_BY_VALUE = ("counts", "totals", "habits", "losses")  # whose last axis is that of a breakdown
+_BY_VALUE = ("counts", "totals", "habits", "losses", "dropped")  # by a breakdown, last
+_DROPPED_SHARE = Fraction(5, 100)
 _UNITS_TO_NOISE = 30  # in a bin of sizes, for each root of the largest size: more would be wasted
 
 
@@ -91,13 +94,18 @@ class People:
             mean = mean or max(float(totals.noisy.sum()), 1) / cell_steps
         split = self._shares.best(way, limit, mean)[1] if mean else {}
         shares = {name: share * left for name, share in split.items()}
-        if shares.get("losses"):
+        uneven = parts and choice.scale_factor > 1.01  # The capped may all have one value.
+        if shares.get("losses") or uneven:
             # A unit that lost more would be left out. Rounding a weight down takes a little more.
             keeps = way.keeps if self.capped == "steps" else math.isqrt(way.squared)
             most = min(math.ceil(limit - keeps + limit / kept.one * (kept.one > 1)), limit)
             lost = rows.capped(limit).less(kept).weighted((), [most], [1], power=1)
+        if shares.get("losses"):
             by = self._shares.axis_of_losses
             session.measure("losses", lost.sum(by, cell, *parts), shares["losses"])
+        if uneven:
+            by = Axis.by_step("day", self._pooling.span_of_step)
+            session.measure("dropped", lost.sum(by, part), _DROPPED_SHARE * left)
         if "habits" in shares:
             longest = self._longest_habit(way)
             habits = measure_habits(kept, self._pooling, session, shares, way, longest, mean)

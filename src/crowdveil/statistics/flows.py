@@ -58,7 +58,6 @@ class Flows:
             raise InputError(
                 f"--max-steps must be a whole number from 1 to {MOST_TRIPS:,}, not {cap!r}."
             )
-        refuse_too_many_pairs(self.grid, self.period)
 
     @property
     def most(self) -> int:
@@ -81,11 +80,9 @@ class Flows:
 
     def measure(self, session: Session) -> Measured:
         (rows,) = session.contributions(self.grid, self.fine[0], self.rule)
-        refuse_too_many_pairs(self.grid, self.period, rows.axes[-1].size)
-        session.require_someone(rows.units)
-        return self.spend(rows, session)
+        return self.spend(rows, session, session.require_someone(rows.units))
 
-    def spend(self, rows: Contributions, session: Session) -> Measured:
+    def spend(self, rows: Contributions, session: Session, units: float = 0) -> Measured:
         """Uses all that the session has left, or that the price allows for one person."""
         return _Spending(self, rows, session).measured()
 

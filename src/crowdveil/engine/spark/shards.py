@@ -39,6 +39,9 @@ class Shards:
     def execute(self, sql: str) -> None:
         self._steps.append(partial(LocalStore.execute, sql=sql))
 
+    def keep(self, name: str, query: str) -> None:
+        self.execute(f"CREATE TABLE {name} AS {query}")
+
     def sums(self, sql: str, shape: tuple[int, ...]) -> Iterator[tuple[Ints, Ints]]:
         steps, table = list(self._steps), self._table
 
