@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from builders import fix, grids, rmse, table, town, town_options, town_zones, townsfolk
+from builders import TOWN, fix, grids, rmse, table, town, town_options, town_zones, townsfolk
 from replay import check_without_page
 
 import crowdveil
@@ -323,3 +323,16 @@ def test_releases_of_every_format_version_can_be_appended_to(sample, tmp_path):
     assert (
         later is earlier is None or later["epsilon_whole_period"] > earlier["epsilon_whole_period"]
     )
+
+
+@pytest.mark.parametrize("delta", [1e-6, 0])
+def test_days_that_voted_on_the_end_are_appended_with_what_that_left(delta):
+    traces = table([fix(f"p{n}", 12, n % 5) for n in range(400)] + [fix("late", 24 * 5, 0)])
+    area = {**TOWN, "tz": "UTC", "every": "1d", "end": None}
+    first = crowdveil.release(traces, area, epsilon=5, delta=delta, unit="person-day")
+    longer = crowdveil.release(traces, until(30), append=first, allow_empty=True).manifest
+    split = first.manifest["budget_split"]
+    voted = sum(share for name, share in split.items() if name.startswith(("units", "area/")))
+    chosen, added = (part["privacy"]["rho" if delta else "epsilon"] for part in longer["parts"])
+    assert 0.8 * chosen < added <= (1 - voted) * chosen
+    assert longer["privacy"]["epsilon"] == 5

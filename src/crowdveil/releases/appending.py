@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from crowdveil.kernel import followed_by
+from crowdveil.kernel import CHECK_SHARE, epsilon_of_rho, followed_by
 from crowdveil.model.area import (
     Area,
     cells_asked_for,
@@ -174,10 +174,15 @@ def continued(old: Publication, period: Period, cap_is_given: bool) -> Statistic
     assert first
     # Where a unit had one step, formats 1 and 2 did not say that the cap was left open.
     given = not caps.chosen_privately and not (_covered_all(old) and "totals" in old.measurements)
+    epsilon, choice = first.epsilon, manifest.area_choice
+    if first.unit is Unit.PERSON_DAY and choice and "end" in choice.chosen:
+        # Later days had a vote on the end, so each has spent that share of its budget already.
+        left = 1 - choice.budget_share - float(CHECK_SHARE)
+        epsilon = epsilon_of_rho(first.rho * left, first.delta) if first.rho else epsilon * left
     return Asked(
         count=manifest.counted,
         unit=first.unit,
-        epsilon=first.epsilon,
+        epsilon=epsilon,
         delta=first.delta,
         max_steps=caps.max_steps if given or cap_is_given else None,
     ).counting(old.grid, period)
