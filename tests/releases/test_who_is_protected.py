@@ -1,3 +1,4 @@
+import numpy as np
 import pyarrow as pa
 import pytest
 from builders import TOWN, fix, table, town, townsfolk
@@ -88,3 +89,13 @@ def test_a_chosen_area_is_counted_in_its_own_zone():
     made = crowdveil.release(naive, {"every": "1h", "grid": "5km"}, epsilon=50)
     assert made.manifest["area"]["tz"] == "Europe/Paris"
     assert made.total(times="2024-05-13T23:00").count == pytest.approx(300, rel=0.05)
+
+
+def test_a_protected_prior_must_identify_the_same_unit():
+    rows = table([fix(f"p{n}", hour, n % 5) for n in range(100) for hour in range(-96, 24, 3)])
+    start = np.datetime64(TOWN["start"]) - 4
+    prior = {"prior": rows.rename_columns({"person": "bike_id"}), "prior_start": str(start)}
+    with pytest.raises(InputError, match="prior protects each 'bike_id'"):
+        crowdveil.release(
+            rows, town(every="3h"), mechanism="pamdrm-agg", prior_epsilon=9, rmse=1, **prior
+        )

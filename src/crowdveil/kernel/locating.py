@@ -196,8 +196,9 @@ class Source(ExitStack):
             review_located(self.fixes, found, scan, grid.box, period, self.labels, self.quiet_as)
         if self.protects and self.fixes.protects not in ("", self.protects):
             raise InputError(
-                f"The earlier release protects each {self.protects!r}, and these traces are read "
-                f"by {self.fixes.protects!r}. Give them that column, or start a new release."
+                f"The earlier release or the prior protects each {self.protects!r}, and these "
+                f"traces are read by {self.fixes.protects!r}. One guarantee covers both only if "
+                "they have the same column of ids."
             )
         rows = scan.rows
         if deriving or (by and rule in (Rule.LAST, Rule.ANY)):

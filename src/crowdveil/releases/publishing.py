@@ -238,7 +238,7 @@ class Job:
         # A sensor's noise is part of its plan, so it cannot make do with less budget.
         may_shrink = isinstance(where, ChosenArea) or hasattr(statistic, "spend")
         request = replace(self.request, options=options, may_shrink=may_shrink)
-        earlier = old.manifest.protects if old else None
+        earlier = before.manifest.protects if (before := old or prior) else None
         name = "Prior" if self.is_prior else ""
         source = Source(self.traces, self.read, self.engine, protects=earlier, name=name)
         source.definitions = self.definitions
