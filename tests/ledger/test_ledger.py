@@ -11,9 +11,14 @@ from builders import TOWN, table, town, town_options, town_zones, townsfolk
 
 import crowdveil
 from crowdveil import BudgetError, InputError
-from crowdveil.kernel import epsilon_of_rho, rehearsal
+from crowdveil.kernel import Budget, Price, Rule, Run, Source, epsilon_of_rho, rehearsal
 from crowdveil.ledger import book as ledgers
+from crowdveil.ledger.account import Account, Request
 from crowdveil.ledger.allowance import Cost, spent_by_day
+from crowdveil.ledger.drawn import Drawn
+from crowdveil.model.area import unpack
+from crowdveil.model.unit import Unit
+from crowdveil.read.options import ReadOptions
 
 TRACES = table(townsfolk(40))
 SAMPLES = sorted((Path(__file__).parents[1] / "ledgers").glob("?.ledger"))
@@ -355,3 +360,46 @@ def test_a_ledger_of_format_1_knows_every_kind_of_request_again(ledger, tmp_path
     assert before.epsilon_whole_period > 1.5 * before.epsilon_spent
     assert before.charges[-1]["withheld"]
     assert crowdveil.release(rows, {"end": "2024-05-18"}, append=made, ledger=ledger, **ANYWAY)
+
+
+def test_what_is_said_to_be_left_heeds_the_limit_for_a_whole_person(ledger):
+    terms = {"unit": "person-day", "delta": 0}
+    crowdveil.budget_init(ledger, epsilon=4, person_epsilon=5, tz="UTC", **terms)
+    spend(ledger, "two days", epsilon=2, **terms)
+    shown = crowdveil.budget_show(ledger)
+    assert shown.epsilon_left == shown.days[0]["epsilon_left"] == 1
+
+
+def test_a_refusal_is_charged_what_it_cost_the_ledgers_own_unit(ledger):
+    crowdveil.budget_init(ledger, epsilon=100)
+    grid, period = unpack(DAILY)
+    price = Price.of(Budget(1, 1e-6), Unit.PERSON_DAY, [2], Fraction(1, 10))
+
+    def refuse_after_a_sum_over_both_days(session):
+        (rows,) = session.contributions(grid, period, Rule.LAST)
+        session.measure("pooled", rows.capped(1).sum(rows.axes[1]), Fraction(1, 10))
+        raise InputError("No.")
+
+    request, source = Request(command="test", ledger=ledger), Source(TRACES, ReadOptions({}))
+    with Run(request, price, period, [source]) as run, pytest.raises(InputError):
+        run.draw(refuse_after_a_sum_over_both_days)
+    assert crowdveil.budget_show(ledger).spent == pytest.approx(2**2 * price.of_unit / 10, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("abfss://taxis@city.example/day", "abfss://buses@city.example/day", False),
+        ("s3a://taxis/run@1/day", "s3a://buses/run@1/day", False),
+        ("s3a://taxis/day", "gs://taxis/day", False),
+        ("s3a://key:old@taxis/day", "s3a://key:new@taxis/day", True),
+    ],
+)
+def test_a_url_is_known_by_all_but_its_password(one, other, same, ledger):
+    crowdveil.budget_init(ledger, epsilon=5, delta=0)
+    request = Request(command="test", ledger=ledger, name="today")
+    stated = Price.of(Budget(1, 0), Unit.PERSON).guarantee
+    first = Account(request, stated, None, [one], epsilon_of_rho)
+    first.charge()
+    first.finish(Drawn({}))
+    assert (Account(request, stated, None, [other], epsilon_of_rho).stored is not None) == same

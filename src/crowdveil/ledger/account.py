@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,7 @@ from crowdveil.model.manifest import AreaRecord, Guarantee
 from crowdveil.model.output import check_new_folder
 from crowdveil.model.period import Period, time_zone
 from crowdveil.model.rounding import figure_above, figure_below
+from crowdveil.model.unit import Unit
 
 _log = logging.getLogger(__name__)
 
@@ -156,6 +158,8 @@ class Account:
             return None
         assert self._number is not None
         ledger, result, entry = self._ledger, drawn.to_bytes(), self._entry
+        if ledger.allowance.unit is not Unit.PERSON_DAY:  # Its one budget is a whole person's.
+            part = part_of_whole
         cost = replace(entry.cost.times(part, part_of_whole), withheld="refusal" in drawn.facts)
         first = ledger.finish(self._number, result, cost)
         while first is not None and entry.fresh:
@@ -257,5 +261,5 @@ def _paths(traces: object) -> list[str]:
         return [""]
     text = os.fspath(traces)
     if "://" in text:  # without any password
-        return [text.partition("://")[2].rpartition("@")[2]]
+        return [re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", text, count=1)]
     return [os.path.abspath(os.path.expanduser(text))]  # noqa: PTH100, PTH111

@@ -29,7 +29,7 @@ class Balance(Facts):
     epsilon_spent: float  # of everything charged, taken together
     epsilon_whole_period: float  # the same for someone who is in all of it, on every day
     person_epsilon: float | None  # the limit on that
-    epsilon_left: float  # of the largest request that still fits, at the ledger's δ
+    epsilon_left: float  # of the largest request for one day that still fits, at the ledger's δ
     days: list[dict[str, Any]]  # runs of days: first_day, last_day, and the three figures above
     charges: list[dict[str, Any]]  # command, name, made, amount, first_day, last_day, finished,
     # and `withheld` if it paid for a check, and nothing was published
@@ -95,8 +95,12 @@ class Balance(Facts):
             delta = allowance.delta
             return epsilon_of_rho(float_above(amount), delta) if delta else float(amount)
 
+        whole, most = sum((each.cost.whole for each in charges), Fraction(0)), allowance.limit
+        if allowance.person_limit is not None:
+            most = allowance.person_limit - whole
+
         def figures(spent: Fraction) -> dict[str, Any]:
-            left = epsilon(allowance.limit - spent)
+            left = epsilon(min(allowance.limit - spent, most))
             return {"spent": float(spent), "epsilon_spent": epsilon(spent), "epsilon_left": left}
 
         return cls(
@@ -107,7 +111,7 @@ class Balance(Facts):
             adds="rho" if allowance.delta else "epsilon",
             limit=float(allowance.limit),
             **figures(max((run.amount for run in runs), default=Fraction(0))),
-            epsilon_whole_period=epsilon(sum((each.cost.whole for each in charges), Fraction(0))),
+            epsilon_whole_period=epsilon(whole),
             person_epsilon=allowance.person_epsilon,
             days=[days_of(run) | figures(run.amount) for run in runs if by_day],
             charges=[
