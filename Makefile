@@ -22,6 +22,7 @@ test quick: .venv/dev
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/oxlint --deny-warnings src
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

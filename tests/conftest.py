@@ -93,28 +93,3 @@ def browser():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=find_chromium(), args=quiet)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    page, problems = browser.new_page(offline=True), []
-    page.requested = []
-
-    def intercept(route):
-        page.requested.append(route.request.url)
-        route.abort()
-
-    page.route(lambda url: url.startswith(("http", "ws")), intercept)
-    page.on("pageerror", problems.append)
-    page.on("dialog", problems.append)
-    page.on("console", lambda line: "Security Policy" in line.text and problems.append(line.text))
-
-    def show(release):
-        release.save(tmp_path / "out")
-        page.goto((tmp_path / "out" / "report.html").as_uri())
-        page.wait_for_selector("body[data-ready]")
-        return page
-
-    yield show
-    page.close()
-    assert problems == []

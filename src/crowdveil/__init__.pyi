@@ -21,6 +21,7 @@ from .api.plan import plan as plan
 from .api.query import query as query
 from .api.query import query_values as query_values
 from .api.release import release as release
+from .api.report import report as report
 from .api.simulate import demo as demo
 from .api.simulate import simulate as simulate
 from .api.solve import solve as solve

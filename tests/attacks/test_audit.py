@@ -310,7 +310,10 @@ def test_the_command_writes_a_confidential_page_with_the_whole_periods_ceiling(
     assert scores == crowdveil.audit(made, folk.take(np.arange(len(folk))[::-1])).scores
     page, charts = opened(browser, tmp_path / "a")
     assert charts == 2
-    assert page.index("Confidential: made") < page.index(scores["verdict"]["headline"])
+    assert page.index("That is no verdict on the release") < page.index("What to change")
+    verdict = scores["verdict"]
+    for said in (verdict["headline"], *verdict["reasons"], *verdict["changes"]):
+        assert all(said in " ".join(text.split()) for text in (page, ran.out))
     assert f"Ceiling at ε = {np.ceil(100 * whole) / 100:g}," in page
     assert "person 1" not in page + json.dumps(scores)
 

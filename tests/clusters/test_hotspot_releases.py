@@ -7,9 +7,7 @@ from datetime import timedelta
 import h3
 import numpy as np
 import pytest
-from browser import find_chromium
 from builders import START, fix, square, table, town, townsfolk, write_zones
-from playwright.sync_api import expect, sync_playwright
 
 import crowdveil
 from crowdveil import InputError
@@ -140,22 +138,12 @@ def test_a_step_never_predicts_itself_and_unequal_caps_are_allowed_for():
     assert predicted[24:48] == pytest.approx(usual[24:48], rel=0.02)
 
 
-@pytest.mark.slow
-def test_the_page(tmp_path):
-    crowdveil.hotspots(release(), replicates=19, seed=0, output=tmp_path / "out")
-    (feature, *_) = json.loads((tmp_path / "out" / "hotspots.geojson").read_text())["features"]
+def test_the_folder_says_when_and_the_page_says_it_in_words(tmp_path):
+    crowdveil.hotspots(release(), replicates=19, seed=0, output=tmp_path)
+    (feature, *_) = json.loads((tmp_path / "hotspots.geojson").read_text())["features"]
     assert feature["properties"]["start"] == "2024-05-14T06:00:00+00:00"
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=quiet)
-        page, problems = browser.new_page(offline=True), []
-        page.on("pageerror", problems.append)
-        page.goto((tmp_path / "out" / "report.html").as_uri())
-        page.wait_for_selector("body[data-ready]")
-        expect(page.locator("#clusters")).to_contain_text("Tue 2024-05-14 06:00 to 08:00 UTC")
-        page.select_option("#layer", "probability")
-        box = page.locator("#map").bounding_box()
-        page.hover("#map", position={"x": box["width"] / 2, "y": box["height"] / 4})
-        expect(page.locator("#tooltip")).to_contain_text("Cell 4")
-        expect(page.locator("#tooltip")).to_contain_text("100% in the cluster")
-    assert problems == []
+    page = (tmp_path / "report.html").read_text("utf-8")
+    more = feature["properties"]["observed"] - feature["properties"]["expected"]
+    assert f"About {more:.0f} more person-hours than usual" in page
+    assert "Tue 2024-05-14 06:00 to 08:00 UTC" in page
+    assert "about 1 search in 20 or fewer" in page

@@ -91,7 +91,7 @@ def check_neighbours(rows, neighbour, area, *, whole_person=False, seed=0, comma
 
 def check_without_page(*arguments, **options):
     """Quicker. The page is made from what the other files hold, and nothing else."""
-    with mock.patch.object(result, "render_page", return_value=""):
+    with mock.patch.multiple(result, render_counts=lambda *_: {}, render_flows=lambda *_: {}):
         return check_neighbours(*arguments, **options)
 
 

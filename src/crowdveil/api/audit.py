@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 from typing import Unpack
 
+from crowdveil.api.options import ReadingAndLooks, apart
 from crowdveil.attacks.auditing import audit_release
 from crowdveil.attacks.result import Audit
 from crowdveil.model.errors import InputError
-from crowdveil.read.options import Reading, Traces
+from crowdveil.read.options import Traces
 from crowdveil.releases.appending import reading_of
 from crowdveil.releases.result import Release, open_release
 
@@ -19,7 +20,7 @@ def audit(
     history: Traces | None = None,
     output: str | os.PathLike[str] | None = None,
     seed: int = 0,
-    **reading: Unpack[Reading],
+    **shared: Unpack[ReadingAndLooks],
 ) -> Audit:
     """Attacks a release and the true counts, and scores its error. The result is confidential.
 
@@ -44,4 +45,5 @@ def audit(
         raise InputError("Give the release, or its folder, first, and then the traces.")
     made = (release if isinstance(release, Release) else open_release(release))._publication
     folder = None if output is None else Path(output)
-    return audit_release(made, traces, history, reading_of(made, reading), folder, seed)
+    reading, look = apart(shared)
+    return audit_release(made, traces, history, reading_of(made, reading), folder, seed, look)

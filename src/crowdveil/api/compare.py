@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
+from crowdveil.api.options import ReadingAndLooks, apart
 from crowdveil.attacks.comparing import compare_mechanisms
 from crowdveil.attacks.result import Comparison
 from crowdveil.kernel import Source
 from crowdveil.model.area import Area
 from crowdveil.model.unit import Unit
-from crowdveil.read.options import Reading, ReadOptions, Traces
+from crowdveil.read.options import ReadOptions, Traces
 
 
 def compare(
@@ -23,7 +24,7 @@ def compare(
     mechanism: str | Sequence[str] | None = None,
     output: str | os.PathLike[str] | None = None,
     seed: int = 0,
-    **reading: Unpack[Reading],
+    **shared: Unpack[ReadingAndLooks],
 ) -> Comparison:
     """Simulates each mechanism at several settings, and scores and attacks every one.
 
@@ -47,7 +48,8 @@ def compare(
         >>> found.table["mechanism"].to_pylist()[-1]
         'dp'
     """
-    protected = Unit.parse(unit)
+    protected, (reading, look) = Unit.parse(unit), apart(shared)
     options = replace(ReadOptions.parse(**reading), trips=protected is Unit.TRIP)
     source = Source(traces, options, by_id=True)
-    return compare_mechanisms(source, area, history, protected, (mechanism, epsilon), output, seed)
+    chosen = mechanism, epsilon
+    return compare_mechanisms(source, area, history, protected, chosen, output, seed, look)

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from typing import Unpack
 
+from crowdveil.api.options import ReadingAndLooks, apart
 from crowdveil.fleets.canonical import check_analysis
 from crowdveil.fleets.request import FleetRequest, split_of
 from crowdveil.fleets.results import Correlation, Entropy
@@ -11,7 +12,7 @@ from crowdveil.kernel import Source
 from crowdveil.ledger.account import Request
 from crowdveil.model.area import Area, unpack
 from crowdveil.model.errors import InputError
-from crowdveil.read.options import Columns, Reading, ReadOptions, Traces
+from crowdveil.read.options import Columns, ReadOptions, Traces
 
 
 def entropy(
@@ -27,12 +28,13 @@ def entropy(
     max_visits: int | None = None,
     sampler: str = "builtin",
     output: str | os.PathLike[str] | None = None,
+    noun: str | None = None,
     allow_empty: bool = False,
     ledger: str | os.PathLike[str] | None = None,
     name: str | None = None,
     fresh: bool = False,
     engine: str = "duckdb",
-    **reading: Unpack[Reading],
+    **shared: Unpack[ReadingAndLooks],
 ) -> Entropy:
     """The location entropy of each cell and step, and the places ranked by it.
 
@@ -51,6 +53,7 @@ def entropy(
         >>> crowdveil.entropy(city.table, city.area("2km", "6h"), epsilon=1).places.column_names
         ['rank', 'cell', 'lat', 'lon', 'entropy']
     """
+    reading, look = apart(shared)
     request = FleetRequest(
         area=area,
         fleets=["A"],
@@ -61,6 +64,8 @@ def entropy(
         form=form,
         max_steps=max_steps,
         max_visits=max_visits,
+        noun=noun,
+        look=look,
     )
     source = Source(traces, ReadOptions.parse(**reading), engine)
     return request.run([source], Request.of("entropy", locals()), Entropy)
@@ -83,13 +88,14 @@ def correlate(
     max_visits: int | None = None,
     sampler: str = "builtin",
     output: str | os.PathLike[str] | None = None,
+    noun: str | None = None,
     allow_empty: bool = False,
     ledger: str | os.PathLike[str] | None = None,
     name: str | None = None,
     fresh: bool = False,
     columns_b: Columns | None = None,
     engine: str = "duckdb",
-    **reading: Unpack[Reading],
+    **shared: Unpack[ReadingAndLooks],
 ) -> Correlation:
     """A heatmap of where two fleets move together, private for each vehicle in either or both.
 
@@ -118,6 +124,7 @@ def correlate(
     if grid.size < 2:
         raise InputError("The area has one cell, and a correlation needs many. Use a finer --grid.")
     check_analysis(components, ridge, period.steps, "steps", dash="--")
+    reading, look = apart(shared)
     read = ReadOptions.parse(**reading)
     if (traces_b is None) == (split is None):
         raise InputError(
@@ -146,6 +153,8 @@ def correlate(
         form=form,
         max_steps=max_steps,
         max_visits=max_visits,
+        noun=noun,
+        look=look,
         cca=(int(components), float(ridge)),
     )
     return request.run(inputs, Request.of("correlate", locals()), Correlation)

@@ -4,8 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any, Unpack
 
+from crowdveil.api.options import ReadingAndLooks
 from crowdveil.model.area import Area
-from crowdveil.read.options import Reading, Traces
+from crowdveil.read.options import Traces
 from crowdveil.releases.publishing import published
 from crowdveil.releases.result import Flows, Release
 
@@ -33,7 +34,7 @@ def flows(
     name: str | None = None,
     fresh: bool = False,
     engine: str = "duckdb",
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadingAndLooks],
 ) -> Flows:
     """Publishes the number of trips from each cell to each other. Every call spends the budget.
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
@@ -19,6 +19,7 @@ from crowdveil.model.errors import InputError
 from crowdveil.model.output import check_new_folder
 from crowdveil.model.period import Moment
 from crowdveil.model.zones import ZoneOptions
+from crowdveil.pages.look import Look, Looks
 
 
 def hotspots(
@@ -48,9 +49,11 @@ def hotspots(
     grid: str | os.PathLike[str] | None = None,
     bbox: Any = None,
     zone_id: str | None = None,
+    zone_name: str | None = None,
     zone_crs: str | int | None = None,
     columns: str | Mapping[str, str] | None = None,
     encoding: str = "utf-8",
+    **looks: Unpack[Looks],
 ) -> Hotspots:
     """Finds connected clusters of raised counts, with p-values. It spends no budget.
 
@@ -82,6 +85,7 @@ def hotspots(
         grid: A table's cells: a file of zones, or a size with `bbox`.
         bbox: West, south, east and north, in degrees.
         zone_id: The field that identifies a zone.
+        zone_name: The field that names it on the page.
         zone_crs: The coordinate system of zones whose file does not say.
         columns: Such as `cell=zip,count=n`, by name or by position from 1.
         encoding: Of text files.
@@ -97,18 +101,19 @@ def hotspots(
     options = Options(
         method, max_size, penalty, replicates, seed, max_clusters, model, dispersion, effect
     )
+    look = Look.taken_from(looks)
     if max_duration is not None:
         check_number("max_duration", max_duration, 1, 1000, whole=True)
     if output is not None:
         check_new_folder(Path(output), spends=False)
-    if grid is None and any(option is not None for option in (bbox, zone_id, zone_crs)):
-        raise InputError("--bbox, --zone-id and --zone-crs go with --grid.")
-    box, zones = None if bbox is None else Box.parse(bbox), ZoneOptions(zone_id, zone_crs)
+    if grid is None and any(option is not None for option in (bbox, zone_id, zone_name, zone_crs)):
+        raise InputError("--bbox, --zone-id, --zone-name and --zone-crs go with --grid.")
+    box, zones = None if bbox is None else Box.parse(bbox), ZoneOptions.of(locals())
     cells = None if grid is None else make_grid(os.fspath(grid), box, zones)
     table = TableOptions(epsilon, sigma, cells, neighbours, coordinates, planar, columns, encoding)
     count_map = load_map(counts, table, expected, population)
     window = count_map.timeline.window(at, start, end)
-    result = Hotspots(Study.of(count_map, options, window, max_duration))
+    result = Hotspots(Study.of(count_map, options, window, max_duration), look)
     if output is not None:
         result.save(output)
     return result

@@ -8,6 +8,7 @@ from typing import Unpack
 
 import numpy as np
 
+from crowdveil.api.options import ReadingAndLooks, apart
 from crowdveil.leakage.track.files import check_outputs, write_track
 from crowdveil.leakage.track.movement import step_start
 from crowdveil.leakage.track.obfuscation import PROTECTION, Obfuscation, distorted
@@ -16,7 +17,7 @@ from crowdveil.leakage.track.pdpr import TrackRun
 from crowdveil.leakage.track.planning import Planner, warn_if_off_target
 from crowdveil.leakage.uniforms import system_uniforms
 from crowdveil.model.errors import InputError
-from crowdveil.model.output import staged
+from crowdveil.model.output import staged, write_page
 from crowdveil.read.options import Reading, Traces
 from crowdveil.read.sources import trace_files
 
@@ -31,7 +32,7 @@ def obfuscate(
     output: str | os.PathLike[str] | None = None,
     page: str | os.PathLike[str] | None = None,
     tz: str | None = None,
-    **reading: Unpack[Reading],
+    **shared: Unpack[ReadingAndLooks],
 ) -> Obfuscation:
     """Moves one person's trace onto a public grid and step, leaking as little as it can. Not DP.
 
@@ -47,7 +48,7 @@ def obfuscate(
         output: A `.csv`, `.gpx` or `.parquet` file for the released trace.
         page: An `.html` file that draws both tracks. It is confidential.
         tz: The zone of times that have no offset, and of those written. UTC if left out.
-        **reading: As for `release`, for both the trace and the prior.
+        **shared: As for `release`. Those for reading apply to both the trace and the prior.
 
     Example:
         >>> from datetime import datetime
@@ -60,6 +61,7 @@ def obfuscate(
         >>> len(shared), str(shared["time"][1])
         (12, '2024-05-14 09:05:00+00:00')
     """
+    reading, look = apart(shared)
     planner = Planner(distortion, grid, every, tz, **reading)
     check_outputs(output, page, [*trace_files(trace), *trace_files(prior)])
     fixes = planner.read_trace(trace)
@@ -70,9 +72,7 @@ def obfuscate(
         with staged(Path(output)) as draft:
             write_track(result.table, draft)
     if page is not None:
-        with staged(Path(page)) as draft:
-            draft.touch(0o600)
-            draft.write_text(render_tracks(result, true.points), "utf-8")
+        write_page(Path(page), render_tracks(result, true.points, look), confidential=True)
     return result
 
 

@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any, Unpack
 
+from crowdveil.api.options import ReadingAndLooks
 from crowdveil.model.area import Area
 from crowdveil.model.period import Moment
-from crowdveil.read.options import Reading, Traces
+from crowdveil.read.options import Traces
 from crowdveil.releases.publishing import published
 from crowdveil.releases.result import Release
 
@@ -44,7 +45,7 @@ def release(
     name: str | None = None,
     fresh: bool = False,
     engine: str = "duckdb",
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadingAndLooks],
 ) -> Release:
     """Publishes noisy counts in each cell and step. Every call spends the budget.
 

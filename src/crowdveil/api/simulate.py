@@ -3,10 +3,12 @@
 import os
 from numbers import Integral
 from pathlib import Path
+from typing import Unpack
 
 from crowdveil.api.release import release
 from crowdveil.model.errors import InputError
 from crowdveil.model.output import check_file, check_new_folder, staged
+from crowdveil.pages.look import Looks
 from crowdveil.releases.result import Release
 from crowdveil.simulation.result import Simulation
 from crowdveil.simulation.traces import simulate_fixes
@@ -55,7 +57,7 @@ def simulate(
     return Simulation(people=people, days=days, seed=seed)
 
 
-def demo(output: str | os.PathLike[str] | None = None) -> Release:
+def demo(output: str | os.PathLike[str] | None = None, **looks: Unpack[Looks]) -> Release:
     """Releases a week of a simulated city at ε = 1 per person, to show what crowdveil makes.
 
     Args:
@@ -69,4 +71,4 @@ def demo(output: str | os.PathLike[str] | None = None) -> Release:
     if output is not None:
         check_new_folder(Path(output))
     city = simulate(people=30_000, days=7, seed=1)
-    return release(city.table, city.area(), epsilon=1, output=output)
+    return release(city.table, city.area(), epsilon=1, output=output, **looks)

@@ -3,13 +3,15 @@
 import logging
 import os
 from pathlib import Path
+from typing import Unpack
 
 from crowdveil.leakage.finite.model_file import Model
 from crowdveil.leakage.finite.page import convergence_page
 from crowdveil.leakage.finite.request import LEARNED, TrainingRequest, check_files, checked_problem
 from crowdveil.leakage.finite.solution import Solution, solution_of
 from crowdveil.leakage.finite.solvers import solve_problem
-from crowdveil.model.output import staged
+from crowdveil.model.output import write_page
+from crowdveil.pages.look import Look, Looks
 
 _log = logging.getLogger(__name__)
 
@@ -31,6 +33,7 @@ def solve(
     checkpoint: str | os.PathLike[str] | None = None,
     resume: bool = False,
     plot: str | os.PathLike[str] | None = None,
+    **looks: Unpack[Looks],
 ) -> Solution:
     """Finds the mechanism that leaks least at a given distortion, and measures its leakage.
 
@@ -63,6 +66,7 @@ def solve(
         3
     """
     check_files(model, {"--output": output, "--checkpoint": checkpoint, "--plot": plot})
+    look = Look.taken_from(looks)
     training = TrainingRequest(
         preset=preset,
         updates=updates,
@@ -86,6 +90,5 @@ def solve(
     if plot is not None and history is None:
         _log.warning("Nothing was trained, so there is no plot.")
     elif plot is not None:
-        with staged(Path(plot)) as draft:
-            draft.write_text(convergence_page(history, problem, solved), encoding="utf-8")
+        write_page(Path(plot), convergence_page(history, problem, solved, look), confidential=False)
     return solution

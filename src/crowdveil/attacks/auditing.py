@@ -9,7 +9,7 @@ from crowdveil.attacks.accuracy import score_accuracy
 from crowdveil.attacks.audit_page import render_audit
 from crowdveil.attacks.campaign import Campaign, Effort
 from crowdveil.attacks.counts_check import check_counts
-from crowdveil.attacks.findings import Findings, Localisation, Recovery
+from crowdveil.attacks.findings import Findings, Localisation, Recovery, Scores, Series
 from crowdveil.attacks.inputs import (
     MOST_CELL_STEPS,
     check_seed,
@@ -32,6 +32,7 @@ from crowdveil.model.period import Period
 from crowdveil.model.progress import working
 from crowdveil.model.publication import Publication
 from crowdveil.model.unit import Unit
+from crowdveil.pages.look import Look
 from crowdveil.read.fixes import Fixes
 from crowdveil.read.options import ReadOptions, Traces
 from crowdveil.read.summary import summarise
@@ -52,6 +53,7 @@ def audit_release(
     options: ReadOptions,
     output: Path | None,
     seed: int,
+    look: Look,
 ) -> Audit:
     check_seed(seed)
     if output is not None:
@@ -89,26 +91,27 @@ def audit_release(
         with working("Recovering trajectories"):
             recovery = campaign.recovery(replica)
         error = score_accuracy(crowd.counts, count, (low <= crowd.counts) & (crowd.counts <= high))
-    notes = _gaps(made.period, truth) + manifest.warnings
-    result = Audit(
-        Findings(
-            simulated=simulated,
-            verdict=judge(membership, localisation, recovery, error, noise, counts, notes),
-            mechanism=manifest.mechanism,
-            privacy=manifest.privacy,
-            area=manifest.area,
-            people=people,
-            seed=seed,
-            membership=membership,
-            localisation=localisation,
-            recovery=recovery,
-            error=error,
-            noise=noise,
-            counts=counts,
-        )
+    scores = Scores(
+        simulated=simulated,
+        mechanism=manifest.mechanism,
+        privacy=manifest.privacy,
+        noun=manifest.noun,
+        area=manifest.area,
+        people=people,
+        seed=seed,
+        membership=membership,
+        localisation=localisation,
+        recovery=recovery,
+        error=error,
+        noise=noise,
+        counts=counts,
+        series=Series.of(made.period, truth, made.estimates.count),
     )
+    notes = _gaps(made.period, truth) + manifest.warnings
+    found = Findings(verdict=judge(scores, notes), **dict(scores))
+    result = Audit(found)
     if output is not None:
-        page = render_audit(result.scores, made, truth)
+        page = render_audit(found, look)
         write_confidential(output, "audit.json", result.scores, page)
     return result
 

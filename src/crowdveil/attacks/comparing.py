@@ -24,6 +24,7 @@ from crowdveil.model.errors import InputError
 from crowdveil.model.manifest import AreaRecord
 from crowdveil.model.output import check_new_folder
 from crowdveil.model.unit import Unit
+from crowdveil.pages.look import Look
 from crowdveil.read.options import Traces
 
 _log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ def compare_mechanisms(
     chosen: tuple[str | Sequence[str] | None, float | Sequence[float] | None],
     output: str | os.PathLike[str] | None,
     seed: int,
+    look: Look,
 ) -> Comparison:
     """`chosen` is the mechanisms and the values of ε, as they were given."""
     grid, period = unpack(area)
@@ -90,7 +92,7 @@ def compare_mechanisms(
         }
     )
     if output is not None:
-        page = render_comparison(result.scores, period)
+        page = render_comparison(result.scores, look)
         write_confidential(Path(output), "compare.json", result.scores, page)
     return result
 

@@ -4,12 +4,15 @@ from enum import StrEnum
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 from scipy import special
 
 from crowdveil.model.arrays import Floats
 from crowdveil.model.manifest import AreaRecord, Guarantee, Record
+from crowdveil.model.period import Period
 
 SLIGHT_GAIN, LARGE_GAIN = 0.05, 0.5
+_MOST_POINTS = 2000
 _VAGUE_GAIN = 0.2  # an interval that reaches this far has not shown that the gain is slight
 
 
@@ -188,18 +191,39 @@ class CountsCheck(Record):
 
 class Verdict(Record):
     level: str
+    recommendation: str = ""  # one of the keys of `advice.ANSWERS`; empty in earlier audits
     headline: str
+    reasons: list[str] = Field(default_factory=list)
+    changes: list[str] = Field(default_factory=list)
     findings: dict[str, str]  # a sentence or two for each attack, and for the error
     limits: list[str]
 
 
-class Findings(Record):
+class Series(Record):
+    """What the page draws: the truth first, and then the release."""
+
+    times: list[str]
+    totals: list[list[float]]
+    cells: list[list[float]]  # the means of the busiest
+
+    @classmethod
+    def of(cls, period: Period, truth: Floats, released: Floats) -> Self:
+        steps = slice(None, None, -(-period.steps // _MOST_POINTS))
+        cells, both = truth.sum(axis=0).argsort()[::-1][:_MOST_POINTS], (truth, released)
+        return cls(
+            times=[f"{moment:%Y-%m-%dT%H:%M}" for moment in period.local_starts[steps]],
+            totals=[each.sum(axis=1, dtype=float)[steps].round(3).tolist() for each in both],
+            cells=[each.mean(axis=0, dtype=float)[cells].round(3).tolist() for each in both],
+        )
+
+
+class Scores(Record):
     format_version: int = 1
     confidential: bool = True
     simulated: bool
-    verdict: Verdict
     mechanism: str
     privacy: Guarantee | None
+    noun: str = "person"
     area: AreaRecord
     people: int
     seed: int
@@ -208,4 +232,9 @@ class Findings(Record):
     recovery: Recovery
     error: Accuracy
     noise: NoiseCheck
-    counts: CountsCheck
+    counts: CountsCheck = CountsCheck()
+    series: Series | None = None
+
+
+class Findings(Scores):
+    verdict: Verdict

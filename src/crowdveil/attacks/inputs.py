@@ -15,8 +15,9 @@ from crowdveil.kernel import Rule, Source
 from crowdveil.leakage.priors import past_period
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
-from crowdveil.model.output import staged
+from crowdveil.model.output import staged, write_texts
 from crowdveil.model.period import Period
+from crowdveil.pages.rendering import Page
 from crowdveil.read.fixes import Fixes
 from crowdveil.read.options import Traces
 from crowdveil.read.summary import last_fix_before
@@ -79,8 +80,8 @@ def _earlier(source: Source, crowd: Crowd, rule: Rule) -> History | str:
     return History(past, counts_of(presence), tracks)
 
 
-def write_confidential(folder: Path, name: str, scores: dict[str, Any], page: str) -> None:
+def write_confidential(folder: Path, name: str, scores: dict[str, Any], page: Page) -> None:
     with staged(folder) as draft:
         draft.mkdir(mode=0o700)
         (draft / name).write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
-        (draft / "report.html").write_text(page, encoding="utf-8")
+        write_texts(draft, page)

@@ -30,6 +30,11 @@ class Audit(Facts):
         return self._findings.verdict.level
 
     @property
+    def recommendation(self) -> str:
+        """`"publish"`, `"publish with care"`, `"change first"` or `"do not publish"`."""
+        return self._findings.verdict.recommendation
+
+    @property
     def scores(self) -> dict[str, Any]:
         """The contents of `audit.json`."""
         return self._findings.model_dump(mode="json")
@@ -40,7 +45,13 @@ class Audit(Facts):
     def _facts(self) -> dict[str, str]:
         verdict = self._findings.verdict
         said = {TITLES[name]: sentence for name, sentence in verdict.findings.items()}
-        return {"Verdict": verdict.headline, **said}
+        return {
+            "Verdict": verdict.headline,
+            "Why": " ".join(verdict.reasons),
+            "What to change": " ".join(verdict.changes),
+            **said,
+            "Limits": " ".join(verdict.limits),
+        }
 
 
 class Comparison(Facts):

@@ -1,28 +1,34 @@
 """The findings in words, for someone who must sign off a release and is no statistician."""
 
+import re
+
 from crowdveil.attacks import findings
+from crowdveil.attacks.advice import ANSWERS, advise
 from crowdveil.attacks.findings import Attack, Figure, Outcome, Verdict
 from crowdveil.model.rounding import figure_above
+from crowdveil.pages.wording import plural
 
 _HEADLINES = {
-    "broken": "Do not publish: the release does not keep its stated guarantee.",
+    "broken": "The release does not keep its stated guarantee.",
     "exposed": "People are exposed: an attack on this release succeeded.",
     "limited": "No attack succeeded, though the release gives an attacker some help.",
     "resisted": "No attack that could be tested gained much from this release.",
     "inconclusive": "This audit shows nothing about safety: no attack could be tested.",
 }
+CANNOT_SHOW = (
+    "An audit can show that a release is unsafe, and never that it is safe: a better attack may "
+    "exist. Only the guarantee covers every attack.",
+    "Choosing among releases or settings by their audits is itself a use of the private data, "
+    "which no ε covers.",
+    "It tests this release alone: not what it gives away beside others of the same data, whether "
+    "one id is really one person, or whether the law allows publishing.",
+)
 _VOID_CEILING = 0.999
 
 
-def judge(
-    membership: findings.Membership,
-    localisation: findings.Localisation,
-    recovery: findings.Recovery,
-    error: findings.Accuracy,
-    noise: findings.NoiseCheck,
-    counts: findings.CountsCheck,
-    notes: list[str],
-) -> Verdict:
+def judge(scores: findings.Scores, notes: list[str]) -> Verdict:
+    membership, localisation, recovery = scores.membership, scores.localisation, scores.recovery
+    error, noise, counts = scores.error, scores.noise, scores.counts
     attacks: dict[str, tuple[Attack, str]] = {
         "informed": (membership.informed, _informed(membership)),
         "classifier": (membership, _classifier(membership)),
@@ -53,18 +59,24 @@ def judge(
             "measurements: another version made them, or they were changed."
         )
     said = {name: _qualified(*attack) for name, attack in attacks.items()}
+    said = {"guarantee": guarantee, **said, "error": _error(error)}
+    said = {name: _of_units(sentence, scores.noun) for name, sentence in said.items()}
+    recommendation, reasons, changes = advise(scores, level, said)
     return Verdict(
         level=level,
-        headline=headline,
-        findings={"guarantee": guarantee, **said, "error": _error(error)},
-        limits=[
-            *notes,
-            "An audit can show that a release is unsafe, and never that it is safe: a better "
-            "attack may exist. Only the guarantee covers every attack.",
-            "Choosing among releases or settings by their audits is itself a use of the private "
-            "data, which no ε covers.",
-        ],
+        recommendation=recommendation,
+        headline=f"{ANSWERS[recommendation]} {headline}",
+        reasons=reasons,
+        changes=changes,
+        findings=said,
+        limits=[*notes, *CANNOT_SHOW],
     )
+
+
+def _of_units(sentence: str, noun: str) -> str:
+    """The attacks know only ids, which need not be people."""
+    called = {"person": noun, "people": plural(noun)}
+    return re.sub(r"\b(person|people)\b", lambda word: called[word[0]], sentence)
 
 
 def _qualified(attack: Attack, sentence: str) -> str:

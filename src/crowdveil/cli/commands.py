@@ -89,6 +89,12 @@ COMMANDS = {
         panels={"Area": "whole"},
         not_shared="grid every zone_id zone_crs",
     ),
+    "report": Command(
+        after="Open {output}",
+        shown=lambda path: "",
+        metavars="folder=DIR output=FILE",
+        named="output",
+    ),
     "budget init": Command(metavars="ledger=LEDGER", not_shared="epsilon delta"),
     "budget show": Command(
         as_json=lambda balance: json.dumps(vars(balance), indent=2), metavars="ledger=LEDGER"
@@ -128,8 +134,8 @@ COMMANDS = {
             "When (all times, if left out)": "at start end max_duration",
             "Baseline": "expected population model dispersion effect",
             "Search": "method max_size max_clusters penalty replicates seed",
-            "Tables": "epsilon sigma neighbours coordinates planar grid bbox zone_id zone_crs "
-            "columns encoding",
+            "Tables": "epsilon sigma neighbours coordinates planar grid bbox zone_id zone_name "
+            "zone_crs columns encoding",
         },
     ),
     "obfuscate": Command(
@@ -145,9 +151,11 @@ COMMANDS = {
 }
 
 PANELS = {
-    "Output": "output append page json allow_empty noun",
+    "Output": "output append page json allow_empty",
+    "Page": "title publisher noun basemap",
     "Counting": "count commutes by stay stay_radius night",
-    "Area": "bbox grid start end every tz zone_id zone_crs lookup lookup_columns lookup_encoding",
+    "Area": "bbox grid start end every tz zone_id zone_name zone_crs lookup lookup_columns "
+    "lookup_encoding",
     "Privacy": "epsilon person_epsilon no_privacy delta unit max_steps max_visits mechanism "
     "sampler",
     "Ledger": "ledger name fresh",
@@ -159,7 +167,7 @@ METAVARS = """
     lookup=FILE lookup_columns=MAP lookup_encoding=ENCODING
     zone_crs=CODE crs=CODE columns=MAP columns_b=MAP time_format=FORMAT epsilon=E prior_epsilon=E
     person_epsilon=E delta=D split=COLUMN=A,B by=COLUMN=A,B stay=DURATION stay_radius=LENGTH
-    night=HH:MM-HH:MM"""
+    night=HH:MM-HH:MM basemap=FILE zone_name=FIELD"""
 OTHER_FLAGS = {"output": ["-o"], "neighbours": ["--neighbors"], "hotspots grid": ["--zones"]}
 # Where the docstring speaks of Python's objects.
 HELP = {

@@ -1,81 +1,67 @@
 """The `report.html` of a search for hot spots."""
 
-from typing import Any
+import math
 
-import numpy as np
+from crowdveil.clusters.record import Search, Spot
+from crowdveil.clusters.wording import LEVEL
+from crowdveil.model.claims import protection_in_words, weak_claim
+from crowdveil.pages.look import Look
+from crowdveil.pages.packing import packed
+from crowdveil.pages.rendering import Page, render
+from crowdveil.pages.surroundings import Surroundings
+from crowdveil.pages.wording import about, counted
 
-from crowdveil.clusters import wording
-from crowdveil.clusters.maps.study import Study
-from crowdveil.clusters.scan.detection import Cluster
-from crowdveil.model.arrays import Floats, Ints
-from crowdveil.model.grid import Grid
-from crowdveil.pages.cells import cell_facts
-from crowdveil.pages.rendering import packed_json, render
-
-_MOST_CELLS_DRAWN = 15_000
-_MOST_CELLS_LISTED = 12
+_MOST_CELLS_LISTED = 10
 
 
-def render_hotspots(study: Study) -> str:
-    clusters, places = study.found.clusters, study.map.places
-    grid = places.drawable() if clusters else None
-    facts: dict[str, Any] = {}
-    if grid is not None:
-        drawn = _drawn(grid, clusters)
-        facts = cell_facts(grid, drawn) | {
-            "onEarth": places.is_on_earth,
-            "clusters": [_layers(study, cluster, drawn) for cluster in clusters],
-        }
+def render_hotspots(search: Search, look: Look) -> Page:
+    real = search.on_earth and not search.simulated
+    around = Surroundings(search.area or (0, 0, 1, 1), real and search.area is not None)
+    look, privacy = look.within(around.bounds), search.privacy
+    facts = search.model_dump(include={"cells", "spots"}) | {"scaleBar": search.on_earth}
     return render(
         "clusters/assets/hotspots.html",
-        study=study,
-        wording=wording,
-        members=[_members(study, cluster) for cluster in clusters],
-        has_map=grid is not None,
-        is_cropped=places.graph.size > _MOST_CELLS_DRAWN,
-        facts=packed_json(facts),
+        "clusters/assets/hotspots.js",
+        look,
+        search=search,
+        around=around,
+        level=LEVEL,
+        weak=privacy and weak_claim(privacy, search.noun),
+        protected=privacy and protection_in_words(privacy, search.noun),
+        stories=[_story(search, spot) for spot in search.spots],
+        members=[_members(spot) for spot in search.spots],
+        facts=packed(facts | {"level": LEVEL, "around": search.area and around.facts(look)}),
     )
 
 
-def _drawn(grid: Grid, clusters: list[Cluster]) -> Ints:
-    """Every cell, or on a large map the clusters and the cells nearest to them."""
-    lat, lon = grid.centres()
-    distances = np.full(grid.size, np.inf)
-    for cluster in clusters:
-        middle = cluster.cells[len(cluster.cells) // 2]
-        east = np.abs((lon - lon[middle] + 180) % 360 - 180) * np.cos(np.radians(lat[middle]))
-        distances = np.minimum(distances, np.maximum(east, np.abs(lat - lat[middle])))
-        distances[cluster.cells] = 0
-    return np.sort(np.argsort(distances, kind="stable")[:_MOST_CELLS_DRAWN])
-
-
-def _layers(study: Study, cluster: Cluster, drawn: Ints) -> dict[str, Any]:
-    def listed(values: Floats) -> list[float | None]:
-        return [value if np.isfinite(value) else None for value in values[drawn].round(2).tolist()]
-
-    scale = study.scale(cluster)
-    return {
-        "cells": np.flatnonzero(np.isin(drawn, cluster.cells)).tolist(),
-        "steps": [cluster.steps.start, cluster.steps.stop],
-        "significant": wording.is_significant(cluster),
-        "observed": listed(scale * cluster.observed),
-        "expected": listed(scale * cluster.expected),
-        "excess": listed(cluster.z_scores),
-        "probability": None if cluster.chances is None else listed(cluster.chances),
-    }
-
-
-def _members(study: Study, cluster: Cluster) -> list[dict[str, Any]]:
+def _members(spot: Spot) -> list[int]:
     """The cells that stand out most."""
-    places, scale = study.map.places, study.scale(cluster)
-    names = places.grid.names() if places.grid else None
-    order = np.argsort(-cluster.z_scores[cluster.cells])[:_MOST_CELLS_LISTED]
-    return [
-        {
-            "label": (names and names[cell]) or places.texts[cell],
-            "observed": scale * cluster.observed[cell],
-            "expected": scale * cluster.expected[cell],
-            "probability": None if cluster.chances is None else cluster.chances[cell],
-        }
-        for cell in cluster.cells[order]
-    ]
+    excess = spot.layers.get("excess", spot.layers["observed"])
+    return sorted(spot.cells, key=lambda cell: -(excess[cell] or 0))[:_MOST_CELLS_LISTED]
+
+
+def _story(search: Search, spot: Spot) -> dict[str, str]:
+    name = search.cells["names"][_members(spot)[0]]
+    others = f", and {counted(spot.size - 1, 'cell')} joined to it" * (len(spot.cells) > 1)
+    unit = search.units[spot.steps[1] - spot.steps[0] > 1]
+    roughly = "Seemingly" if (spot.p_value or 0) > LEVEL else "About"
+    more = f"{roughly} {about(max(spot.observed - spot.expected, 0))} more {unit}".strip()
+    said = {
+        "Where": f"{name}{others}.",
+        "When": spot.when and f"{spot.when}.",
+        "How many": f"{more} than usual: {about(max(spot.observed, 0))}, where "
+        f"{about(spot.expected)} would be expected.",
+        "Could it be chance?": _chance(spot.p_value),
+    }
+    return {label: sentence for label, sentence in said.items() if sentence}
+
+
+def _chance(p_value: float | None) -> str:
+    if p_value is None:
+        return "That was not tested."
+    share = f"about 1 search in {math.floor(round(1 / p_value, 6)):,}"
+    if p_value > LEVEL:
+        share = "most searches" if p_value > 0.5 else f"about {100 * p_value:.0f} searches in 100"
+    answer = "Very unlikely" if p_value <= 0.01 else "Unlikely" if p_value <= LEVEL else "Yes"
+    at_most = " or fewer" * (p_value <= LEVEL)
+    return f"{answer}. If nothing unusual had happened, {share}{at_most} would find as much."

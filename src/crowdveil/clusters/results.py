@@ -12,10 +12,12 @@ import pyarrow as pa
 from crowdveil.clusters import tables, wording
 from crowdveil.clusters.maps.study import Study
 from crowdveil.clusters.page import render_hotspots
+from crowdveil.clusters.record import Search
 from crowdveil.clusters.scan.detection import Cluster
 from crowdveil.model.arrays import Floats
 from crowdveil.model.display import Facts
-from crowdveil.model.output import check_new_folder, staged
+from crowdveil.model.output import check_new_folder, staged, write_texts
+from crowdveil.pages.look import Look
 from crowdveil.store.tables import write_table
 
 
@@ -79,8 +81,8 @@ def hotspot_of(cluster: Cluster, scale: float = 1.0) -> Hotspot:
 class Hotspots(Facts):
     """What `hotspots` found. It is as public, or as confidential, as the counts were."""
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, study: Study, look: Look) -> None:
+        self._study, self._look = study, look
 
     @property
     def clusters(self) -> list[Hotspot]:
@@ -107,7 +109,8 @@ class Hotspots(Facts):
             write_table([tables.cell_rows(study)], draft / "cells.csv")
             features = json.dumps(tables.features(study), allow_nan=False)
             (draft / "hotspots.geojson").write_text(features + "\n", encoding="utf-8")
-            (draft / "report.html").write_text(render_hotspots(study), encoding="utf-8")
+            search = Search.of(study, self._confidential)
+            write_texts(draft, search.files() | render_hotspots(search, self._look))
 
     @property
     def _confidential(self) -> bool:

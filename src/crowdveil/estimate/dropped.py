@@ -102,6 +102,20 @@ class Dropped:
             shift, error = shift + people * self._change_of(crowd), error + people * crowd.error
         return shift, error
 
+    def by_step_and_cell(self, mean: Floats, cells: Ints) -> tuple[Floats, Floats]:
+        """What `unspread` and `in_crowds` add to a sum, and the crowds' standard error."""
+        added, errors = mean - mean / self._multiples(slice(None), cells), np.zeros_like(mean)
+        for crowd in self._crowds:
+            _, here, there = np.intersect1d(cells, crowd.cells, return_indices=True)
+            added[crowd.steps, here] += crowd.people[:, there] * self._change_of(crowd)
+            errors[crowd.steps, here] += crowd.people[:, there] * crowd.error
+        return added, errors
+
+    def uneven(self, cells: Ints) -> tuple[Mask, Floats]:
+        """The steps that `unspread` has an error in, and by cell its share of their counts."""
+        multiples = self._multiples(np.array([self._covered.argmax()]), cells)[0]
+        return self._covered, np.sqrt(self._shares[2, cells]) / multiples
+
     def _change_of(self, crowd: _Crowd) -> float:
         return crowd.ratio / (1 + self._rest) - 1 if crowd.ratio != 1 else 0.0
 

@@ -15,7 +15,7 @@ from crowdveil.estimate.levels import Levels
 from crowdveil.estimate.neighbours import Neighbours, raster
 from crowdveil.estimate.remainder import Contrast, Remainder
 from crowdveil.estimate.smooth import Smooth
-from crowdveil.estimate.sums import plain_sum
+from crowdveil.estimate.sums import SumTerms, plain_sum, sum_terms
 from crowdveil.model.arrays import Floats, Ints, Mask
 from crowdveil.model.grid import Grid
 from crowdveil.model.period import Period
@@ -63,6 +63,9 @@ class CountsEstimate:
     def sum_bounds(self, steps: Mask, cells: Mask) -> tuple[float, float]:
         plain, variance = plain_sum(self._evidence, self._dropped, self.mean, steps, cells)
         return plain - Z_90 * variance**0.5, max(plain, 0) + Z_90 * variance**0.5
+
+    def sum_terms(self, starts: Ints, cells: Ints) -> SumTerms:
+        return sum_terms(self._evidence, self._dropped, self.mean, starts, cells)
 
 
 def _smooth(

@@ -4,11 +4,13 @@ No estimator sees a change that is smaller than the noise of its block, and a re
 because something happened there. So nothing here leans on a day being typical.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from crowdveil.estimate.chunks import chunks
 from crowdveil.estimate.dropped import Dropped
-from crowdveil.estimate.evidence import Evidence
+from crowdveil.estimate.evidence import Evidence, Habits
 from crowdveil.model.arrays import Floats, Ints, Mask
 
 _TOGETHER = 1.5  # a block's bias from the cap, beside that of a typical cell
@@ -59,17 +61,59 @@ def _by_habits(evidence: Evidence, steps: Mask, cells: Ints) -> tuple[float, flo
     for habits in evidence.habits:
         if not steps[habits.steps].any():
             continue
-        bands, variance = habits.band_of_step, evidence.variance[habits.steps]
-        values = habits.values[:, cells]
-        inside = np.bincount(bands, variance * steps[habits.steps])[:, None]
-        noise = np.bincount(bands, variance)[:, None] + habits.variance
-        counted = evidence.sum_by(bands, first=habits.steps.start, cells=cells)
-        # The bias goes the same way in all of a cell's bands and parts. And a habit that is far
-        # from its counts is one of people who stay put, whom it weighs down.
-        bias = habits.bias * np.maximum(values, 0)
-        bias += np.maximum(np.abs(values - counted) - 3 * np.sqrt(noise), 0)
-        gain = inside / (noise + len(evidence.habits) * len(values) * bias**2)
-        shift += np.vdot(gain, values - counted)
+        chosen = (evidence.variance * steps)[habits.steps]
+        inside = np.bincount(habits.band_of_step, chosen)[:, None]
+        noise, gap, bias = _gaps(evidence, habits, cells)
+        gain = inside / (noise + len(evidence.habits) * len(gap) * bias**2)
+        shift += np.vdot(gain, gap)
         saved += np.sum(gain * (2 * inside - gain * noise))
         biased += (gain * bias).sum(axis=0)
     return shift, float(saved - np.vdot(biased, biased))
+
+
+def _gaps(evidence: Evidence, habits: Habits, cells: Ints) -> tuple[Floats, Floats, Floats]:
+    """By band and cell: the variance of a habit less its counts, that gap, and its likely bias."""
+    bands, values = habits.band_of_step, habits.values[:, cells]
+    noise = np.bincount(bands, evidence.variance[habits.steps])[:, None] + habits.variance
+    gap = values - evidence.sum_by(bands, first=habits.steps.start, cells=cells)
+    # The bias goes the same way in all of a cell's bands and parts. And a habit that is far from
+    # its counts is one of people who stay put, whom it weighs down.
+    bias = habits.bias * np.maximum(values, 0) + np.maximum(np.abs(gap) - 3 * np.sqrt(noise), 0)
+    return noise.astype(np.float64), gap, bias
+
+
+@dataclass(frozen=True)
+class SumTerms:
+    """`plain_sum` taken apart, so that a page can sum any cells over any runs of steps."""
+
+    plain: Floats  # by run and cell
+    crowds: Floats  # the same: standard errors that all go one way
+    by_run: dict[str, Floats]
+    uneven: Floats  # by cell
+    together: float
+    total: float
+    habits: list[tuple[Floats, Floats, Floats, Floats]]  # `inside` by run and band, then `_gaps`
+
+
+def sum_terms(
+    evidence: Evidence, dropped: Dropped, mean: Floats, starts: Ints, cells: Ints
+) -> SumTerms:
+    plain, crowds = np.zeros((2, len(starts), len(cells)))
+    for some in chunks(len(cells), len(mean)):
+        added, errors = dropped.by_step_and_cell(mean[:, cells[some]], cells[some])
+        plain[:, some] = np.add.reduceat(evidence.counts(slice(None), cells[some]) + added, starts)
+        crowds[:, some] = np.add.reduceat(errors, starts)
+    variance, (covered, uneven) = evidence.variance, dropped.uneven(cells)
+    gain = variance / (variance * evidence.shape[1] + evidence.totals_variance)
+    gap = evidence.totals - evidence.count_sums
+    summed = {"noise": variance, "shift": gain * gap, "saved": gain * variance}
+    shares = {"luck": evidence.luck, "scale": evidence.scale_error, "bias": evidence.bias}
+    by_run = {name: np.add.reduceat(each, starts) for name, each in summed.items()}
+    for name, each in (shares | {"covered": 1.0 * covered}).items():
+        by_run[name] = np.maximum.reduceat(each, starts)
+    habits, runs = [], np.searchsorted(starts, np.arange(len(mean)), side="right") - 1
+    for part in evidence.habits:
+        inside = np.zeros((len(starts), len(part.values)))
+        np.add.at(inside, (runs[part.steps], part.band_of_step), variance[part.steps])
+        habits.append((inside, *_gaps(evidence, part, cells)))
+    return SumTerms(plain, crowds, by_run, uneven, _TOGETHER, dropped.total, habits)

@@ -1,6 +1,6 @@
 """What `entropy` and `correlate` make, and its folder. See docs/reference/stored-formats.md."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from crowdveil.fleets.manifest import FleetManifest
 from crowdveil.model.arrays import Floats, Ints, Mask
-from crowdveil.model.grid import Grid
+from crowdveil.model.grid import Grid, SquareGrid
 from crowdveil.model.measurement import Measurement
-from crowdveil.model.output import check_new_folder, staged
+from crowdveil.model.output import check_new_folder, staged, write_texts
 from crowdveil.model.period import Period
+from crowdveil.store.folder import write_grid
 from crowdveil.store.tables import count_rows, write_table
 
 MOST_PLACES = 1000
@@ -60,7 +61,7 @@ class FleetMaps:
             columns["name"] = pa.array(names).take(cells)
         return pa.record_batch(columns | self._by_fleet(self.means[:, cells]))
 
-    def write(self, page: str, folder: Path) -> None:
+    def write(self, page: Mapping[str, str], folder: Path) -> None:
         check_new_folder(folder)
         with staged(folder) as draft:
             draft.mkdir()
@@ -70,9 +71,11 @@ class FleetMaps:
                 write_table([self.heatmap()], draft / "heatmap.parquet")
             if self.measurements:
                 write_table(self._measurement_rows(), draft / "measurements.parquet")
+            if not isinstance(self.grid, SquareGrid):  # The manifest says all about those.
+                write_grid(self.grid, draft)
             manifest = self.manifest.model_dump_json(indent=2)
             (draft / "manifest.json").write_text(manifest + "\n", encoding="utf-8")
-            (draft / "report.html").write_text(page, encoding="utf-8")
+            write_texts(draft, page)
 
     def _cells(self, cells: Ints) -> dict[str, object]:
         lat, lon = np.round(self.grid.centres(), 8)[:, cells]

@@ -21,12 +21,14 @@ from crowdveil.ledger.account import Request, area_options, not_private
 from crowdveil.ledger.drawn import Drawn
 from crowdveil.model.area import Area, in_default_zone, unpack
 from crowdveil.model.arrays import Floats
+from crowdveil.model.claims import checked_noun
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
 from crowdveil.model.output import check_new_folder
 from crowdveil.model.period import Period
 from crowdveil.model.progress import working
 from crowdveil.model.unit import Unit
+from crowdveil.pages.look import Look
 from crowdveil.read.usual_names import noun_of
 
 _log = logging.getLogger(__name__)
@@ -50,8 +52,11 @@ class FleetRequest:
     max_steps: int | None
     max_visits: int | None
     cca: tuple[int, float] | None = None
+    noun: str | None
+    look: Look
 
     def __post_init__(self) -> None:
+        checked_noun(self.noun)
         grid, period = unpack(self.area)
         if (
             grid.size > _MAX_CELLS
@@ -81,7 +86,7 @@ class FleetRequest:
         for source in sources:
             source.options = replace(source.options, trips=unit is Unit.TRIP)
         if self.no_privacy:
-            result = kind(self._exact(sources, request, grid, period))
+            result = kind(self._exact(sources, request, grid, period), self.look)
             if request.output is not None:
                 result.save(request.output)
             return result
@@ -126,7 +131,7 @@ class FleetRequest:
             maps = mapper.estimated(terms, drawn.measurements, request.sampler)
         if maps.manifest.too_little_data:
             _log.warning("There is too little data for the noise. The report says so.")
-        result = kind(maps)
+        result = kind(maps, self.look)
         run.account.deliver(result.save, result._is_in)
         return result
 
@@ -161,7 +166,7 @@ class FleetRequest:
         noun = "trip" if Unit.parse(self.unit) is Unit.TRIP else noun_of(protects or "")
         noun = "vehicle" if noun == "unit" else noun  # Its column does not say what it is.
         analysis = cast(Form, self.form), self._visit_cap, self.cca
-        return Mapper(grid, period, self.fleets, inputs, *analysis, simulated, noun)
+        return Mapper(grid, period, self.fleets, inputs, *analysis, simulated, self.noun or noun)
 
 
 def split_of(split: object) -> tuple[str, list[str]]:

@@ -14,7 +14,9 @@ from crowdveil.model.area import describe_area
 from crowdveil.model.claims import guarantee_facts, weak_claim
 from crowdveil.model.display import Facts
 from crowdveil.model.progress import working
-from crowdveil.pages.cells import cell_facts
+from crowdveil.pages.cells import cell_names
+from crowdveil.pages.look import Look
+from crowdveil.pages.surroundings import Surroundings
 
 _PLACES_SHOWN = 5
 
@@ -22,8 +24,8 @@ _PLACES_SHOWN = 5
 class _Maps(Facts):
     _name: str
 
-    def __init__(self, maps: FleetMaps) -> None:
-        self._maps = maps
+    def __init__(self, maps: FleetMaps, look: Look) -> None:
+        self._maps, self._look = maps, look
 
     @property
     def confidential(self) -> bool:
@@ -48,7 +50,7 @@ class _Maps(Facts):
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the result into a new or empty folder, whole or not at all."""
         with working("Writing the maps"):
-            self._maps.write(render_fleet_page(self._maps), Path(folder))
+            self._maps.write(render_fleet_page(self._maps, self._look), Path(folder))
 
     def _is_in(self, folder: Path) -> bool:
         try:
@@ -76,11 +78,12 @@ class _Maps(Facts):
             if (chance := manifest.cca.chance_correlation) is not None:
                 facts["Chance level"] = f"{chance:.3f}"
         if len(top := maps.ranking[:_PLACES_SHOWN]) and not manifest.too_little_data:
-            cells = cell_facts(maps.grid, top)
-            for rank, (label, (lat, lon)) in enumerate(
-                zip(cells["labels"], cells["centres"], strict=True), 1
-            ):
-                facts[f"Place {rank}"] = f"{label}, at {lat:.4f}, {lon:.4f}"
+            names = cell_names(
+                maps.grid, top, Surroundings.of(maps.grid.box, not manifest.simulated)
+            )
+            centres = np.column_stack(maps.grid.centres())[top]
+            for rank, (name, (lat, lon)) in enumerate(zip(names, centres, strict=True), 1):
+                facts[f"Place {rank}"] = f"{name}, at {lat:.4f}, {lon:.4f}"
         return facts | {f"Note {number}": note for number, note in enumerate(manifest.warnings, 1)}
 
 

@@ -4,6 +4,7 @@ import copy
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ class Area:
         tz: The IANA zone of days, of `start` and `end`, and of every time shown. By default that
             of the ledger or of the release appended to, or else of the area's centre.
         zone_id: The field of a zones file that identifies a zone.
+        zone_name: The field that names a zone on the page. By default one with a usual name.
         zone_crs: The coordinate system of a zones file that states none, such as `"EPSG:32618"`.
             Without zones, it is that of the lookup.
         lookup: A public table or GIS file of stations, towers or stops, with `id`, `lat`, `lon` and
@@ -62,6 +64,7 @@ class Area:
         every: str | None = None,
         tz: str | None = None,
         zone_id: str | None = None,
+        zone_name: str | None = None,
         zone_crs: str | int | None = None,
         lookup: str | os.PathLike[str] | None = None,
         lookup_columns: str | Mapping[str, str] | None = None,
@@ -179,7 +182,7 @@ def is_cell_size(text: str) -> bool:
 def cells_asked_for(given: Mapping[str, Any], box: Box | None) -> Grid:
     """`given` has arguments of `Area`, with `grid` or `lookup` among them."""
     text = None if given.get("grid") is None else os.fspath(given["grid"])
-    zones = ZoneOptions(given.get("zone_id"), given.get("zone_crs"))
+    zones = ZoneOptions.of(given)
     reading = given.get("lookup_columns"), given.get("lookup_encoding")
     if given.get("lookup") is None:
         if any(reading):
@@ -188,7 +191,7 @@ def cells_asked_for(given: Mapping[str, Any], box: Box | None) -> Grid:
     has_zones = text is not None and not is_cell_size(text)
     lookup = read_lookup(given["lookup"], *reading, None if has_zones else zones.zone_crs)
     if not has_zones:
-        box, zones = box or Box.around(*lookup.points), ZoneOptions(zones.zone_id)
+        box, zones = box or Box.around(*lookup.points), replace(zones, zone_crs=None)
         zones.refuse_without_a_file()
     grid = PlaceGrid(lookup, box) if text is None and box else make_grid(str(text), box, zones)
     grid.lookup = lookup

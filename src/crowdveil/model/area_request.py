@@ -33,7 +33,7 @@ class AreaRequest:
         self.given = given = _given(defaults) | _given(area)
         self.every = checked_every(given.get("every", "1h"))
         self.box = Box.parse(given["bbox"]) if "bbox" in given else None
-        self.zone_options = ZoneOptions(given.get("zone_id"), given.get("zone_crs"))
+        self.zone_options = ZoneOptions.of(given)
         self.zone_is_known = "tz" in given or "bbox" not in self.missing
         self.zone = time_zone(given.get("tz"))  # UTC stands in for one that is not known.
         if "tz" not in given and self.zone_is_known:

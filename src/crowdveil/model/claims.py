@@ -45,3 +45,20 @@ def weak_claim(privacy: Guarantee | None, noun: str, by_model: bool = False) -> 
         f"does not hide whether a given {noun} is in the data, or where, from someone who knows "
         "the others."
     )
+
+
+def protection_in_words(privacy: Guarantee | None, noun: str) -> str:
+    """For a reader who has never heard of ε."""
+    if privacy is None or privacy.epsilon > MEANINGFUL_EPSILON:
+        return (
+            f"No {noun} is named, but there is no meaningful guarantee that one cannot be picked "
+            "out by someone who knows a lot about the others."
+        )
+    said = f"Random noise limits what anyone can learn from these figures about any one {noun}"
+    if noun == "trip" or privacy.unit is Unit.TRIP:
+        return f"{said}. Trips are protected and people are not: one person may make many."
+    if privacy.unit is Unit.PERSON_DAY:
+        weak = privacy.epsilon_whole_period > MEANINGFUL_EPSILON
+        routine = "has no meaningful guarantee" if weak else "is protected less"
+        return f"{said} on any one day. A routine that is repeated on many days {routine}."
+    return f"{said}, even whether that {noun} is in the data. Facts about crowds are not hidden."

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -52,6 +52,17 @@ def staged(target: Path) -> Iterator[Path]:
         raise CrowdveilError(f"{target} could not be written: {error}") from error
     finally:
         _discard(draft)
+
+
+def write_texts(folder: Path, texts: Mapping[str, str]) -> None:
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def write_page(file: Path, text: str, *, confidential: bool) -> None:
+    with staged(file) as draft:
+        draft.touch(0o600 if confidential else 0o666)
+        draft.write_text(text, encoding="utf-8")
 
 
 def discard_drafts() -> None:

@@ -2,8 +2,10 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -76,6 +78,12 @@ class ZoneOptions:
 
     zone_id: str | None = None
     zone_crs: str | int | None = None
+    zone_name: str | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """From those of a function's arguments that have the same names."""
+        return cls(*(given.get(field.name) for field in fields(cls)))
 
     def refuse_without_a_file(self) -> None:
         for name, value in vars(self).items():
@@ -93,6 +101,12 @@ def read_zones(path: Path, options: ZoneOptions, box: Box | None) -> ZoneGrid:
         raise InputError(f"{path} holds no polygons. --grid needs a file of areas.")
     if not usable.all():
         _log.warning("%d features of %s are not areas and are left out.", (~usable).sum(), path)
+    for option, field in (("--zone-id", options.zone_id), ("--zone-name", options.zone_name)):
+        if field is not None and field not in table.column_names:
+            raise InputError(
+                f"{path} has no field {field!r}. Give {option} one of: "
+                f"{', '.join(table.column_names)}."
+            )
     ids = _ids(table, options.zone_id, usable, path)
     if box is not None:
         # Only fixes inside the box count, so the published outlines must not claim more.
@@ -113,7 +127,7 @@ def read_zones(path: Path, options: ZoneOptions, box: Box | None) -> ZoneGrid:
             len(parts),
         )
     names = None
-    if name_field := _first_field(table, _NAME_FIELDS):
+    if name_field := options.zone_name or _first_field(table, _NAME_FIELDS):
         written = texts(table[name_field])
         names = [written[features[0]] for features in parts.values()]
     joined = np.array([shapely.union_all(shapes[features]) for features in parts.values()])
@@ -121,11 +135,6 @@ def read_zones(path: Path, options: ZoneOptions, box: Box | None) -> ZoneGrid:
 
 
 def _ids(table: pa.Table, field: str | None, usable: np.ndarray, path: Path) -> list[str]:
-    if field is not None and field not in table.column_names:
-        raise InputError(
-            f"{path} has no field {field!r}. Give --zone-id one of: "
-            f"{', '.join(table.column_names)}."
-        )
     distinct_texts = (
         name
         for name in table.column_names
@@ -146,8 +155,8 @@ def _ids(table: pa.Table, field: str | None, usable: np.ndarray, path: Path) -> 
 
 
 def _first_field(table: pa.Table, wanted: tuple[str, ...]) -> str | None:
-    fields: dict[str, str] = {name.lower().replace("_", ""): name for name in table.column_names}
-    return next((fields[name] for name in wanted if name in fields), None)
+    plain: dict[str, str] = {name.lower().replace("_", ""): name for name in table.column_names}
+    return next((plain[name] for name in wanted if name in plain), None)
 
 
 def _outline(box: Box) -> shapely.Geometry:

@@ -1,75 +1,83 @@
-"""What the page draws, cut down to a size that a browser opens quickly."""
+"""The cells and frames that a page draws: all of a release, or as much as opens quickly."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from crowdveil.estimate.intervals import Z_90, below_highest
-from crowdveil.estimate.protocol import Estimate
+from crowdveil.estimate.chunks import chunks
 from crowdveil.model.arrays import Floats, Ints
-from crowdveil.model.period import DAY
+from crowdveil.model.period import Period
 from crowdveil.model.publication import Publication
-from crowdveil.pages.cells import cell_facts
+from crowdveil.pages.wording import counted, moment_in_words, step_in_words
 
-_MOST_CELLS = 20_000
-_MOST_VALUES = 1_500_000
-_MOST_FRAMES = 5000
-
-
-class Peak(NamedTuple):
-    """The highest total. Its interval allows for having been picked as the highest."""
-
-    frame: int
-    total: float
-    low: float
-    high: float
+MOST_CELLS = 20_000
+_MOST_VALUES = 1_200_000
+_MOST_FRAMES = 2400
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
-    """A frame is one step, or the mean of `steps_per_frame` of them in a large release."""
+    """A frame is one step, or `stride` of them in a large release."""
 
-    cells: Ints
-    steps_per_frame: int
-    values: Floats  # (count, low or high; frames; cells)
-    peak: Peak
-    facts: dict[str, Any]  # for the page's script
+    period: Period
+    busiest: Ints  # the cells that are shown, in that order
+    stride: int
 
     @classmethod
-    def of(cls, publication: Publication, estimate: Estimate) -> Self:
-        grid, period, estimates = publication.grid, publication.period, publication.estimates
-        cells = np.sort(np.argsort(-estimates.count.sum(axis=0), kind="stable")[:_MOST_CELLS])
-        stride = -(-period.steps // min(_MOST_FRAMES, _MOST_VALUES // len(cells)))
-        starts = np.arange(0, period.steps, stride)
+    def of(cls, made: Publication, layers: int) -> Self:
+        busy = sum(each.count.sum(axis=0) for each in (made.estimates, made.incoming) if each)
+        cells = np.argsort(-busy, kind="stable")[: min(MOST_CELLS, _MOST_VALUES // layers)]
+        frames = min(_MOST_FRAMES, _MOST_VALUES // layers // len(cells))
+        return cls(made.period, cells, _whole_days(-(-made.period.steps // frames), made.period))
 
-        def frames(series: Floats) -> Floats:
-            means: Floats = np.add.reduceat(series, starts).T / np.diff(starts, append=period.steps)
-            return means.T
+    def halved(self) -> Self:
+        if len(self.starts) == 1:
+            return replace(self, busiest=self.busiest[: -(-len(self.busiest) // 2)])
+        return replace(self, stride=_whole_days(2 * self.stride, self.period))
 
-        parts = (estimates.count, estimates.low, estimates.high)
-        values = np.array([frames(part[:, cells]) for part in parts])
-        total, centre = frames(estimates.count.sum(axis=1)), frames(estimate.mean.sum(axis=1))
-        error = _error_of_a_total(publication, estimate)
-        high = np.maximum(centre + Z_90 * error, total)
-        totals = np.array([total, np.clip(centre - Z_90 * error, 0, total), high])
-        top = int(total.argmax())
-        lowest = np.clip(centre[top] - below_highest(len(total)) * error, 0, total[top])
-        peak = Peak(top, total[top], lowest, high.max())
-        moments = [period.local_starts[step] for step in starts]
-        clock = "" if period.step_seconds % DAY == 0 else ", %H:%M"
-        facts = {
-            "times": [f"{moment:%Y-%m-%d %H:%M}" for moment in moments],
-            "captions": [f"{moment:%A} {moment.day} {moment:%B %Y{clock}}" for moment in moments],
-            **cell_facts(grid, cells),
-            "totals": totals.round(1).tolist(),  # over all cells, shown or not
+    @cached_property
+    def cells(self) -> Ints:
+        return np.sort(self.busiest)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.arange(0, self.period.steps, self.stride)
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.starts, append=self.period.steps)
+
+    @property
+    def frame_of_step(self) -> Ints:
+        return np.arange(self.period.steps) // self.stride
+
+    def summed(self, values: Floats) -> Floats:
+        """From steps and all cells to frames and the cells shown."""
+        pieces = (values[:, self.cells[some]] for some in chunks(len(self.cells), len(values)))
+        return np.hstack([np.add.reduceat(each, self.starts, dtype=float) for each in pieces])
+
+    def caption(self, frame: int) -> str:
+        return moment_in_words(self.period, int(self.starts[frame]), self.stride)
+
+    def facts(self) -> dict[str, Any]:
+        moments = (self.period.local(int(second)) for second in self.period.edges[self.starts])
+        return {
+            "times": [moment.isoformat(timespec="minutes") for moment in moments],
+            "captions": [self.caption(frame) for frame in range(len(self.starts))],
+            "lengths": self.lengths.tolist(),
         }
-        return cls(cells, stride, values, peak, facts)
+
+    def left_out(self, cells: int) -> list[str]:
+        """To follow "this page shows"."""
+        fewer = f"only the busiest {counted(len(self.cells), 'place')}"
+        longer = f"{step_in_words(self.period.every, self.stride)} at a time"
+        return [fewer] * (len(self.cells) < cells) + [longer] * (self.stride > 1)
 
 
-def _error_of_a_total(publication: Publication, estimate: Estimate) -> float:
-    """A variance is slow to find and steps differ little, so a few stand for all."""
-    steps, cells = publication.period.steps, np.ones(publication.grid.size, np.bool_)
-    samples = np.unique(np.linspace(0, steps - 1, 7).astype(int))
-    variances = [estimate.sum_variance(np.arange(steps) == step, cells) for step in samples]
-    return float(np.sqrt(np.median(variances)))
+def _whole_days(stride: int, period: Period) -> int:
+    """The next stride that is a whole part of a day, or whole days."""
+    day = period.slots_per_day
+    parts = (each for each in range(stride, day) if day % each == 0)
+    return min(next(parts, -(-stride // day) * day), period.steps)

@@ -24,6 +24,7 @@ from crowdveil.model.output import check_new_folder
 from crowdveil.model.period import Period
 from crowdveil.model.progress import working
 from crowdveil.model.publication import Estimates, Measured, Publication, joined_period
+from crowdveil.pages.look import Look
 from crowdveil.read.options import ReadOptions, Traces
 from crowdveil.read.usual_names import noun_of
 from crowdveil.releases import appending, nightly
@@ -47,9 +48,10 @@ def published(command: str, arguments: Mapping[str, Any]) -> Release:
     if isinstance(given["prior"], Release):
         given["prior"] = given["prior"]._publication
     append, area, reading = (arguments[name] for name in ("append", "area", "reading"))
-    old = None
+    old, look = None, Look.taken_from(reading)
     if append is not None:
-        old = (append if isinstance(append, Release) else open_release(append))._publication
+        earlier = append if isinstance(append, Release) else open_release(append)
+        old, look = earlier._publication, look.over(earlier._look)
         if old.manifest.confidential or arguments.get("no_privacy"):
             raise InputError("Exact flows cost nothing, so make them anew in place of --append.")
         if (own := method_of(old.manifest.counted).command) != command:
@@ -60,7 +62,7 @@ def published(command: str, arguments: Mapping[str, Any]) -> Release:
         appending.check_same_terms(old, given, request.sampler)
         _log.info("%s is finished already, so nothing was read or spent.", append.folder)
         return append  # type: ignore[no-any-return]
-    job = Job(arguments["traces"], read, arguments["engine"], request, arguments["noun"])
+    job = Job(arguments["traces"], read, arguments["engine"], request, arguments["noun"], look)
     if old:
         return job.appended(old, given, area)
     if given["count"] is None:
@@ -78,6 +80,7 @@ class Job:
     engine: str
     request: Request
     noun: str | None
+    look: Look = field(default_factory=Look)
     is_prior: bool = False
     definitions: Definitions = field(default_factory=Definitions)
 
@@ -124,6 +127,7 @@ class Job:
             "sampler": "none",
         }
         result = _estimated_flows(Measured(terms, {}), *where, heading, None, table)
+        result._look = self.look
         if self.request.output is not None:
             result.save(self.request.output)
         return result
@@ -273,6 +277,7 @@ class Job:
             "sampler": request.sampler,
         }
         result = _estimated(measured, grid, period, heading, old)
+        result._look = self.look
         if truth is not None:
             from crowdveil.leakage.true_error import tell_true_error
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,9 @@ from crowdveil.model.flows import FlowTable
 from crowdveil.model.progress import tracked, working
 from crowdveil.model.publication import DECIMALS, Estimates, Publication, measured_parts
 from crowdveil.model.selection import Cells, Times, select_cells, select_steps, select_value
-from crowdveil.pages.page import render_page
+from crowdveil.pages.look import Look
+from crowdveil.pages.page import render_counts, render_flows
+from crowdveil.pages.rendering import Page
 from crowdveil.pages.wording import leakage_in_words
 from crowdveil.releases.caveats import cap_facts, noise_facts
 from crowdveil.releases.flows import EstimatedFlows
@@ -52,6 +54,7 @@ class Release(Facts):
 
     def __init__(self, publication: Publication, values: Sequence[Estimate] = ()) -> None:
         self._publication, self._known_values = publication, values
+        self._look = Look()
 
     @property
     def table(self) -> pa.Table:
@@ -87,8 +90,8 @@ class Release(Facts):
             write_folder(self._publication, self._page(), Path(folder))
         self.folder = Path(folder)
 
-    def _page(self) -> str:
-        return render_page(self._publication, self._estimate)
+    def _page(self) -> Page:
+        return render_counts(self._publication, self._values, self._estimate, self._look)
 
     def _total(self, steps: Mask, cells: Mask, value: int | None) -> Total:
         made = self._publication
@@ -197,8 +200,8 @@ class Flows(Release):
         values = len(made.manifest.definitions.by)
         return EstimatedFlows(made.measured, made.grid, made.period, values, made.flows)
 
-    def _page(self) -> str:
-        return f"<!doctype html><meta charset=utf-8><title>Flows</title>{self._repr_html_()}"
+    def _page(self) -> Page:
+        return render_flows(self._publication, partial(self._flows.sums, self._listed), self._look)
 
     def _title(self) -> str:
         manifest = self._publication.manifest
@@ -236,4 +239,5 @@ def open_release(folder: str | os.PathLike[str]) -> Release:
     made = read_folder(Path(folder))
     opened = Flows(made) if made.flows else Release(made)
     opened.folder, opened.is_new = Path(folder), False
+    opened._look = Look.stored_in(Path(folder))
     return opened

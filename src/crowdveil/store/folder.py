@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid, Places
 from crowdveil.model.lookups import PlaceGrid
 from crowdveil.model.manifest import FORMAT_VERSION, AreaRecord, Manifest
-from crowdveil.model.output import check_new_folder, staged
+from crowdveil.model.output import check_new_folder, staged, write_texts
 from crowdveil.model.period import Period, time_zone, unix_seconds
 from crowdveil.model.publication import Estimates, Publication
 from crowdveil.model.zones import ZoneGrid
@@ -30,7 +30,7 @@ from crowdveil.store.upgrade import upgraded
 
 MAX_CSV_ROWS = 1_000_000
 _BATCH = 1_000_000
-_DAMAGE = (
+DAMAGE = (
     OSError, ValueError, LookupError, TypeError, ArithmeticError, RecursionError,
     pa.ArrowException, shapely.errors.ShapelyError,
 )  # fmt: skip
@@ -50,7 +50,7 @@ def is_release(path: Path) -> bool:
     return (path / "manifest.json").is_file()
 
 
-def write_folder(publication: Publication, page: str, folder: Path) -> None:
+def write_folder(publication: Publication, page: Mapping[str, str], folder: Path) -> None:
     check_new_folder(folder)
     stored = publication.older or publication  # A copy of an older release keeps its format.
     with staged(folder) as draft:
@@ -60,15 +60,12 @@ def write_folder(publication: Publication, page: str, folder: Path) -> None:
                 write_table(batches(), draft / f"{name}.{ending}")
         if not stored.manifest.confidential:
             write_table(_measurement_rows(stored), draft / "measurements.parquet")
-        with (draft / "cells.geojson").open("w", encoding="utf-8") as file:
-            file.writelines(_geojson(publication.grid))
-        if lookup := publication.grid.lookup:
-            pq.write_table(lookup.table, draft / _PLACES)
+        write_grid(publication.grid, draft)
         manifest = stored.manifest.model_dump_json(
             indent=2, exclude_unset=stored is not publication
         )
         (draft / "manifest.json").write_text(manifest + "\n", encoding="utf-8")
-        (draft / "report.html").write_text(page, encoding="utf-8")
+        write_texts(draft, page)
 
 
 def _tables(made: Publication) -> list[tuple[str, int, Callable[[], Iterator[pa.RecordBatch]]]]:
@@ -95,7 +92,7 @@ def read_folder(folder: Path) -> Publication:
         return _read(folder, Manifest.model_validate(fields))
     except InputError:
         raise
-    except _DAMAGE as error:
+    except DAMAGE as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"The release {folder} is incomplete or damaged: {cause}") from error
 
@@ -103,7 +100,7 @@ def read_folder(folder: Path) -> Publication:
 def _read(folder: Path, manifest: Manifest) -> Publication:
     """Rows are found by their keys, since a table may have been sorted and saved again."""
     area, zone = manifest.area, time_zone(manifest.area.tz)
-    grid = _read_grid(folder, area)
+    grid = read_grid(folder, area)
     has_flows, by = manifest.unlisted_high is not None, manifest.definitions.by
     file, columns = ("margins", MARGINS) if has_flows else ("counts", ESTIMATES)
     starts, arrays = _read_counts(
@@ -196,7 +193,14 @@ def _check_parts(made: Publication) -> None:
         raise ValueError(f"it has no model for the mechanism {manifest.mechanism}")
 
 
-def _read_grid(folder: Path, area: AreaRecord) -> Grid:
+def write_grid(grid: Grid, folder: Path) -> None:
+    with (folder / "cells.geojson").open("w", encoding="utf-8") as file:
+        file.writelines(_geojson(grid))
+    if grid.lookup:
+        pq.write_table(grid.lookup.table, folder / _PLACES)
+
+
+def read_grid(folder: Path, area: AreaRecord) -> Grid:
     box, own = Box.parse(area.bbox), area.grid == PlaceGrid.label
     lookup = None
     if own or (folder / _PLACES).exists():

@@ -14,6 +14,7 @@ from crowdveil.clusters.scan.options import refuse_too_large
 from crowdveil.model.arrays import Floats
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid
+from crowdveil.model.manifest import Manifest
 from crowdveil.model.publication import Publication
 
 STAYING = ("people", "visitors", "homes")  # What is counted again at the next step, if it stays.
@@ -33,6 +34,7 @@ class CountMap:
     expected: Floats | None = None
     population: Floats | None = None
     variance: Floats | None = None
+    manifest: Manifest | None = None  # of a release
     strata: Mapping[str, float] = field(default_factory=dict)  # the cases, by their covariates
 
     @classmethod
@@ -59,6 +61,7 @@ class CountMap:
             np.array(factors),
             "simulated" if manifest.simulated else "release",
             stays=manifest.counted in STAYING,
+            manifest=manifest,
         )
 
     @property

@@ -77,7 +77,18 @@ def read_map(source: Any, options: TableOptions, sizes: Sizes | None) -> CountMa
     noises, factors = [noise] * timeline.steps, np.ones(timeline.steps)
     kinds, kind = np.unique(rows.covariates(), return_inverse=True)
     strata = dict(zip(kinds.tolist(), np.bincount(kind, np.nan_to_num(values)), strict=True))
-    return CountMap(counts, places, timeline, noises, factors, "table", False, **own, strata=strata)
+    return CountMap(
+        counts,
+        places,
+        timeline,
+        noises,
+        factors,
+        "table",
+        False,
+        **own,
+        manifest=None,
+        strata=strata,
+    )
 
 
 def _case_file(rows: Rows, sizes: Sizes | None) -> Rows:

@@ -1,43 +1,35 @@
+import { Chart } from "../../pages/assets/chart.js";
+import { PlaceMap } from "../../pages/assets/map.js";
+import { byId, facts, ready, themed } from "../../pages/assets/page.js";
+
 const STRETCH = 200; // fixes drawn as lines at a time: a whole week would be a tangle
+const [{ times }, slider] = [facts, byId("first")];
+const map = new PlaceMap(byId("map-card"), facts, {});
+const tracks = facts.tracks.map((track) => track.map((fix) => map.frame.point(...fix)));
 
-async function start() {
-  const { times, tracks, displacement } = await unpack("drawn").json();
-  await loadPlotly();
-  const font = { family: "system-ui, sans-serif", size: 12, color: "#566771" };
-  const [frame, settings] = [{ font, margin: { l: 54, r: 10, t: 10, b: 40 } }, { displayModeBar: false, responsive: true }];
-  const [lats, lons] = tracks[0];
-  const whole = { x: lons, y: lats, mode: "markers", marker: { color: "#d5dcdf", size: 3 }, hoverinfo: "skip", showlegend: false };
-  const slider = byId("first");
-
-  function show() {
-    const [first, end] = [slider.valueAsNumber, Math.min(slider.valueAsNumber + STRETCH, times.length)];
-    const lines = [["True", "#14617a"], ["Released", "#e2562b"]].map(([name, color], track) => ({
-      name,
-      y: tracks[track][0].slice(first, end),
-      x: tracks[track][1].slice(first, end),
-      text: times.slice(first, end),
-      mode: "lines+markers",
-      line: { color, width: 1.5 },
-      marker: { size: track ? 7 : 4 },
-      hovertemplate: `${name}, %{text}<extra></extra>`,
-    }));
-    byId("stretch").textContent = `${times[first]} to ${times[end - 1]}`;
-    Plotly.react(byId("tracks"), [whole, ...lines], {
-      ...frame,
-      uirevision: "kept",
-      legend: { x: 0, y: 1 },
-      xaxis: { title: { text: "Longitude" }, zeroline: false },
-      yaxis: { title: { text: "Latitude" }, zeroline: false, scaleanchor: "x", scaleratio: 1 / Math.cos((lats[0] * Math.PI) / 180) },
-    }, settings);
-  }
-
-  slider.max = Math.max(times.length - STRETCH, 0);
-  slider.hidden = times.length <= STRETCH;
-  slider.oninput = show;
-  show();
-  const bars = { type: "histogram", x: displacement, nbinsx: 50, marker: { color: "#14617a" } };
-  Plotly.newPlot(byId("displacement"), [bars], { ...frame, dragmode: false }, settings);
-  document.body.dataset.ready = "true";
+function dots(context, points, size) {
+  for (const [x, y] of points) context.fillRect(x - size / 2, y - size / 2, size, size);
 }
 
-start();
+map.drawMore = (context, view) => {
+  context.fillStyle = themed("edge");
+  dots(context, tracks[0].map(view.onScreen), 3);
+  for (const track of [1, 0]) {
+    const points = tracks[track].slice(slider.valueAsNumber, slider.valueAsNumber + STRETCH).map(view.onScreen);
+    context.strokeStyle = context.fillStyle = themed(`series-${track}`);
+    context.setLineDash(track ? [4, 4] : []);
+    context.stroke(new Path2D(`M${points.join("L")}`));
+    dots(context, points, track ? 6 : 4);
+  }
+};
+
+function show() {
+  const first = slider.valueAsNumber;
+  byId("stretch").textContent = slider.ariaValueText = `${times[first]} to ${times[Math.min(first + STRETCH, times.length) - 1]}`;
+  map.draw();
+}
+
+Object.assign(slider, { max: Math.max(times.length - STRETCH, 0), hidden: times.length <= STRETCH, oninput: show });
+show();
+new Chart(byId("displacement")).show([{ ...facts.displacement, bars: true }], { title: "Metres", include: [0] }, { title: "Fixes", include: [0] });
+ready();

@@ -7,12 +7,14 @@ import pyarrow as pa
 
 from crowdveil.leakage.finite.policy_file import PROTECTION
 from crowdveil.leakage.finite.solvers import Problem, Solved
-from crowdveil.pages.rendering import packed_json, render
+from crowdveil.pages.look import Look
+from crowdveil.pages.packing import packed
+from crowdveil.pages.rendering import PAGE, render
 
 _POINTS = 300
 
 
-def convergence_page(history: pa.Table, problem: Problem, solved: Solved) -> str:
+def convergence_page(history: pa.Table, problem: Problem, solved: Solved, look: Look) -> str:
     width = math.ceil(len(history) / _POINTS)
     point = np.arange(len(history)) // width
 
@@ -40,11 +42,13 @@ def convergence_page(history: pa.Table, problem: Problem, solved: Solved) -> str
     ]
     return render(
         "leakage/assets/convergence.html",
-        protection=PROTECTION,
+        "leakage/assets/convergence.js",
+        look,
+        weak=PROTECTION,
         solver=solved.solver,
         objective=problem.objective,
         updates=len(history),
         width=width,
         charts=charts,
-        packed=packed_json(charts),
-    )
+        facts=packed({"charts": charts}),
+    )[PAGE]

@@ -1,171 +1,220 @@
-/** The cells on a canvas, in Web Mercator so that street tiles line up beneath them. */
-class CellMap {
-  constructor(canvas, outlines, { onPick, onHover, onTileError }) {
-    Object.assign(this, { canvas, onTileError, colours: [], selected: -1, streets: false });
-    this.context = canvas.getContext("2d");
-    this.tiles = new Map();
-    const rings = outlines.map((cell) => cell.map(CellMap.project));
-    this.boxes = rings.map((cell) => CellMap.boxAround(cell.flat()));
-    this.extent = CellMap.boxAround(this.boxes.flatMap(([l, t, r, b]) => [[l, t], [r, b]]));
-    // Paths hold single-precision numbers, so they are kept in a frame the size of the city.
-    const [left, top, right, bottom] = this.extent;
-    this.unit = Math.max(right - left, bottom - top) / 1000;
-    this.paths = rings.map((cell) => {
-      const path = new Path2D();
-      for (const ring of cell) {
-        ring.forEach((point, i) => path[i ? "lineTo" : "moveTo"](...this.local(point)));
-        path.closePath();
-      }
-      return path;
+/** A map of cells. Leaflet moves it and lays the street tiles, and two canvases show the rest. */
+import { drawLegend, palette, shadesOf } from "./colours.js";
+import { Frame } from "./frame.js";
+import { element, onRestyle, themed } from "./page.js";
+import { shapesOf } from "./shapes.js";
+import { Surroundings } from "./surroundings.js";
+
+const TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png";
+const corners = ([west, south, east, north]) => [[south, west], [north, east]];
+
+export class PlaceMap {
+  marks = []; // { cells, colour, dashed, label }: the first is kept in view by zooming
+  strength = 1; // of the colours, which arrows need to stand out from
+  drawMore = () => {};
+
+  /** `card` is what the `map` macro made. `onPick` is told whether to add to the choice. */
+  constructor(card, { cells, around, scaleBar = true }, { describe, onPick }) {
+    Object.assign(this, { card, describe, onPick, frame: new Frame(around.area), area: corners(around.area) });
+    this.shapes = cells && shapesOf(cells, this.frame);
+    this.surroundings = new Surroundings(around, this.frame);
+    this.box = card.querySelector(".map");
+    this.leaflet = L.map(this.box, {
+      attributionControl: false,
+      boxZoom: false,
+      doubleClickZoom: false,
+      scrollWheelZoom: false,
+      zoomAnimation: false,
+      zoomSnap: 0,
+      maxZoom: 19,
+      keyboardPanDelta: 16, // The keys move the map beneath a cross, which must reach every cell.
     });
-    this.centre = [(left + right) / 2, (top + bottom) / 2];
-    this.zoom = 1;
-    this.listen(onPick, onHover);
-    new ResizeObserver(() => this.draw()).observe(canvas);
+    this.showAll();
+    if (scaleBar) L.control.scale({ imperial: false }).addTo(this.leaflet);
+    [this.below, this.above] = [0, 1].map(() => this.box.appendChild(element("canvas")));
+    this.leaflet.on("move zoom resize", () => this.drawSoon());
+    new ResizeObserver(() => this.resize()).observe(this.box);
+    onRestyle(() => this.resize());
+    this.keepChoiceInView();
+    this.offerStreets(card.querySelector(".streets"));
+    if (this.shapes) this.listen(card.querySelector(".tooltip"));
   }
 
-  /** Longitude, latitude, … to points on a world one unit wide. */
-  static project(flat) {
-    return Array.from({ length: flat.length / 2 }, (_, i) => {
-      const latitude = (Math.max(-89, Math.min(89, flat[2 * i + 1])) * Math.PI) / 180;
-      return [flat[2 * i] / 360 + 0.5, 0.5 - Math.asinh(Math.tan(latitude)) / (2 * Math.PI)];
-    });
+  showAll() {
+    this.leaflet.setMinZoom(0).fitBounds(this.area, { padding: [8, 8], animate: false });
+    this.leaflet.setMinZoom(Math.max(this.leaflet.getZoom() - 0.5, 0));
+    this.whole = this.position;
   }
 
-  static boxAround(points) {
-    return points.reduce(
-      ([l, t, r, b], [x, y]) => [Math.min(l, x), Math.min(t, y), Math.max(r, x), Math.max(b, y)],
-      [Infinity, Infinity, -Infinity, -Infinity],
-    );
+  /** Zoom, latitude and longitude, as a link holds them. */
+  get position() {
+    const { lat, lng } = this.leaflet.getCenter();
+    return `${this.leaflet.getZoom().toFixed(2)}/${lat.toFixed(5)}/${lng.toFixed(5)}`;
   }
 
-  local([x, y]) {
-    return [(x - this.extent[0]) / this.unit, (y - this.extent[1]) / this.unit];
+  set position(text) {
+    const [zoom, lat, lon] = text.split("/").map(Number);
+    if ([zoom, lat, lon].every(Number.isFinite)) this.leaflet.setView([lat, lon], zoom, { animate: false });
   }
 
-  /** Pixels across the whole world. */
-  get scale() {
-    const [left, top, right, bottom] = this.extent;
-    const { clientWidth, clientHeight } = this.canvas;
-    return 0.96 * this.zoom * Math.min(clientWidth / (right - left), clientHeight / (bottom - top));
-  }
-
-  world(x, y) {
-    return [
-      this.centre[0] + (x - this.canvas.clientWidth / 2) / this.scale,
-      this.centre[1] + (y - this.canvas.clientHeight / 2) / this.scale,
-    ];
-  }
-
-  cellAt(event) {
-    const [x, y] = this.world(event.offsetX, event.offsetY);
-    this.context.resetTransform();
-    return this.boxes.findIndex(
-      ([left, top, right, bottom], cell) =>
-        x >= left && x <= right && y >= top && y <= bottom &&
-        this.context.isPointInPath(this.paths[cell], ...this.local([x, y]), "evenodd"),
-    );
-  }
-
-  listen(onPick, onHover) {
-    let last = null;
-    let travelled = 0;
-    this.canvas.addEventListener("pointerdown", (event) => {
-      [last, travelled] = [event, 0];
-    });
-    this.canvas.addEventListener("pointermove", (event) => {
-      if (!last || !event.buttons) return onHover(this.cellAt(event), event);
-      const moved = [event.clientX - last.clientX, event.clientY - last.clientY];
-      [last, travelled] = [event, travelled + Math.hypot(...moved)];
-      this.centre = this.centre.map((value, axis) => value - moved[axis] / this.scale);
-      this.draw();
-    });
-    this.canvas.addEventListener("pointerleave", (event) => onHover(-1, event));
-    this.canvas.addEventListener("click", (event) => {
-      const cell = this.cellAt(event);
-      if (travelled < 5 && cell >= 0) onPick(cell);
-    });
-  }
-
-  zoomBy(factor) {
-    this.zoom = Math.max(0.5, Math.min(256, this.zoom * factor));
+  resize() {
+    if (!this.box.clientWidth) return;
+    const wasWhole = this.position === this.whole;
+    this.leaflet.invalidateSize({ animate: false });
+    if (wasWhole) this.showAll();
+    if (this.scale) drawLegend(this.card, this.scale, this.strength);
     this.draw();
   }
 
-  draw() {
-    const { canvas, context, scale } = this;
-    const density = window.devicePixelRatio;
-    canvas.width = canvas.clientWidth * density;
-    canvas.height = canvas.clientHeight * density;
-    if (!scale) return;
-    context.scale(density, density);
-    const corner = this.world(0, 0);
-    if (this.streets) this.drawTiles(corner);
+  isInView(cell) {
+    return this.leaflet.getBounds().contains(this.shapes.centre(cell));
+  }
 
-    context.save();
-    context.translate((this.extent[0] - corner[0]) * scale, (this.extent[1] - corner[1]) * scale);
-    context.scale(scale * this.unit, scale * this.unit);
-    const pixel = 1 / (scale * this.unit);
-    const outlined = this.paths.length < 3000 * this.zoom ** 2;
-    context.globalAlpha = this.streets ? 0.62 : 1;
-    context.lineWidth = 0.6 * pixel;
-    context.lineJoin = "round";
-    this.paths.forEach((path, cell) => {
-      context.fillStyle = this.colours[cell];
-      // Small cells are edged in their own colour, which hides the seams between them.
-      context.strokeStyle = outlined ? "#c9d3d6" : this.colours[cell];
-      context.fill(path, "evenodd");
-      context.stroke(path);
+  reveal(cell) {
+    if (!this.isInView(cell)) this.leaflet.panTo(this.shapes.centre(cell), { animate: false });
+  }
+
+  /** The buttons and the keys zoom round the chosen cell. Fingers and the wheel have their own point. */
+  keepChoiceInView() {
+    const { leaflet } = this;
+    leaflet.setZoom = (wanted) => {
+      const [cell, zoom] = [this.marks[0]?.cells[0], Math.max(leaflet.getMinZoom(), Math.min(19, wanted))];
+      const anchor = cell !== undefined && this.isInView(cell) ? this.shapes.centre(cell) : leaflet.getCenter();
+      return leaflet.setZoomAround(anchor, zoom, { animate: false });
+    };
+    // Until the map is chosen, the wheel scrolls the page.
+    leaflet.on("focus", () => leaflet.scrollWheelZoom.enable()).on("blur", () => leaflet.scrollWheelZoom.disable());
+  }
+
+  listen(tooltip) {
+    const { leaflet, box } = this;
+    const cellAt = (latlng) => this.shapes.at(latlng, this.frame.viewIn(leaflet));
+    const pick = (latlng, { shiftKey, ctrlKey, metaKey }) => {
+      const cell = cellAt(latlng);
+      if (cell >= 0) this.onPick(cell, shiftKey || ctrlKey || metaKey);
+    };
+    const tell = (latlng) => {
+      const [cell, { x, y }] = [cellAt(latlng), leaflet.latLngToContainerPoint(latlng)];
+      tooltip.textContent = cell < 0 ? "" : this.describe(cell);
+      tooltip.style.left = `${Math.max(0, Math.min(x + 14, box.clientWidth - tooltip.offsetWidth))}px`;
+      tooltip.style.top = `${Math.max(0, y - tooltip.offsetHeight - 14)}px`;
+    };
+    leaflet.on("click", ({ latlng, originalEvent }) => pick(latlng, originalEvent));
+    leaflet.on("mousemove", ({ latlng }) => tell(latlng));
+    leaflet.on("mouseout blur movestart", () => (tooltip.textContent = ""));
+    // Leaflet focuses the map at a click too, so only a key shows the cross.
+    box.addEventListener("keyup", ({ target }) => box.classList.toggle("keyed", target === box) && tell(leaflet.getCenter()));
+    box.addEventListener("pointerdown", () => box.classList.remove("keyed"));
+    leaflet.on("moveend", () => box.matches(".keyed:focus") && tell(leaflet.getCenter()));
+    box.addEventListener("keydown", (event) => {
+      if (event.target !== box || !["Enter", " "].includes(event.key)) return;
+      event.preventDefault();
+      pick(leaflet.getCenter(), event);
     });
-    context.globalAlpha = 1;
-    if (this.selected >= 0) {
-      for (const [colour, width] of [["#fff", 4.5], ["#e2562b", 2.5]]) {
-        [context.strokeStyle, context.lineWidth] = [colour, width * pixel];
-        context.stroke(this.paths[this.selected]);
+  }
+
+  /** OpenStreetMap's terms ask for a Referer, and a page that is opened as a file sends none. */
+  offerStreets(offer) {
+    if (!offer) return;
+    const [tick, note] = [offer.querySelector("input"), offer.querySelector("[role=status]")];
+    const credit = element("a", { href: "https://www.openstreetmap.org/copyright" }, "© OpenStreetMap contributors");
+    const tiles = L.tileLayer(TILES, { maxZoom: 19, referrerPolicy: "strict-origin" });
+    const turn = (on, ...said) => {
+      this.streets = tick.checked = on;
+      this.leaflet[on ? "addLayer" : "removeLayer"](tiles);
+      note.replaceChildren(...said);
+      this.drawSoon();
+    };
+    tiles.on("tileerror", () => setTimeout(() => turn(false, "The street map could not be loaded.")));
+    tick.checked = false; // Some browsers restore a tick, and only the reader may set it.
+    tick.onchange = () => {
+      if (!tick.checked) turn(false);
+      else if (location.protocol.startsWith("http")) turn(true, credit);
+      else turn(false, "OpenStreetMap gives no street map to a page that is opened as a file. It works once this page is on a website.");
+    };
+  }
+
+  colour(values, scale) {
+    if (scale !== this.scale) drawLegend(this.card, scale, this.strength);
+    Object.assign(this, { scale, shades: shadesOf(values, scale) });
+    this.drawBelow();
+  }
+
+  mark(marks) {
+    this.marks = marks;
+    this.drawAbove();
+  }
+
+  drawSoon() {
+    cancelAnimationFrame(this.due);
+    this.due = requestAnimationFrame(() => this.draw());
+  }
+
+  draw() {
+    this.drawBelow();
+    this.drawAbove();
+  }
+
+  /** Clears a canvas, and runs each step on it from a clean state. */
+  drawOn(canvas, ...steps) {
+    const view = this.frame.viewIn(this.leaflet);
+    const density = Math.min(devicePixelRatio, 2);
+    Object.assign(canvas, { width: Math.max(view.size.x * density, 1), height: Math.max(view.size.y * density, 1) });
+    const context = canvas.getContext("2d");
+    context.scale(density, density);
+    context.lineJoin = context.lineCap = "round";
+    for (const step of steps.filter(Boolean)) {
+      context.save();
+      step(context, view);
+      context.restore();
+    }
+  }
+
+  drawBelow() {
+    this.below.style.opacity = this.streets ? 0.7 : 1;
+    this.drawOn(
+      this.below,
+      !this.streets && ((context, view) => this.surroundings.drawGround(context, view)),
+      this.shades && ((context, view) => this.shapes.paint(context, view, this.shades, palette(this.scale, this.strength))),
+    );
+  }
+
+  drawAbove() {
+    this.drawOn(
+      this.above,
+      (context, view) => this.surroundings.drawLines(context, view),
+      this.drawMore,
+      ...this.marks.toReversed().map((mark) => (context, view) => this.drawBorder(context, view, mark)),
+      !this.streets && ((context, view) => this.surroundings.drawNames(context, view)),
+      ...this.marks.filter(({ label }) => label).map((mark) => (context, view) => this.drawLabel(context, view, mark)),
+    );
+  }
+
+  /** Every cell is stroked on a sheet of its own, and wiping the cells leaves the outer border. */
+  drawBorder(context, view, { cells, colour, dashed }) {
+    const paths = cells.map((cell) => this.shapes.path(cell, view));
+    this.drawOn((this.sheet ??= element("canvas")), (sheet) => {
+      view.enter(sheet);
+      for (const [style, width, dashes] of [["halo", 10, []], [colour, 7, dashed ? [5, 5] : []]]) {
+        Object.assign(sheet, { strokeStyle: themed(style), lineWidth: width * view.pixel, lineCap: "butt" });
+        sheet.setLineDash(dashes.map((length) => length * view.pixel));
+        for (const path of paths) sheet.stroke(path);
       }
-    }
-    context.restore();
-    this.drawScaleBar();
+      Object.assign(sheet, { globalCompositeOperation: "destination-out", lineWidth: 2 * view.pixel });
+      sheet.setLineDash([]);
+      for (const path of paths) sheet.fill(path, "evenodd");
+      for (const path of paths) sheet.stroke(path);
+    });
+    context.drawImage(this.sheet, 0, 0, view.size.x, view.size.y);
   }
 
-  drawTiles([left, top]) {
-    const level = Math.max(0, Math.min(19, Math.round(Math.log2(this.scale / 256))));
-    const across = 2 ** level;
-    const size = this.scale / across;
-    const [right, bottom] = this.world(this.canvas.clientWidth, this.canvas.clientHeight);
-    for (let x = Math.floor(left * across); x < right * across; x++) {
-      for (let y = Math.max(0, Math.floor(top * across)); y < Math.min(bottom, 1) * across; y++) {
-        const tile = this.tile(`${level}/${((x % across) + across) % across}/${y}`);
-        if (!tile.naturalWidth) continue;
-        this.context.drawImage(tile, x * size - left * this.scale, y * size - top * this.scale, size, size);
-      }
-    }
+  drawLabel(context, view, { cells, colour, label }) {
+    const [x, y] = view.onScreen(this.frame.point(...this.shapes.centre(cells[0])));
+    context.beginPath();
+    context.arc(x + 16, y - 16, 9, 0, 2 * Math.PI);
+    context.fillStyle = themed(colour);
+    context.fill();
+    Object.assign(context, { font: "700 12px system-ui, sans-serif", textAlign: "center", fillStyle: themed("card") });
+    context.fillText(label, x + 16, y - 12);
   }
-
-  tile(name) {
-    if (!this.tiles.has(name)) {
-      const image = new Image();
-      image.onload = () => this.draw();
-      image.onerror = this.onTileError;
-      image.src = `https://tile.openstreetmap.org/${name}.png`;
-      this.tiles.set(name, image);
-    }
-    return this.tiles.get(name);
-  }
-
-  drawScaleBar() {
-    const metresPerPixel = 40075017 / Math.cosh(2 * Math.PI * (0.5 - this.centre[1])) / this.scale;
-    const metres = roundBelow(90 * metresPerPixel);
-    const [x, y] = [12, this.canvas.clientHeight - 12];
-    this.context.fillStyle = "#17262e";
-    this.context.fillRect(x, y, metres / metresPerPixel, 2);
-    this.context.font = "12px system-ui, sans-serif";
-    this.context.fillText(metres >= 1000 ? `${metres / 1000} km` : `${metres} m`, x, y - 5);
-  }
-}
-
-/** The largest of 1, 2 or 5 times a power of ten that is not above `value`. */
-function roundBelow(value) {
-  const power = 10 ** Math.floor(Math.log10(value));
-  return power * ([5, 2].find((factor) => factor * power <= value) ?? 1);
 }
