@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -201,7 +201,7 @@ class Flows(Release):
         return EstimatedFlows(made.measured, made.grid, made.period, values, made.flows)
 
     def _page(self) -> Page:
-        return render_flows(self._publication, partial(self._flows.sums, self._listed), self._look)
+        return render_flows(self._publication, self._flows.sums, self._look)
 
     def _title(self) -> str:
         manifest = self._publication.manifest
