@@ -1,5 +1,5 @@
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +37,7 @@ def test_traces_and_epsilon_are_enough(run, tmp_path, seeded):
         rows.write("hermit,1000000000,-33.9,18.4\n" * 500)
     ran = run("release", file, "--epsilon", 1, "-o", tmp_path / "out")
     assert ran.status == 0
-    assert "--bbox, --grid, --start, --end, with 24% of the budget" in ran.out
+    assert "--bbox, --grid, --start, --end, --every, with 2" in ran.out
     made = crowdveil.open_release(tmp_path / "out")
     manifest = made.manifest
     assert (manifest["area"]["start"][:10], manifest["area"]["end"][:10]) == (
@@ -50,9 +50,9 @@ def test_traces_and_epsilon_are_enough(run, tmp_path, seeded):
     assert sum(split.values()) == pytest.approx(1)
     of_area = sum(share for name, share in split.items() if name.startswith("area/"))
     assert of_area == pytest.approx(manifest["area_choice"]["budget_share"])
-    assert "area, cell size and period were chosen" in (tmp_path / "out/report.html").read_text(
-        "utf-8"
-    )
+    assert "area, cell size, period and step were chosen" in (
+        tmp_path / "out/report.html"
+    ).read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_whatever_is_given_is_kept(given, seeded):
     manifest = crowdveil.release(crowd(1500, 45.01, 5.015, 0.004), area, epsilon=1).manifest
     assert set(manifest["area_choice"]["chosen"]) == set(TOWN) - set(given)
     assert manifest["area"]["start"] == "2024-05-13T00:00:00+05:30"
-    assert manifest["area"]["end"] == f"2024-05-{15 if 'end' in given else 17}T00:00:00+05:30"
+    assert manifest["area"]["end"] == f"2024-05-{15 if 'end' in given else 16}T00:00:00+05:30"
     assert "bbox" not in given or manifest["area"]["bbox"] == [5, 45, 5.03, 45.02]
     assert (manifest["area"]["grid"] == "0.01deg") == ("grid" in given)
 
@@ -98,22 +98,44 @@ def test_zones_need_only_their_days(tmp_path, seeded):
     assert (made.manifest["area"]["cells"], made.manifest["area"]["steps"]) == (3, 3)
 
 
-@pytest.mark.parametrize("area", [None, {**TOWN, "grid": None}])
-def test_too_few_people_are_asked_for_the_area(area, seeded):
+def test_too_few_people_are_asked_for_the_area(seeded):
     with pytest.raises(InputError, match=r"too few people to choose .*--grid"):
-        crowdveil.release(table(townsfolk(20)), area, epsilon=1)
+        crowdveil.release(table(townsfolk(20)), epsilon=1, allow_empty=True)
 
 
-def test_a_ledger_pays_for_a_refusal_once_and_only_for_what_it_used(tmp_path, seeded):
+def test_a_hundred_and_fifty_people_get_one_step_that_shows_them(seeded):
+    made = crowdveil.release(traces := crowd(150, 45.4, 5.4, days=7), epsilon=1)
+    assert made.manifest["area"]["every"] == "all"
+    assert share_inside(traces, made) > 0.9
+    assert not made.manifest["too_little_data"]
+
+
+@pytest.mark.parametrize(
+    ("days", "rows", "steps"), [(2, 40, {"1h"}), (100, 4, {"1d"}), (700, 2, {"1w"})]
+)
+def test_sparser_traces_get_longer_steps_and_no_days_beyond_them(days, rows, steps, seeded):
+    made = crowdveil.release(crowd(4000, days=days, rows=rows), {"tz": "UTC"}, epsilon=1)
+    area = made.manifest["area"]
+    assert area["every"] in steps
+    assert 0.9 * days <= (datetime.fromisoformat(area["end"]) - START).days <= 1.01 * days
+
+
+def test_many_people_with_one_row_keep_laplace_noise(seeded):
+    made = crowdveil.release(crowd(8000, days=1, rows=1), {"every": "1d"}, epsilon=1)
+    assert {each["distribution"] for each in made.manifest["noise"].values()} == {
+        "discrete_laplace"
+    }
+
+
+def test_a_ledger_pays_for_a_refusal_only_what_it_used(tmp_path, seeded):
     crowdveil.budget_init(ledger := tmp_path / "ledger", epsilon=1)
-    for traces in (table(townsfolk(20)), crowd(1000)):
-        with pytest.raises(InputError, match="too few people"):
-            crowdveil.release(traces, epsilon=1, ledger=ledger)
+    with pytest.raises(InputError, match="cannot be told from none"):
+        crowdveil.release(table(townsfolk(20)), epsilon=1, ledger=ledger)
     balance = crowdveil.budget_show(ledger)
     assert balance.spent / balance.limit == pytest.approx(0.03)
     with pytest.raises(InputError, match="Give --start and --end"):
-        crowdveil.release(crowd(1000), epsilon=0.1, unit="person-day", ledger=ledger)
-    options = {"area": {"every": "1d"}, "epsilon": 0.98, "ledger": ledger}
+        crowdveil.release(crowd(1000), {"tz": "UTC"}, epsilon=0.1, unit="person-day", ledger=ledger)
+    options = {"area": {"every": "1d"}, "epsilon": 0.98, "ledger": ledger, "name": "a"}
     assert (
         crowdveil.release(crowd(1000), **options).table
         == crowdveil.release("gone", **options).table

@@ -104,8 +104,8 @@ class Outline:
         value = {"low": "min(first)", "middle": "quantile_disc(first, 0.5)", "high": "max(last)"}
         return self._votes(value[vote], edges + _EPOCH)
 
-    def activity(self, box: Box, start: int, end: int, step_seconds: int, power: float) -> Sum:
-        """The sum over people of the share of steps that they were seen in, to a power.
+    def activity(self, box: Box, start: int, end: int, step_seconds: int) -> Sum:
+        """The sum over people of the root of the share of steps that they were seen in.
 
         Each person's term is a whole number up to ACTIVITY_WEIGHT.
         """
@@ -115,7 +115,7 @@ class Outline:
         share = f"count(DISTINCT first // {length}) / {-((start - end) // length)}"
         return self._sum(
             f"""SELECT 0, coalesce(sum(term), 0)::BIGINT FROM (
-                SELECT round({ACTIVITY_WEIGHT} * least({share}, 1) ^ {power})::BIGINT AS term
+                SELECT round({ACTIVITY_WEIGHT} * sqrt(least({share}, 1)))::BIGINT AS term
                 FROM (SELECT *, {offsets_sql(box)} FROM ({places}))
                 WHERE {inside_sql(box)} AND first >= {start + _EPOCH} AND first < {end + _EPOCH}
                 GROUP BY person

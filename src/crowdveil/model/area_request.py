@@ -32,6 +32,8 @@ class AreaRequest:
     def __init__(self, area: Mapping[str, Any] | None, **defaults: str | None) -> None:
         self.given = given = _given(defaults) | _given(area)
         self.every = checked_every(given.get("every", "1h"))
+        # The usual hour is a guess, where the one step of homes is what they are counted in.
+        self.leaves_the_step = self.every == "1h" and "every" not in _given(area)
         self.box = Box.parse(given["bbox"]) if "bbox" in given else None
         self.zone_options = ZoneOptions.of(given)
         self.zone_is_known = "tz" in given or "bbox" not in self.missing

@@ -130,7 +130,7 @@ class Caps(Record):
 class AreaChoice(Record):
     """The parts of the area that were chosen from noisy measurements."""
 
-    chosen: list[Literal["bbox", "grid", "start", "end"]]
+    chosen: list[Literal["bbox", "grid", "start", "end", "every"]]
     budget_share: float
 
 

@@ -1,4 +1,4 @@
-"""Chooses the box, the period and the cell size from noisy votes.
+"""Chooses the box, the period, the cell size and the step from noisy votes.
 
 Along each axis, a coarse histogram of each person's middle finds the crowd. Two finer ones, of
 each person's own two ends, then give the edges. Every bin is fixed in advance or follows from
@@ -6,7 +6,7 @@ earlier noisy results, and the empty ones get noise too.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from fractions import Fraction
@@ -22,8 +22,8 @@ from crowdveil.model.box import UNITS_PER_DEGREE, Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.grid import Grid, metres_per_degree
 from crowdveil.model.manifest import AreaChoice
-from crowdveil.model.measurement import Measurement
-from crowdveil.model.period import DAY, Period
+from crowdveil.model.measurement import Measurement, Sensitivity
+from crowdveil.model.period import DAY, HOUR, WHOLE, Period, step_seconds
 from crowdveil.model.publication import Measured
 from crowdveil.model.unit import Unit
 from crowdveil.statistics.counts import People
@@ -33,18 +33,28 @@ from crowdveil.statistics.extents import (
     likeliest_run,
     reach,
     round_size,
+    sure_end,
     with_tails,
 )
 from crowdveil.statistics.flows import Flows
 
-# In thousandths of the budget. Later histograms get what the first shows them to need.
-_FIRST_SHARE, _LEAST_SHARE, _MOST_SHARE, _ACTIVITY_SHARE = 30, 1, 25, 10
-_AMPLE_CLARITY = 120  # people, in standard deviations of one bin's noise
+# A histogram takes the share at which the people come to so many standard deviations of one bin's
+# noise, between a least and a most in thousandths.
+_AMPLE, _BARELY = (120, 1, 25), (6, 1, 45)  # A fine one takes the larger of these.
+_TO_FIND_THEM = 10, 1, 100  # for a coarse one, in which they must stand out from all the rest
+_BLIND = Fraction(3, 100)  # the same, where --allow-empty has skipped the check
+# At the most that is ample: below the first, votes need Gaussian noise. Below the second, people's
+# own edges and habits cannot be seen, and the budget goes to finding them at all.
+_CLEAR_IF_PURE, _FEW = 50, 9
 _MOST_FOUND = 0.75  # If fewer of the people stand out, the rest are looked for.
 _DAYS = date(1900, 1, 2).toordinal(), date(2199, 12, 31).toordinal()
 _COARSE_DAYS = 64
 _FEWEST_CELLS, _MOST_CELLS, _MOST_CELL_STEPS = 4, 10_000, 2_000_000
+_MOST_STEPS = _MOST_CELL_STEPS // 60
 _LEAST_METRES = 100
+_STEPS = ("1h", "6h", "1d", "1w")
+_CELLS_OF_A_MAP = 60  # A step is long enough if it leaves people for so many cells.
+_NIGHT = 6 * HOUR  # A day on which the traces end this early is left out.
 
 
 class ChosenArea:
@@ -77,10 +87,11 @@ class ChosenArea:
             None if second is None else second + way * slack
             for second, way in ((wanted.start, -1), (wanted.end, 1))
         )
-        chooser = _Chooser(wanted, session.outline(wanted.zone, box, start, end), session)
-        session.choose(session.budgets[-1])
-        people = session.require_someone(chooser.outline.people)
-        checked = session.left
+        outline = session.outline(wanted.zone, box, start, end)
+        people = session.require_someone(outline.people)
+        chooser = _Chooser(wanted, outline, session, people)
+        if chooser.clarity() < _CLEAR_IF_PURE:
+            session.choose(session.budgets[-1])
         if box is None:
             box = chooser.box()
             self.chosen["bbox"] = ",".join(map(str, box.degrees))
@@ -89,14 +100,24 @@ class ChosenArea:
             self.chosen["tz"] = local.zone.key
             if local.missing:
                 chooser.outline = session.outline(local.zone, None, local.start, local.end)
-        self.chosen |= chooser.choose(box)
+        days, start, end = chooser.period()
+        self.chosen |= days
+        steps = _STEPS if wanted.leaves_the_step else (wanted.every,)
+        if wanted.leaves_the_step or "grid" in wanted.missing:
+            grid = None
+            if "grid" not in wanted.missing:
+                grid, _ = unpack(wanted.complete(**self.chosen, every="1w"))
+            every, cells = chooser.step(box, start, end, steps, grid)
+            self.chosen |= {"every": every} if wanted.leaves_the_step else {}
+            self.chosen |= {} if grid else {"grid": _cell_size(box, cells)}
         statistic = self._counting(*unpack(wanted.complete(**self.chosen)))
         if self.price.of_person is None:
             session.settle(statistic.price)
-        share = float(checked - session.left)
-        choice = AreaChoice.model_validate({"chosen": wanted.missing, "budget_share": share})
         (rows,) = session.contributions(statistic.grid, statistic.period, statistic.rule)
         measured = statistic.spend(rows, session, people)
+        share = float(sum(s for name, s in session.shares.items() if name.startswith("area/")))
+        chosen = wanted.missing + ["every"] * wanted.leaves_the_step
+        choice = AreaChoice.model_validate({"chosen": chosen, "budget_share": share})
         return replace(measured, terms=measured.terms.only_terms(area_choice=choice))
 
 
@@ -118,22 +139,72 @@ class _Chooser:
     request: AreaRequest
     outline: Outline
     session: Session
-    _share: Fraction = Fraction(_FIRST_SHARE, 1000)
-    _people: float = 0  # as the first histogram shows them
+    _people: float  # as the check and the coarse histograms show them
 
-    def choose(self, box: Box) -> dict[str, Any]:
-        """The other missing arguments of `Area`, once the box is known."""
-        request, chosen = self.request, dict[str, Any]()
-        start, end = request.start, request.end
-        if start is None or end is None:
-            days = self._days()
-            chosen |= {name: date.fromordinal(day).isoformat() for name, day in days.items()}
-            start = self._midnight(days["start"]) if start is None else start
-            end = self._midnight(days["end"]) if end is None else end
-        if "grid" in request.missing:
-            period = Period.between(start, end, request.every, request.zone)
-            chosen["grid"] = self._cell_size(box, period)
-        return chosen
+    def period(self) -> tuple[dict[str, str], int, int]:
+        """The missing dates, and both ends."""
+        start, end = self.request.start, self.request.end
+        if start is not None and end is not None:
+            return {}, start, end
+
+        def votes(vote: Vote, days: Ints) -> Any:
+            midnights = np.array([*map(self._midnight, days.tolist())])
+            return self.outline.times(vote, midnights + _NIGHT * (vote == "high"))
+
+        axis, days = _Axis("time", _DAYS, _COARSE_DAYS, 400, votes), {}
+        zoom = self._finer(axis, self._middles(axis))
+        if start is None:
+            days["start"] = self._reach(axis, "low", zoom)[0]
+            start = self._midnight(days["start"])
+        if end is None:
+            first = datetime.fromtimestamp(start, self.request.zone).toordinal()
+            days["end"] = max(self._last_day(axis, zoom), first + 1)
+            end = self._midnight(days["end"])
+        return {name: date.fromordinal(day).isoformat() for name, day in days.items()}, start, end
+
+    def step(
+        self, box: Box, start: int, end: int, steps: Sequence[str], grid: Grid | None
+    ) -> tuple[str, float]:
+        """The first of these steps that leaves enough people for a map, and the cells they fill."""
+        by_day = self.session.price.unit is Unit.PERSON_DAY
+        if len(steps) > 1:  # A week needs others to follow it, and is too long for a person-day.
+            weeks = not by_day and end - start >= 28 * DAY
+            fit = (each for each in steps if (end - start) / step_seconds(each) <= _MOST_STEPS)
+            steps = [each for each in fit if weeks or each != "1w"] or ["1d"]
+            if 0 < self.clarity() < _FEW:
+                steps = ["1d" if by_day else WHOLE]
+        for every in steps:
+            cells = self._cells(box, Period.between(start, end, every, self.request.zone))
+            if cells >= min(_CELLS_OF_A_MAP, grid.size if grid else math.inf):
+                break
+        return every, max(cells, _FEWEST_CELLS)
+
+    def _cells(self, box: Box, period: Period) -> float:
+        """As many as leave an average one's level, over the whole period, near its noise.
+
+        With K of the T steps kept, a person adds K/T to the level. Its noise grows as √K under
+        Gaussian noise, and as K under Laplace noise. Nor should a step's counts be mere chance.
+        """
+        session, unit, people = self.session, self.session.price.unit, self._people
+        roots = people / 2  # Σ √(K/T). One step has no others to lean on, so it is held lower.
+        if period.steps > 1 or not people:
+            exact = self.outline.activity(box, period.start, period.end, period.step_seconds)
+            share = self._share((math.sqrt(people), 10, 25)) if people else Fraction(1, 100)
+            seen = session.measure(f"area/activity in {period.every}", exact, share)
+            roots = min(max(seen.noisy[0] / ACTIVITY_WEIGHT, 0), people or math.inf)
+        budget, people = session.budgets[-1], max(people or roots, 1)
+        left, spans = float(session.left * budget.amount), unit.span_of_step(period)[-1] + 1
+        clear = roots * math.sqrt(2 * left)
+        if budget.is_pure:
+            clear = people * left / math.sqrt(2 * unit.most_steps(period))
+        most = min(_MOST_CELLS, _MOST_CELL_STEPS / period.steps)
+        return float(min(2 * clear * math.sqrt(spans), roots**2 / people, most))
+
+    def clarity(self, share: Fraction = Fraction(_AMPLE[2], 1000)) -> float:
+        """The people, in standard deviations of one bin's noise."""
+        moved = 2 if self.session.price.unit is Unit.PERSON_DAY else 1  # Without a day, votes move.
+        variance = self.session.forecast(share, Sensitivity(moved, moved)).variance
+        return self._people / math.sqrt(max(variance, 1e-9))
 
     def box(self) -> Box:
         degree = TICKS_PER_DEGREE
@@ -160,86 +231,80 @@ class _Chooser:
     def _edges_of_box(self, axis: _Axis, middles: Floats) -> tuple[int, int]:
         """The fewer the people, the more of the outskirts the noise hides, so a margin is added."""
         zoom = self._finer(axis, middles)
+        if self.clarity() < _FEW:
+            return int(zoom.edges[0]), int(zoom.edges[-1])
         ends = [*self._reach(axis, "low", zoom), *self._reach(axis, "high", zoom)]
         low, high = min(ends), max(ends)
         # One bin at least, or a station that lies on an edge would fall outside.
-        bins = max(round(min(0.03 + 2 / self._clarity, 0.25) * (high - low) / zoom.width), 1)
+        bins = max(
+            round(min(0.03 + 2 / self.clarity(self._fine_share), 0.25) * (high - low) / zoom.width),
+            1,
+        )
         margin = bins * zoom.width
         return max(low - margin, axis.whole[0]), min(high + margin, axis.whole[1])
 
-    def _days(self) -> dict[str, int]:
-        def votes(vote: Vote, days: Ints) -> Any:
-            return self.outline.times(vote, np.array([*map(self._midnight, days.tolist())]))
-
-        axis = _Axis("time", _DAYS, _COARSE_DAYS, 400, votes)
-        zoom = self._finer(axis, self._middles(axis))
-        days = {}
-        if self.request.start is None:
-            days["start"] = self._reach(axis, "low", zoom)[0]
-        if self.request.end is None:
-            days["end"] = self._reach(axis, "high", zoom)[1]
-        return days
-
-    def _cell_size(self, box: Box, period: Period) -> str:
-        """As many cells as leave an average one's level, over the whole period, near its noise.
-
-        With K of the T steps kept, a person adds K/T to the level. Its noise grows as √K under
-        Gaussian noise, and as K under Laplace noise.
-        """
-        budget, unit = self.session.price.budget, self.session.price.unit
-        pure = budget.is_pure
-        exact = self.outline.activity(
-            box, period.start, period.end, period.step_seconds, 0 if pure else 0.5
-        )
-        activity = self.session.measure("area/activity", exact, Fraction(_ACTIVITY_SHARE, 1000))
-        left = float(self.session.left * budget.amount)
-        strength = left / math.sqrt(2 * unit.most_steps(period)) if pure else (2 * left) ** 0.5
-        spans = unit.span_of_step(period)[-1] + 1
-        cells = 2 * activity.noisy[0] / ACTIVITY_WEIGHT * strength * math.sqrt(spans)
-        cells = max(min(cells, _MOST_CELLS, _MOST_CELL_STEPS / period.steps), _FEWEST_CELLS)
-        northward, eastward = metres_per_degree(box.middle_latitude)
-        height, width = box.height * northward, box.width * eastward
-        side = max(math.sqrt(height * width / cells), max(height, width) / cells)
-        metres = round_size(max(side / UNITS_PER_DEGREE, _LEAST_METRES), (1, 1.5, 2, 3, 5, 7.5))
-        return f"{metres}m" if metres < 1000 else f"{metres / 1000:g}km"
+    def _last_day(self, axis: _Axis, zoom: Zoom) -> int:
+        """Days without traces would be published as days without people, so it errs early."""
+        votes, found = self._ends(axis, "high", zoom)
+        last = sure_end(votes, found)
+        first, end = zoom.edges[max(last - 1, 0)], zoom.edges[last + 1]
+        if zoom.edges[last] == end - 1 or self.clarity() < _FEW:
+            return int(end)
+        days = np.unique(np.linspace(first, end, 41).astype(np.int64))
+        closer = axis.votes("high", np.unique(np.r_[axis.whole, days]))
+        votes = self.session.measure("area/time/last", closer, 2 * self._fine_share)
+        votes = replace(votes, noisy=votes.noisy[int(first > axis.whole[0]) :][: len(days) - 1])
+        if not (near := clear_of_noise(votes, 0.01)).any():
+            near += 2 * found[last] / len(near)
+        return int(days[sure_end(votes, near) + 1])
 
     def _middles(self, axis: _Axis) -> Floats:
-        votes = self._measure(axis, "middle", axis.coarse_edges)
+        share = max(self._share(_TO_FIND_THEM), self._fine_share)
+        votes = self._measure(axis, "middle", axis.coarse_edges, share if self._people else _BLIND)
         if not (found := clear_of_noise(votes)).any():
             raise self._too_few()
-        if not self._people:
-            self._people = found.sum()
-            needed = math.ceil(_FIRST_SHARE * (_AMPLE_CLARITY / self._clarity) ** 2)
-            self._share = Fraction(min(max(needed, _LEAST_SHARE), _MOST_SHARE), 1000)
+        self._people = (found.sum() + (self._people or found.sum())) / 2
         return found
 
     def _finer(self, axis: _Axis, middles: Floats) -> Zoom:
         low, high = reach(middles, axis.coarse_edges)
+        if self.clarity() < _FEW:  # A few bins at a time, as each could pass for the people.
+            edges = np.unique(np.linspace(low, high, 9).astype(np.int64))
+            votes = axis.votes("middle", edges)
+            seen = self.session.measure(f"area/{axis.name}/closer", votes, self._fine_share)
+            low, high = reach(likeliest_run(seen, self._people, np.arange(len(edges) - 1)), edges)
+            more = int(edges[1] - edges[0])
+            near = max(low - more, axis.whole[0]), min(high + more, axis.whole[1])
+            return Zoom.on(near, near, 30)
         near = low - axis.coarse, high + axis.coarse
         # Every bin brings its own noise. People spread evenly over this many still stand out.
-        bins = max(self._clarity**2 / 40, 12)
+        bins = max(self.clarity(self._fine_share) ** 2 / 40, 12)
         if high - low <= 2 * axis.coarse:  # They are likely to fill only a small part.
             bins = max(5 * bins, axis.fewest_bins)
         return Zoom.on(near, axis.whole, bins)
 
     def _reach(self, axis: _Axis, vote: Vote, zoom: Zoom) -> tuple[int, int]:
-        votes = self._measure(axis, vote, zoom.edges)
+        return reach(with_tails(*self._ends(axis, vote, zoom)), zoom.edges)
+
+    def _ends(self, axis: _Axis, vote: Vote, zoom: Zoom) -> tuple[Measurement, Floats]:
+        votes = self._measure(axis, vote, zoom.edges, self._fine_share)
         found = clear_of_noise(votes)
         if found.sum() < _MOST_FOUND * self._people:
             found = np.maximum(found, likeliest_run(votes, self._people, zoom.even_bins))
-        return reach(with_tails(votes, found), zoom.edges)
+        return votes, found
 
-    def _measure(self, axis: _Axis, vote: Vote, edges: Ints) -> Measurement:
-        return self.session.measure(
-            f"area/{axis.name}/{vote}", axis.votes(vote, edges), self._share
-        )
+    def _measure(self, axis: _Axis, vote: Vote, edges: Ints, share: Fraction) -> Measurement:
+        return self.session.measure(f"area/{axis.name}/{vote}", axis.votes(vote, edges), share)
 
     @property
-    def _clarity(self) -> float:
-        price = self.session.price
-        moved = 2 if price.unit is Unit.PERSON_DAY else 1  # Without one day, a vote may move.
-        variance = price.budget.forecast(self._share, moved, moved).variance
-        return self._people / math.sqrt(max(variance, 1e-9))
+    def _fine_share(self) -> Fraction:
+        return max(self._share(_AMPLE), self._share(_BARELY))
+
+    def _share(self, aim: tuple[float, int, int]) -> Fraction:
+        clarity, least, most = aim
+        power = 1 if self.session.budgets[0].is_pure else 2
+        needed = 10 * (clarity / max(self.clarity(Fraction(1, 100)), 1e-3)) ** power
+        return Fraction(min(max(math.ceil(needed), least), most), 1000)
 
     def _midnight(self, day: int) -> int:
         return int(datetime.combine(date.fromordinal(day), time(), self.request.zone).timestamp())
@@ -251,3 +316,11 @@ class _Chooser:
             "too thinly. Give these from what you know, not from the traces. For example: "
             "--bbox=-122.53,37.60,-122.35,37.83 --grid 1km --start 2008-05-19 --end 2008-05-26"
         )
+
+
+def _cell_size(box: Box, cells: float) -> str:
+    northward, eastward = metres_per_degree(box.middle_latitude)
+    height, width = box.height * northward, box.width * eastward
+    side = max(math.sqrt(height * width / cells), max(height, width) / cells)
+    metres = round_size(max(side / UNITS_PER_DEGREE, _LEAST_METRES), (1, 1.5, 2, 3, 5, 7.5))
+    return f"{metres}m" if metres < 1000 else f"{metres / 1000:g}km"

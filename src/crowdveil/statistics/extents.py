@@ -13,6 +13,7 @@ from crowdveil.model.measurement import Measurement, Noise
 _SEEING_THINGS = 1e-4  # the chance that noise alone passes for people in one histogram
 _FALSE_TAIL = 0.005
 _STRAGGLERS = 0.005  # the share of the people who may reach beyond an edge
+_NEARLY = 2.5  # in logs of likelihood
 _MOST_BINS = 3000
 _WIDENING = 1.15
 
@@ -73,6 +74,18 @@ def with_tails(votes: Measurement, found: Floats) -> Floats:
                 break
             marked[end : end + best + 1] = sums[best] / terms[best]
     return found
+
+
+def sure_end(votes: Measurement, found: Floats) -> int:
+    """The last bin that is likely to have votes. A run that was found may overshoot its people.
+
+    Were they spread evenly up to some bin, this is the earliest that is nearly the likeliest.
+    """
+    last = int(np.flatnonzero(found)[-1])
+    other = np.flatnonzero(found[:last] != found[last])
+    first, height = int(other.max(initial=-1)) + 1, found[last]
+    fits = np.cumsum(votes.noisy[first : last + 1] - height / 2) * height
+    return first + int(np.argmax(fits >= fits.max() - _NEARLY * votes.noise.variance))
 
 
 def reach(found: Floats, edges: Ints) -> tuple[int, int]:
