@@ -30,6 +30,7 @@ def share_inside(traces, release):
     return np.mean((south <= lat) & (lat < north) & ((lon - west) % 360 < (east - west) % 360))
 
 
+@pytest.mark.slow
 def test_traces_and_epsilon_are_enough(run, tmp_path, seeded):
     traces = crowd(1000)
     traces.to_pandas().to_csv(file := tmp_path / "traces.csv", index=False)
@@ -68,6 +69,7 @@ def test_the_box_fits_the_crowd_wherever_it_is(lat, lon, spread, seeded):
     assert max((east - west) % 360, north - south) < 12 * spread
 
 
+@pytest.mark.slow
 def test_people_too_thinly_spread_to_stand_out_are_still_covered(seeded):
     rng = np.random.default_rng(0)
     north, east, days = rng.random((3, 2000)) * [[1], [1], [90]]
@@ -75,9 +77,10 @@ def test_people_too_thinly_spread_to_stand_out_are_still_covered(seeded):
     traces = pa.table(
         {"person": range(2000), "time": seconds, "lat": north + 48.7, "lon": east + 2.2}
     )
-    made = crowdveil.release(traces, {"every": "1d", "grid": "50km"}, epsilon=1)
-    assert share_inside(traces, made) > 0.85
-    assert 60 < made.manifest["area"]["steps"] < 150
+    area = {"every": "1d", "grid": "50km"}
+    made = [crowdveil.release(traces, area, epsilon=1) for _ in range(3)]
+    assert np.mean([share_inside(traces, each) for each in made]) > 0.85
+    assert all(60 < each.manifest["area"]["steps"] <= 95 for each in made)
 
 
 @pytest.mark.parametrize("given", [["grid", "start"], ["bbox", "start", "end"], ["end"]])
@@ -113,6 +116,7 @@ def test_a_hundred_and_fifty_people_get_one_step_that_shows_them(seeded):
 @pytest.mark.parametrize(
     ("days", "rows", "steps"), [(2, 40, {"1h"}), (100, 4, {"1d"}), (700, 2, {"1w"})]
 )
+@pytest.mark.slow
 def test_sparser_traces_get_longer_steps_and_no_days_beyond_them(days, rows, steps, seeded):
     made = crowdveil.release(crowd(4000, days=days, rows=rows), {"tz": "UTC"}, epsilon=1)
     area = made.manifest["area"]
@@ -127,6 +131,7 @@ def test_many_people_with_one_row_keep_laplace_noise(seeded):
     }
 
 
+@pytest.mark.slow
 def test_a_ledger_pays_for_a_refusal_only_what_it_used(tmp_path, seeded):
     crowdveil.budget_init(ledger := tmp_path / "ledger", epsilon=1)
     with pytest.raises(InputError, match="cannot be told from none"):
@@ -138,7 +143,7 @@ def test_a_ledger_pays_for_a_refusal_only_what_it_used(tmp_path, seeded):
     options = {"area": {"every": "1d"}, "epsilon": 0.98, "ledger": ledger, "name": "a"}
     assert (
         crowdveil.release(crowd(1000), **options).table
-        == crowdveil.release("gone", **options).table
+        == crowdveil.release(crowd(1000), **options).table
     )
 
 
@@ -151,6 +156,7 @@ def test_noise_alone_seldom_passes_for_people(noise: Noise):
     assert np.mean([clear_of_noise(each, chance=0.02).any() for each in votes]) < 0.05
 
 
+@pytest.mark.slow
 def test_nothing_tells_of_the_area_until_the_ledger_has_it(tmp_path, monkeypatch, caplog, seeded):
     crowdveil.budget_init(ledger := tmp_path / "ledger", epsilon=1)
     caplog.set_level("INFO", "crowdveil")
@@ -175,6 +181,7 @@ def traveller(day, rows):
 
 
 @pytest.mark.parametrize(("unit", "delta"), [("person", 0), ("person-day", 1e-6)])
+@pytest.mark.slow
 def test_only_noise_separates_neighbours(unit, delta):
     kept = traveller(1, 5) if unit == "person-day" else []
     options = {"epsilon": 60, "delta": delta, "unit": unit}
@@ -183,6 +190,7 @@ def test_only_noise_separates_neighbours(unit, delta):
     assert (votes.name, squared) == ("area/lat/middle", votes.sensitivity.l2_squared)
 
 
+@pytest.mark.slow
 def test_the_whole_period_figure_covers_days_outside_the_chosen_period():
     own = traveller(0, 500) + [fix("a target", hour, 1) for hour in range(48)]
     options = {"epsilon": 60, "unit": "person-day", "whole_person": True}

@@ -60,6 +60,7 @@ def test_without_noise_nothing_is_dropped(tmp_path, seeded):
     assert "who were last seen" not in page
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(
     own=st.one_of(

@@ -67,7 +67,7 @@ COMMANDS = {
     "demo": Command(after=_OPEN),
     "simulate": Command(after="Wrote {output}", metavars="output=FILE"),
     "inspect": Command(prepare=_area_is_optional),
-    "plan": Command(),
+    "plan": Command(panels={"Accuracy": "error people"}, not_shared="people"),
     "aggregate": Command(
         after="Wrote {output}. It has no noise: do not publish it.",
         confidential=True,

@@ -150,10 +150,14 @@ def in_default_zone(area: Area, zone: ZoneInfo | None) -> Area:
 
 def with_default_step(area: Area, every: str) -> Area:
     """The same area, in steps of `every` unless it has been given its own."""
-    _, period = unpack(area)
+    unpack(area)
+    return with_step(area, area._asked[2] or every)
+
+
+def with_step(area: Area, every: str) -> Area:
     changed = copy.copy(area)
-    changed._asked = *area._asked[:2], area._asked[2] or every
-    changed._set_period(period.zone)
+    changed._asked = *area._asked[:2], every
+    changed._set_period(area._period.zone)
     return changed
 
 

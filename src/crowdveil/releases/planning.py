@@ -1,15 +1,23 @@
 """What a release will be like, before any data is read."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from numbers import Real
 
 from crowdveil.estimate.changes import smallest_crowd
-from crowdveil.model.area import Area, unpack
+from crowdveil.model.area import Area, unpack, with_step
 from crowdveil.model.display import Facts
+from crowdveil.model.errors import InputError
 from crowdveil.model.measurement import Noise
 from crowdveil.model.rounding import figure_above
+from crowdveil.releases.caveats import MUCH_QUIETER
 from crowdveil.releases.methods import method_of
 from crowdveil.releases.request import Asked
+from crowdveil.statistics.area import cell_size
+
+_STEPS = ("5m", "15m", "30m", "1h", "2h", "3h", "6h", "12h", "1d", "1w", "1mo", "all")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -30,6 +38,9 @@ class Plan(Facts):
     smallest_crowd: dict[int, int]  # people in one cell that show 9 times in 10, by steps stayed
     noise_sd_by_cap: dict[int, float]  # if `max_steps` were given as each of these
     advice: list[str]
+    error: float | None = None  # that was asked for
+    every: str | None = None  # the finest step that reaches it, if ε was given too
+    grid: str | None = None  # and the finest cells
 
     def _title(self) -> str:
         return "Plan (no data was read)"
@@ -43,7 +54,11 @@ class Plan(Facts):
             for steps, people in self.smallest_crowd.items()
         )
         caps = (f"{cap:,}: {sd:,.1f}" for cap, sd in self.noise_sd_by_cap.items())
+        answer = f"needs ε = {figure_above(self.epsilon)}"
+        if self.every:
+            answer = f"is reached with --every {self.every} and --grid {self.grid}, or coarser"
         return {
+            **({f"An error of {self.error:g}": answer} if self.error else {}),
             "Area": str(self.area),
             "Guarantee": f"ε = {figure_above(self.epsilon)}, δ = {self.delta:g} per {self.unit}",
             "Whole period": f"ε = {figure_above(self.epsilon_whole_period)} per "
@@ -81,8 +96,19 @@ def planned(area: Area, asked: Asked) -> Plan:
         )
     elif max_steps is None and most > 1:
         advice.append("The cap will be chosen privately. The noise is less if it comes out lower.")
-    if forecast(cap, assumed, 0).variance < noise.variance:
-        advice.append("With this cap, --delta 0 gives less noise and a stronger guarantee.")
+    pure = replace(asked, max_steps=assumed, delta=0).counting(grid, period)
+    if (quieter := _sd(pure.forecast(cap))) < MUCH_QUIETER * _sd(noise):
+        whole = pure.price.guarantee.epsilon_whole_period
+        advice.append(
+            f"With --delta 0 the noise is {quieter:,.1f}, but ε over the whole period is "
+            f"{figure_above(whole)} in place of {figure_above(stated.epsilon_whole_period)}."
+        )
+    if asked.delta and noise.distribution == "discrete_laplace":
+        gaussian = chosen.budget.forecast(Fraction(1), cap, cap ** (1 + events))
+        advice.append(
+            "This is Laplace noise. With a ledger, in appended days, or if there are too few units "
+            f"for it to tell from none, it is Gaussian and at least {_sd(gaussian):,.1f}."
+        )
     others = {1, 3, 10, 30, cap} if events else {1, max(most // 8, 1), max(most // 2, 1), most}
 
     def kept(steps: int) -> int:
@@ -106,6 +132,50 @@ def planned(area: Area, asked: Asked) -> Plan:
         noise_sd_by_cap={other: _sd(forecast(other, other)) for other in sorted(others)},
         advice=advice,
     )
+
+
+def planned_for(error: float, area: Area, asked: Asked, people: int | None) -> Plan:
+    """At the least ε whose noise is within the error, or with a given ε in the finest steps."""
+    if not (isinstance(error, Real) and 0 < error < math.inf):
+        raise InputError(f"--error must be a positive number of people, such as 5, not {error!r}.")
+    if asked.epsilon is not None and (finest := _finest(error, area, asked, people)):
+        return finest
+    planned(area, replace(asked, epsilon=1))  # It refuses whatever else is wrong.
+    fails, enough = 1e-4, 1e6
+    while enough > fails * 1.001:
+        middle = math.sqrt(fails * enough)
+        reached = _reaching(error, area, replace(asked, epsilon=middle))
+        fails, enough = (fails, middle) if reached else (middle, enough)
+    epsilon = float(figure_above(enough).replace(",", ""))
+    plan = replace(planned(area, replace(asked, epsilon=epsilon)), error=error)
+    if asked.epsilon is not None:
+        plan.advice.insert(0, f"At ε = {asked.epsilon:g} no step reaches it, on any grid.")
+    return plan
+
+
+def _finest(error: float, area: Area, asked: Asked, people: int | None) -> Plan | None:
+    """A count's noise grows with the steps that a unit can be in, and not with the cells."""
+    planned(area, asked)
+    for every in _STEPS:
+        with suppress(InputError):  # There are too many steps.
+            if plan := _reaching(error, with_step(area, every), asked):
+                break
+    else:
+        return None
+    grid, _ = unpack(area)
+    size, note = grid.label, "The noise is the same on any grid. --people gives the finest of use."
+    if people:
+        size = cell_size(grid.box, max(people / error, 1))
+        note = f"In smaller cells, {people:,} people would average less than the error."
+    return replace(plan, error=error, every=every, grid=size, advice=[note, *plan.advice])
+
+
+def _reaching(error: float, area: Area, asked: Asked) -> Plan | None:
+    try:
+        plan = planned(area, asked)
+    except InputError:  # The noise is too large to draw, or a step is too long for the unit.
+        return None
+    return plan if plan.noise_sd <= error else None
 
 
 def _sd(noise: Noise) -> float:

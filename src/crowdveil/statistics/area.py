@@ -109,7 +109,7 @@ class ChosenArea:
                 grid, _ = unpack(wanted.complete(**self.chosen, every="1w"))
             every, cells = chooser.step(box, start, end, steps, grid)
             self.chosen |= {"every": every} if wanted.leaves_the_step else {}
-            self.chosen |= {} if grid else {"grid": _cell_size(box, cells)}
+            self.chosen |= {} if grid else {"grid": cell_size(box, cells)}
         statistic = self._counting(*unpack(wanted.complete(**self.chosen)))
         if self.price.of_person is None:
             session.settle(statistic.price)
@@ -318,7 +318,7 @@ class _Chooser:
         )
 
 
-def _cell_size(box: Box, cells: float) -> str:
+def cell_size(box: Box, cells: float) -> str:
     northward, eastward = metres_per_degree(box.middle_latitude)
     height, width = box.height * northward, box.width * eastward
     side = max(math.sqrt(height * width / cells), max(height, width) / cells)
