@@ -49,6 +49,7 @@ nav:
       - guides/events.md
       - guides/flows.md
       - guides/totals.md
+      - guides/export.md
       - guides/pages.md
       - guides/private-area.md
       - guides/scale.md

@@ -10,6 +10,7 @@ from .api.cca import dp_cca as dp_cca
 from .api.compare import compare as compare
 from .api.correlate import correlate as correlate
 from .api.correlate import entropy as entropy
+from .api.export import export as export
 from .api.fit_model import fit_model as fit_model
 from .api.flows import flows as flows
 from .api.hotspots import find_hotspots as find_hotspots
@@ -44,6 +45,7 @@ from .model.area import Area as Area
 from .model.errors import BudgetError as BudgetError
 from .model.errors import CrowdveilError as CrowdveilError
 from .model.errors import InputError as InputError
+from .model.errors import TooFew as TooFew
 from .queries.answers import Answer as Answer
 from .releases.exact import Counts as Counts
 from .releases.exact import Inspection as Inspection

@@ -12,7 +12,7 @@ from crowdveil.model.output import check_file, write_page
 from crowdveil.pages.look import Look, Looks
 from crowdveil.pages.rendering import PAGE, Page
 from crowdveil.releases.result import open_release
-from crowdveil.store.folder import DAMAGE
+from crowdveil.store.folder import damage_in_words
 
 
 def report(
@@ -46,13 +46,8 @@ def report(
         raise InputError(f"The page {file} must end in .html.")
     if file.resolve().parent != source.resolve():  # A release may hold its own page, and no other.
         check_file(file)
-    try:
+    with damage_in_words(source):
         page, confidential = _page(source, look.over(Look.stored_in(source)), noun)
-    except InputError:
-        raise
-    except DAMAGE as error:
-        cause = " ".join(str(error).split())[:300]
-        raise InputError(f"{source} is incomplete or damaged: {cause}") from error
     write_page(file, page[PAGE], confidential=confidential)
     return file
 

@@ -13,11 +13,11 @@ from typing import Annotated, Any
 import typer
 
 import crowdveil
+from crowdveil import BudgetError, CrowdveilError, TooFew
 from crowdveil.cli import signals
 from crowdveil.cli.commands import COMMANDS, GROUPS
 from crowdveil.cli.options import function_of, signature
 from crowdveil.cli.signatures import parameters, summary
-from crowdveil.model.errors import BudgetError, CrowdveilError, TooFew
 from crowdveil.model.printable import printable
 
 _log = logging.getLogger("crowdveil")

@@ -89,6 +89,12 @@ COMMANDS = {
         panels={"Area": "whole"},
         not_shared="grid every zone_id zone_crs",
     ),
+    "export": Command(
+        after="Wrote {output}",
+        shown=lambda path: "",
+        metavars="result=DIR output=FILE",
+        named="output",
+    ),
     "report": Command(
         after="Open {output}",
         shown=lambda path: "",

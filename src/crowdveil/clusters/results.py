@@ -10,10 +10,12 @@ from typing import Any
 import pyarrow as pa
 
 from crowdveil.clusters import tables, wording
+from crowdveil.clusters.atlas import atlas_of
 from crowdveil.clusters.maps.study import Study
 from crowdveil.clusters.page import render_hotspots
 from crowdveil.clusters.record import Search
 from crowdveil.clusters.scan.detection import Cluster
+from crowdveil.exports.atlas import Atlas, Exportable
 from crowdveil.model.arrays import Floats
 from crowdveil.model.display import Facts
 from crowdveil.model.output import check_new_folder, staged, write_texts
@@ -78,7 +80,7 @@ def hotspot_of(cluster: Cluster, scale: float = 1.0) -> Hotspot:
     )
 
 
-class Hotspots(Facts):
+class Hotspots(Exportable):
     """What `hotspots` found. It is as public, or as confidential, as the counts were."""
 
     def __init__(self, study: Study, look: Look) -> None:
@@ -116,6 +118,10 @@ class Hotspots(Facts):
     def _confidential(self) -> bool:
         count_map = self._study.map
         return count_map.source != "simulated" and not count_map.is_noisy
+
+    def _atlas(self) -> Atlas:
+        features = tables.features(self._study)["features"]
+        return atlas_of(Search.of(self._study, self._confidential), features, self._look.title)
 
     def _hotspot(self, cluster: Cluster) -> Hotspot:
         count_map = self._study.map

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from crowdveil.exports.atlas import MOST_BARS, Atlas, Exportable, Layer, Scene
 from crowdveil.fleets.maps import FleetMaps
 from crowdveil.fleets.page import render_fleet_page
 from crowdveil.model.area import describe_area
 from crowdveil.model.claims import guarantee_facts, weak_claim
-from crowdveil.model.display import Facts
 from crowdveil.model.progress import working
 from crowdveil.pages.cells import cell_names
 from crowdveil.pages.look import Look
@@ -21,7 +21,7 @@ from crowdveil.pages.surroundings import Surroundings
 _PLACES_SHOWN = 5
 
 
-class _Maps(Facts):
+class _Maps(Exportable):
     _name: str
 
     def __init__(self, maps: FleetMaps, look: Look) -> None:
@@ -51,6 +51,29 @@ class _Maps(Facts):
         """Writes the result into a new or empty folder, whole or not at all."""
         with working("Writing the maps"):
             self._maps.write(render_fleet_page(self._maps, self._look), Path(folder))
+
+    def _atlas(self) -> Atlas:
+        maps, grid = self._maps, self._maps.grid
+        layers = [Layer.of_cells("entropy", grid, maps.entropy[0].size, maps.entropy_rows)]
+        values, legend = maps.means[0], "Mean entropy, in nats"
+        if maps.scores is not None:
+            layers.insert(
+                0, Layer.of_cells("heatmap", grid, grid.size, lambda: iter([maps.heatmap()]))
+            )
+            values, legend = (
+                np.where(maps.quiet, 0, maps.scores),
+                "Score, where either fleet is busy",
+            )
+        drawn = grid, not maps.manifest.simulated, values, maps.ranking[:MOST_BARS]
+        heading = self._look.title or self._name
+        return Atlas(
+            title=self._title(),
+            facts=self._facts(),
+            confidential=self.confidential,
+            layers=layers,
+            scene=lambda: Scene.of_cells(*drawn, heading=heading, legend=legend),
+            manifest=self.manifest,
+        )
 
     def _is_in(self, folder: Path) -> bool:
         try:

@@ -4,7 +4,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
 
 import duckdb
@@ -33,9 +33,11 @@ def connect(cores: int | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
         }
         with duckdb.connect(config=settings) as database:
             # DuckDB tracks progress only while its own bar is on, so it is on but not printed.
-            database.execute(
-                "SET enable_progress_bar = true; SET enable_progress_bar_print = false"
-            )
+            # In a notebook without ipywidgets it refuses, and our bar then shows no share.
+            with suppress(duckdb.InvalidInputException):
+                database.execute(
+                    "SET enable_progress_bar = true; SET enable_progress_bar_print = false"
+                )
             # Its own rules for zones are never used: see `times.zones`.
             database.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
             try:

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+import numpy as np
 import pyarrow as pa
 
+from crowdveil.exports.atlas import MOST_BARS, Atlas, Exportable, Layer, Scene
 from crowdveil.model.area import Area, unpack
 from crowdveil.model.arrays import Ints
 from crowdveil.model.display import Facts, degrees
@@ -44,7 +46,7 @@ class Inspection(Facts):
         }
 
 
-class Counts(Facts):
+class Counts(Exportable):
     """True counts. Confidential: they have no noise, and can give people away."""
 
     def __init__(
@@ -71,6 +73,18 @@ class Counts(Facts):
             return count_rows(*unpack(self._area), {"count": self._of(value)}, zeros=False)
 
         return labelled(self._by, rows)
+
+    def _atlas(self) -> Atlas:
+        grid, means = unpack(self._area)[0], self._counts.mean(axis=0)
+        words = {"heading": self._title(), "legend": f"{self._counted.capitalize()} in a mean step"}
+        top = np.argsort(-means, kind="stable")[:MOST_BARS]
+        return Atlas(
+            title=self._title(),
+            facts=self._facts(),
+            confidential=not self._simulated,
+            layers=[Layer.of_cells("counts", grid, int((self._by_value > 0).sum()), self._rows)],
+            scene=lambda: Scene.of_cells(grid, not self._simulated, means, top, **words),
+        )
 
     def _title(self) -> str:
         return f"True counts ({'simulated' if self._simulated else 'confidential'})"

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,20 @@ import pyarrow as pa
 
 from crowdveil.estimate.intervals import total_interval
 from crowdveil.estimate.protocol import Estimate
+from crowdveil.exports.atlas import Atlas, Exportable
 from crowdveil.model.area import describe_area
 from crowdveil.model.arrays import Ints, Mask
 from crowdveil.model.claims import guarantee_facts, weak_claim
-from crowdveil.model.display import Facts
 from crowdveil.model.flows import FlowTable
 from crowdveil.model.progress import tracked, working
 from crowdveil.model.publication import DECIMALS, Estimates, Publication, measured_parts
 from crowdveil.model.selection import Cells, Times, select_cells, select_steps, select_value
+from crowdveil.pages.kinds import kind_of
 from crowdveil.pages.look import Look
 from crowdveil.pages.page import render_counts, render_flows
 from crowdveil.pages.rendering import Page
 from crowdveil.pages.wording import leakage_in_words
+from crowdveil.releases.atlas import layers_of, scene_of
 from crowdveil.releases.caveats import cap_facts, noise_facts
 from crowdveil.releases.flows import EstimatedFlows
 from crowdveil.releases.methods import estimate_values, whole_of
@@ -41,7 +43,7 @@ class Total:
     high: float
 
 
-class Release(Facts):
+class Release(Exportable):
     """Counts that may be published. Made by `release`, or opened with `open_release`.
 
     Attributes:
@@ -58,7 +60,7 @@ class Release(Facts):
 
     @property
     def table(self) -> pa.Table:
-        """Every cell and step, as in `counts.parquet`. `.to_pandas()` converts it."""
+        """Every cell and step, as in `counts.parquet`."""
         return pa.Table.from_batches(published_rows(self._publication))
 
     @property
@@ -92,6 +94,17 @@ class Release(Facts):
 
     def _page(self) -> Page:
         return render_counts(self._publication, self._values, self._estimate, self._look)
+
+    def _atlas(self) -> Atlas:
+        made = self._publication
+        return Atlas(
+            title=self._title(),
+            facts=self._facts() | {"Counts": kind_of(made.manifest).meaning},
+            confidential=made.manifest.confidential,
+            layers=layers_of(made),
+            scene=partial(scene_of, made, self._look.title, self.total),
+            manifest=self.manifest,
+        )
 
     def _total(self, steps: Mask, cells: Mask, value: int | None) -> Total:
         made = self._publication

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,7 @@ from crowdveil.store.upgrade import upgraded
 
 MAX_CSV_ROWS = 1_000_000
 _BATCH = 1_000_000
-DAMAGE = (
+_DAMAGE = (
     OSError, ValueError, LookupError, TypeError, ArithmeticError, RecursionError,
     pa.ArrowException, shapely.errors.ShapelyError,
 )  # fmt: skip
@@ -55,7 +56,7 @@ def write_folder(publication: Publication, page: Mapping[str, str], folder: Path
     stored = publication.older or publication  # A copy of an older release keeps its format.
     with staged(folder) as draft:
         draft.mkdir()
-        for name, rows, batches in _tables(publication):
+        for name, rows, batches in tables_of(publication):
             for ending in ["parquet", *["csv"] * (rows <= MAX_CSV_ROWS)]:
                 write_table(batches(), draft / f"{name}.{ending}")
         if not stored.manifest.confidential:
@@ -68,7 +69,7 @@ def write_folder(publication: Publication, page: Mapping[str, str], folder: Path
         write_texts(draft, page)
 
 
-def _tables(made: Publication) -> list[tuple[str, int, Callable[[], Iterator[pa.RecordBatch]]]]:
+def tables_of(made: Publication) -> list[tuple[str, int, Callable[[], Iterator[pa.RecordBatch]]]]:
     """The name of each, its number of rows, and what gives them."""
     size, by = made.grid.size * made.period.steps, made.manifest.definitions.by
     if made.flows is None:
@@ -80,7 +81,7 @@ def _tables(made: Publication) -> list[tuple[str, int, Callable[[], Iterator[pa.
 def read_folder(folder: Path) -> Publication:
     if not is_release(folder):
         raise InputError(f"{folder} is not a release: it has no manifest.json.")
-    try:
+    with damage_in_words(folder):
         fields = json.loads((folder / "manifest.json").read_bytes())
         if "kind" in fields:
             raise InputError(
@@ -90,11 +91,17 @@ def read_folder(folder: Path) -> Publication:
         if fields["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was made by a later crowdveil. Upgrade to open it.")
         return _read(folder, Manifest.model_validate(fields))
+
+
+@contextmanager
+def damage_in_words(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
-    except DAMAGE as error:
+    except _DAMAGE as error:
         cause = " ".join(str(error).split())[:300]
-        raise InputError(f"The release {folder} is incomplete or damaged: {cause}") from error
+        raise InputError(f"{folder} is incomplete or damaged: {cause}") from error
 
 
 def _read(folder: Path, manifest: Manifest) -> Publication:
