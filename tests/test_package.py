@@ -16,10 +16,10 @@ def test_the_export_list():
     assert " ".join(crowdveil.__all__) == (
         "Answer Area Audit Balance BudgetError CanonicalPairs Comparison ConfidentialHeatmap "
         "Correlation Counts CrowdveilError Entropy EpsilonAudit Flows Hotspot Hotspots InputError "
-        "Inspection Obfuscation Obfuscator Plan Policy Release Simulation Solution Total Totals "
-        "aggregate audit audit_epsilon budget_init budget_show cca compare correlate demo "
-        "dp_cca entropy find_hotspots fit_model flows hotspots inspect obfuscate open_policy "
-        "open_release plan query query_values release simulate solve totals"
+        "Inspection Obfuscation Obfuscator Plan Policy Release Simulation Solution TooFew Total "
+        "Totals aggregate audit audit_epsilon budget_init budget_show cca compare correlate demo "
+        "dp_cca entropy export find_hotspots fit_model flows hotspots inspect obfuscate "
+        "open_policy open_release plan query query_values release report simulate solve totals"
     )
     assert all(getattr(crowdveil, name).__doc__ for name in crowdveil.__all__)
     assert not hasattr(crowdveil, "Publication")
