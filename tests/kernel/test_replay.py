@@ -68,7 +68,7 @@ def test_only_noise_separates_neighbours(count, visits, people, every, adding, s
 @pytest.mark.slow
 @pytest.mark.parametrize("delta", [0, 1e-6])
 @pytest.mark.parametrize("whole_person", [False, True])
-@pytest.mark.parametrize("count", ["arrivals", "flows"])
+@pytest.mark.parametrize("count", ["arrivals", "flows", "visitors"])
 def test_a_row_that_is_a_trip_belongs_to_the_day_of_its_start(count, whole_person, delta):
     """The target's trips of two days all arrive in one cell and step, just after midnight."""
     others = [journey(n, n % 71, n % 5, n % 71 + 0.5, n % 3) for n in range(300)]

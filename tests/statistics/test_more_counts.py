@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow.csv
 import pytest
 from builders import fix, grids, journey, table, town, townsfolk
 
@@ -66,6 +67,18 @@ def test_an_arrival_after_midnight_counts_if_its_trip_started_in_the_period():
     for unit, expected in (("person", [(0, 1), (24, 2)]), ("person-day", [(24, 2)])):
         counts = crowdveil.aggregate(rows, town(), count="arrivals", unit=unit).to_numpy()
         assert list(zip(*counts.nonzero(), strict=True)) == expected
+
+
+@pytest.mark.parametrize("form", ["table", "csv"])
+def test_under_person_day_a_row_has_no_fix_on_another_day(form, tmp_path):
+    """Midnight in Paris is at 22:00 UTC, and that in UTC does not matter."""
+    rows = table([journey(1, 21.9, 0, 22.1, 1), journey(2, 23.9, 2, 24.1, 3)])
+    if form == "csv":
+        pyarrow.csv.write_csv(rows, tmp_path / "trips.csv")
+        rows = tmp_path / "trips.csv"
+    for unit, cells in (("person", [0, 1, 2, 3]), ("person-day", [0, 2, 3])):
+        counts = crowdveil.aggregate(rows, town(tz="Europe/Paris"), unit=unit).to_numpy()
+        assert counts.nonzero()[1].tolist() == cells
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ No statement here lets one person's rows meet another's, or one step's rows anot
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -176,7 +176,8 @@ class Source(ExitStack):
     def in_zone(self, zone: ZoneInfo, grid: Grid | None = None) -> AnyFixes:
         """The first `grid` says what the ids of places stand for."""
         if zone.key not in self._opened:
-            opening = open_on_engine(self.engine, self.traces, self.options.on(grid), zone)
+            options = replace(self.options.on(grid), by_day=self.unit is Unit.PERSON_DAY)
+            opening = open_on_engine(self.engine, self.traces, options, zone)
             fixes = self._opened[zone.key] = self.enter_context(opening)
             if self.by_id and isinstance(fixes, Fixes):
                 fixes.hashed = False

@@ -195,7 +195,8 @@ def as_trip(start: ColumnMap, arrival: ColumnMap, options: ReadOptions) -> Colum
     alone = options.counts_rows or start.time == arrival.time
     if alone and not options.journeys:
         return start
-    return replace(start, arrival=replace(arrival, trip=None), is_whole=options.journeys)
+    whole = options.journeys or options.by_day
+    return replace(start, arrival=replace(arrival, trip=None), is_whole=whole)
 
 
 def _joined(given: str, names: Sequence[str], source: str) -> tuple[int, ...]:

@@ -27,7 +27,7 @@ from crowdveil.read.times.parsing import (
     time_sql,
     zoned_sql,
 )
-from crowdveil.read.times.zones import EARLIEST, LATEST, register_own_zones
+from crowdveil.read.times.zones import EARLIEST, LATEST, clock_sql, register_own_zones
 from crowdveil.read.values import Value, id_text, person_sql, quoted
 
 MISSHAPEN = "too few or too many values"
@@ -66,6 +66,7 @@ class Fixes:
         self._damage_told = False
         self._respelled = 0  # ids whose hash as written is not that of their one spelling
         self._positions = Positions(self.database, self._sources, self._options)
+        self._whole = self._options.journeys or any(each.arrival for each in self._sources)
         self._own_zones = any(end.zone for each in self._sources for end in each.ends)
         if self._own_zones:
             register_own_zones(self.database)
@@ -165,9 +166,11 @@ class Fixes:
             zoned = (
                 f"{zoned_sql(end + name, clock, f'{end}zone' if own else None)} AS {end}{name}"
                 for name in times
-                for end in ["", "end_"][: 1 + self._options.journeys]
+                for end in ["", "end_"][: 1 + self._whole]
             )
             rows = f"SELECT * REPLACE ({', '.join(zoned)}) FROM ({rows})"
+        if self._whole and not self._options.journeys and "micros" in times:
+            rows = self._within_days(rows)
         if self.protects == ROW:  # Identical rows are numbered, in the same way at both ends.
             copy = "row_number() OVER (PARTITION BY person, trip_end)"
             person = f"concat_ws('.', person, {quoted(self._share)}, {copy})"
@@ -198,14 +201,22 @@ class Fixes:
         if self._options.label is not None and source.label:
             values["label"] = f"nullif(nfc_normalize({source.label.text}), '')"
         relation, arrival = source.relation, source.arrival
-        if self._options.journeys:
+        if self._whole:
             relation, of_trip = self._journey(source, times)
             values |= of_trip
         selected = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
         once = f"{source.time.joined.sql} AS {JOINED}, {id_text(source.person)} AS {_TRIMMED.sql}"
         rows = f"SELECT {selected} FROM (SELECT *, {once} FROM {relation})"
         rows = self._positions.worked_out(rows, source, "")
-        return self._positions.worked_out(rows, arrival, "end_") if self._options.journeys else rows
+        return self._positions.worked_out(rows, arrival, "end_") if self._whole else rows
+
+    def _within_days(self, rows: str) -> str:
+        """A fix for each end of a row, but none for an arrival on another day than its start."""
+        days = (f"floor(({clock_sql(end + 'micros', self.zone)}) / 864e8)" for end in ("", "end_"))
+        ends = f"if(is_trip AND coalesce({' = '.join(days)}, true), [false, true], [false])"
+        names = ["micros", "lat", "lon", "unlisted", *["place_cell"] * bool(self._options.place)]
+        own = ", ".join(f"if(arrives, end_{name}, {name}) AS {name}" for name in names)
+        return f"SELECT * REPLACE ({own}) FROM (SELECT *, unnest({ends}) AS arrives FROM ({rows}))"
 
     def _journey(
         self, source: Source, times: dict[str, Sequence[DateOrder]]

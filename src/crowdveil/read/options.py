@@ -67,6 +67,7 @@ class ReadOptions:
     one_person: bool = False  # rows need no id, because they are all one person's
     counts_rows: bool = False  # a row that is a trip is one fix, at its start
     journeys: bool = False  # such a row keeps its other end, and `trip` may join fixes into one
+    by_day: bool = False  # such a row is of the day of its start, and has no fix on another
     trips: bool = False  # the unit is a trip, and stands in for the person everywhere
     places: Places | None = None  # what the ids of places stand for: see `on`
     sure_of_person: bool = False  # its column is recognised only if no other could be an id

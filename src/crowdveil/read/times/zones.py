@@ -23,16 +23,25 @@ _OFFSET = r"(?:UTC|GMT)? ?([-+]?)(\d\d?)(?::?(00|30|45)(?::00)?|(\.(?:0+|50*|75)
 
 def instant_sql(clock: str, zone: ZoneInfo) -> str:
     """Both in microseconds from 1970. A time that comes twice is the later one."""
-    turns, offsets = _changes(zone)
+    return f"{clock} - ({_offset_sql(clock, *_changes(zone))})"
 
+
+def clock_sql(instant: str, zone: ZoneInfo) -> str:
+    """The other way round."""
+    turns, offsets = _changes(zone)
+    instants = [turn - offset for turn, offset in zip(turns, offsets[1:], strict=True)]
+    return f"{instant} + ({_offset_sql(instant, instants, offsets)})"
+
+
+def _offset_sql(time: str, turns: list[int], offsets: list[int]) -> str:
     def search(first: int, last: int) -> str:
         if first == last:
             return str(offsets[first] * 10**6)
         middle = (first + last) // 2
-        return f"""CASE WHEN {clock} < {turns[middle] * 10**6}
+        return f"""CASE WHEN {time} < {turns[middle] * 10**6}
             THEN {search(first, middle)} ELSE {search(middle + 1, last)} END"""
 
-    return f"{clock} - ({search(0, len(turns))})"
+    return search(0, len(turns))
 
 
 def register_own_zones(database: duckdb.DuckDBPyConnection) -> None:
