@@ -51,8 +51,8 @@ def flows(
     The other arguments are as for `release`.
 
     Example:
-        >>> city = crowdveil.simulate(people=500, days=1)
-        >>> made = crowdveil.flows(city.table, city.area("5km", "1d"), no_privacy=True)
+        >>> city = crowdveil.simulate(people=1000, days=1)
+        >>> made = crowdveil.flows(city.table, city.area("5km"), epsilon=1)
         >>> made.table.column_names
         ['origin', 'destination', 'time', 'count', 'low', 'high']
     """

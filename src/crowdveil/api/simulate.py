@@ -1,10 +1,13 @@
 """`simulate` and `demo`: the product on a made-up city."""
 
 import os
+import shutil
 from numbers import Integral
 from pathlib import Path
 from typing import Unpack
+from tempfile import TemporaryDirectory
 
+from crowdveil.api.flows import flows
 from crowdveil.api.release import release
 from crowdveil.model.errors import InputError
 from crowdveil.model.output import check_file, check_new_folder, staged
@@ -61,14 +64,27 @@ def demo(output: str | os.PathLike[str] | None = None, **looks: Unpack[Looks]) -
     """Releases a week of a simulated city at ε = 1 per person, to show what crowdveil makes.
 
     Args:
-        output: A new folder to save the release in.
+        output: A new folder to save the hourly counts in. Its folders `flows` and `homes` get
+            those of the same week, each with its own ε = 1.
 
     Example:
         >>> manifest = crowdveil.demo("demo").manifest
         >>> manifest["simulated"], manifest["too_little_data"]
         (True, False)
+        >>> [crowdveil.open_release(f"demo/{it}").manifest["counted"] for it in ("flows", "homes")]
+        ['flows', 'homes']
     """
     if output is not None:
         check_new_folder(Path(output))
     city = simulate(people=30_000, days=7, seed=1)
-    return release(city.table, city.area(), epsilon=1, output=output, **looks)
+    made = release(traces := city.table, city.area(), epsilon=1, output=output, **looks)
+    if output is not None:
+        # A release takes no output of others, in case that is confidential. These are public.
+        with TemporaryDirectory() as folder:
+            flows(traces, city.area("1km"), epsilon=1, output=Path(folder, "flows"), **looks)
+            release(
+                traces, city.area(), count="homes", epsilon=1, output=Path(folder, "homes"), **looks
+            )
+            for name in ("flows", "homes"):
+                shutil.move(Path(folder, name), output)
+    return made

@@ -64,7 +64,7 @@ def _outcome(made: Any) -> str:
 GROUPS = {"budget": "Keep one budget across runs, in a ledger."}
 # In the order of --help. `budget init` calls `budget_init`, and `fit-model` calls `fit_model`.
 COMMANDS = {
-    "demo": Command(after=_OPEN),
+    "demo": Command(after=_OPEN + ", and those in the folders flows and homes beside it"),
     "simulate": Command(after="Wrote {output}", metavars="output=FILE"),
     "inspect": Command(prepare=_area_is_optional),
     "plan": Command(panels={"Accuracy": "error people"}, not_shared="people"),

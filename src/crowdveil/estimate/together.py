@@ -39,9 +39,7 @@ def _rescaled(own: MeasuredPart) -> MeasuredPart:
     (kept, kept_variance), (dropped, variance) = summed("counts", "totals"), summed("dropped")
     rates = (own.terms.scale_factor - 1) * np.exp(_LOG_RATIOS)
     variances = variance + rates**2 * (kept_variance + (0.01 * kept) ** 2)
-    misfit = (dropped - rates * max(kept, 0)) ** 2 / variances
-    if kept < 3 * kept_variance**0.5:  # Any rate would fit.
-        misfit = 0 * misfit
+    misfit = (dropped - rates * max(kept, 0)) ** 2 / variances + np.log(variances)
     chances = np.cumsum(special.softmax(_LOG_PRIOR - misfit / 2))
     low, factor, high = 1 + np.interp([0.05, 0.5, 0.95], chances, rates)
     error = min((high - low) / 2 / Z_90 / factor, 1)

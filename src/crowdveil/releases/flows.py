@@ -44,8 +44,9 @@ class EstimatedFlows:
         return float(max([earlier, *(estimate.unlisted_high for *_, estimate in self._latest)]))
 
     @property
-    def detected(self) -> bool:
-        return any(estimate.detected for *_, estimate in self._latest)
+    def detected(self) -> list[bool]:
+        """For each value."""
+        return [estimate.detected for *_, estimate in self._latest]
 
     @property
     def too_little_data(self) -> bool:

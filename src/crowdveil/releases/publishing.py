@@ -304,7 +304,7 @@ def _estimated(
         values = list(map(with_intervals, each, earlier))
         whole = whole_of(each, measured.terms)
     heading |= {"too_little_data": too_little_data(whole)}
-    made = _publication(measured, grid, period, heading, whole.detected, values[0])
+    made = _publication(measured, grid, period, heading, [one.detected for one in each], values[0])
     if len(values) > 1:
         made = replace(made, estimates=Estimates.together(values), by_value=values)
     return Release(made, each)
@@ -331,20 +331,26 @@ def _publication(
     grid: Grid,
     period: Period,
     heading: dict[str, Any],
-    detected: bool,
+    detected: list[bool],  # for each value of a breakdown
     estimates: Estimates,
 ) -> Publication:
     terms, too_little = measured.terms, heading["too_little_data"]
-    exact = ["These are exact flows. They can give people away: do not publish them."]
+    notes = ["These are exact flows. They can give people away: do not publish them."]
+    if not heading.get("confidential"):
+        notes = caveats(terms, any(detected), too_little, heading["noun"])
+    named = zip(heading["definitions"].by, detected, strict=False)
+    if any(detected) and (unseen := [value for value, seen in named if not seen]):
+        notes.append(
+            f"Nobody can be made out under {', '.join(unseen)}. Those counts are given as zero, "
+            "and the whole lacks them, but the intervals say what the noise could hide."
+        )
     manifest = Manifest(
         crowdveil_version=version("crowdveil"),
         area=AreaRecord.of(grid, period),
         **heading,
         **dict(terms),
         noise={name: NoiseRecord.of(each) for name, each in measured.measurements.items()},
-        warnings=exact
-        if heading.get("confidential")
-        else caveats(terms, detected, too_little, heading["noun"]),
+        warnings=notes,
     )
     if too_little:
         _log.warning("There is too little data for the noise. The report says so.")

@@ -25,8 +25,8 @@ class Simulation(Facts):
         """The traces: `person`, `time`, `lat`, `lon`, `mode` and `simulated_by`."""
         return pa.Table.from_batches(simulate_fixes(self.people, self.days, self.seed))
 
-    def area(self, grid: str = "500m", every: str = "1h") -> Area:
-        """The whole city, for all its days."""
+    def area(self, grid: str = "500m", every: str | None = None) -> Area:
+        """The whole city, for all its days: by the hour, or as one step for flows and homes."""
         end = FIRST_DAY + timedelta(days=self.days)
         return Area(bbox=BBOX, grid=grid, start=FIRST_DAY, end=end, every=every, tz="UTC")
 
@@ -37,7 +37,7 @@ class Simulation(Facts):
         lat, lon = to_degrees(STADIUM)
         end = FIRST_DAY + timedelta(days=self.days)
         return {
-            "People": f"{self.people:,}, with taxis and buses",
+            "People": f"{self.people:,}, with homes and jobs, and taxis and buses",
             "Area": f"--bbox={','.join(map(str, BBOX))} --grid 500m --start {FIRST_DAY:%Y-%m-%d} "
             f"--end {end:%Y-%m-%d}",
             "Sudden crowd": f"{crowd_day(self.days):%Y-%m-%d}, {CROWD_HOURS[0]:.0f}:00 to "
