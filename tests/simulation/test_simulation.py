@@ -58,7 +58,9 @@ def test_the_label_follows_the_traces_into_a_release(name, run, tmp_path):
     assert "Simulated" in run("inspect", tmp_path / name).out
     assert (
         "simulated"
-        in run("release", tmp_path / name, *area, "--epsilon=1", "-o", tmp_path / "r").out
+        in run(
+            "release", tmp_path / name, *area, "--epsilon=1", "--allow-empty", "-o", tmp_path / "r"
+        ).out
     )
     assert crowdveil.open_release(tmp_path / "r").manifest["simulated"]
 
@@ -67,3 +69,15 @@ def test_the_label_follows_the_traces_into_a_release(name, run, tmp_path):
 def test_bad_sizes_are_refused(options):
     with pytest.raises(InputError, match="--"):
         crowdveil.simulate(**options)
+
+
+def test_residents_have_homes_and_travel_to_work_in_the_morning():
+    city = crowdveil.simulate(people=400, days=2)
+    traces, by = city.table, "mode=resident"
+    homes = crowdveil.aggregate(traces, city.area("2km"), count="homes", by=by)
+    assert homes.to_numpy("resident").sum() == 380
+    margins = crowdveil.flows(traces, city.area("2km"), commutes=True, no_privacy=True).margins
+    assert max(margins["incoming"].to_pylist()) > 1.5 * max(margins["outgoing"].to_pylist())
+    trips = crowdveil.flows(traces, city.area("2km", "6h"), no_privacy=True, by=by)
+    night, morning = (trips.total(times=f"2024-05-06T{h}:00", by="resident") for h in ("00", "06"))
+    assert morning.count > 5 * night.count

@@ -4,8 +4,8 @@ import os
 import shutil
 from numbers import Integral
 from pathlib import Path
-from typing import Unpack
 from tempfile import TemporaryDirectory
+from typing import Unpack
 
 from crowdveil.api.flows import flows
 from crowdveil.api.release import release
