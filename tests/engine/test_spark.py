@@ -5,9 +5,11 @@ import shutil
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
+import pyspark
 import pytest
 from builders import grids, journey, table, town, town_options, town_zones, townsfolk
 from exact_sums import exact_sums
@@ -260,3 +262,17 @@ def test_a_table_of_trips(spark):
     )
     assert local.sum() > 150
     assert (remote == local).all()
+
+
+def test_a_large_file_behind_a_url_does_not_pass_through_java(spark, save, tmp_path):
+    save(text(line="{person},{unix},{lat},{lon}") + "\n" * (17 << 20), "in/large.csv")
+    spark.conf.set("fs.viewfs.mounttable.store.link./fixes", f"file://{tmp_path}/in")
+    assert counts("viewfs://store/fixes/large.csv", engine="spark", where="lat > 0") == EXPECTED
+
+
+def test_the_package_for_s3_is_named(spark):
+    spark.conf.set("fs.s3a.endpoint", "http://127.0.0.1:1")
+    if any(Path(pyspark.__file__).with_name("jars").glob("hadoop-aws*")):
+        pytest.skip("it is installed")
+    with pytest.raises(InputError, match=r"hadoop-aws:3\.\d"):
+        counts("s3a://bucket/fixes", engine="spark")

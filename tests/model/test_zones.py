@@ -12,6 +12,7 @@ from builders import fix, square, table, town, town_options, town_zones, townsfo
 
 import crowdveil
 from crowdveil import InputError
+from crowdveil.model.area import unpack
 
 TRACES = table(townsfolk(20))
 BY_COLUMN = crowdveil.aggregate(TRACES, town()).to_numpy().reshape(48, 2, 3).sum(axis=1)
@@ -185,3 +186,45 @@ def test_no_layer_is_taken_for_the_zones_by_its_place_in_the_file(tmp_path):
         pyogrio.raw.write(tmp_path / "z.gpkg", some, [], [], layer=layer, **kind)
     with pytest.raises(InputError, match="'wards', 'outline'"):
         town(grid=tmp_path / "z.gpkg")
+
+
+def test_ids_that_are_numbers(tmp_path):
+    def ids(file, **options):
+        return unpack(town(grid=file, **options))[0].ids().to_pylist()
+
+    shape = shapely.box(5, 45, 5.01, 45.01)
+    feature = {"type": "Feature", "properties": {}, "geometry": shape.__geo_interface__}
+    features = [feature | {"id": number} for number in (36061000100, -4)]
+    (file := tmp_path / "a.geojson").write_text(
+        json.dumps({"type": "FeatureCollection", "features": features})
+    )
+    assert ids(file) == ["36061000100", "-4"]
+    values = [np.array([11, 30]), np.array([36061000100.0, 36061000200.0])]
+    layer = {"geometry_type": "Polygon", "crs": "EPSG:4326"}
+    pyogrio.raw.write(
+        file := tmp_path / "a.gpkg", shapely.to_wkb([shape] * 2), values, ["fid", "GEOID"], **layer
+    )
+    assert ids(file) == ["36061000100", "36061000200"]
+    assert ids(file, zone_id="fid") == ["11", "30"]
+
+
+@pytest.mark.parametrize(
+    ("bbox", "cells"),
+    [
+        ("0,89,10,90", "h3:4"),
+        ("-180,-90,180,-88", "h3:3"),
+        ("-180,-90,180,90", "h3:0"),
+        ("179.9,-17,-179.9,-16.9", "h3:6"),
+        ("179.9,-17,-179.9,-16.9", "3km"),
+    ],
+)
+def test_at_the_edges_of_the_map_each_point_has_a_cell_whose_outline_holds_it(bbox, cells):
+    grid, rng = unpack(town(bbox=bbox, grid=cells))[0], np.random.default_rng(0)
+    west, south, _, north = grid.box.degrees
+    lon = (west + rng.random(2000) * grid.box.width / 1e7 + 180) % 360 - 180
+    lat = rng.uniform(south, north, 2000)
+    found, outlines = grid.locate(lat, lon), grid.features(np.arange(grid.size))
+    assert found.min() >= 0
+    assert shapely.is_valid(outlines).all()
+    assert np.abs(shapely.get_coordinates(outlines)).max() <= 180
+    assert shapely.intersects_xy(outlines[found], lon, lat).mean() > 0.995

@@ -195,7 +195,7 @@ def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
 
 
 def test_files_longer_than_one_block(save, monkeypatch):
-    for reader in ("sheets", "json_files", "gpx"):
+    for reader in ("sheets", "json_files", "text_rows"):
         monkeypatch.setattr(f"crowdveil.read.formats.{reader}.BLOCK_ROWS", 3)
     assert counts(save(workbook(**SHEETS["dates"]), "a.xlsx")) == EXPECTED
     assert counts(save(JSON["list.json"], "a.json")) == EXPECTED
@@ -292,11 +292,11 @@ def test_gpx_is_in_utc_and_its_person_is_the_file_or_the_folder(save, tmp_path, 
             save(gpx(rows[half::2]), f"folders/{person}/{half}.GPX")
     save("", "files/empty.gpx")
     assert counts(tmp_path / "folders", columns="person=@folder", time_format="%d") == EXPECTED
-    assert "GPX" not in caplog.text
+    assert "counts as one person" not in caplog.text
     with pytest.raises(InputError, match="several folders"):
         counts(tmp_path / "folders")
     assert counts(tmp_path / "files", TOKYO) == EXPECTED
-    assert "Each GPX file counts as one person" in caplog.text
+    assert "Each file counts as one person" in caplog.text
 
 
 PLT = (

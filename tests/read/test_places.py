@@ -92,6 +92,12 @@ def test_a_trip_counts_at_each_end_that_is_listed(rides, towers, caplog):
     )
     assert made.table["destination"].to_pylist() == ["007", "b"]
     assert "they occur: 2. Among them: 'gone', 'lost'" in caplog.text
+    assert hourly("departures") == {("7", 8): 2, ("b", 8): 1}
+    assert hourly("arrivals") == {("b", 9): 1, ("007", 8): 1, ("b", 8): 1}
+    assert hourly("arrivals", "person=1,time=2,origin=4,destination=5") == {
+        ("b", 8): 2,
+        ("007", 8): 1,
+    }
     assert hourly("people") == {("7", 8): 1, ("b", 9): 1, ("007", 8): 1, ("b", 8): 2}
     assert hourly("people", TRIP) == {("7", 8): 2, ("b", 8): 1}
 
@@ -135,6 +141,7 @@ def test_places_on_both_sides_of_the_antimeridian(towers):
         (TOWERS + "7,Moved,45,5\n", "place=tower", "'7' at two spots"),
         (TOWERS + "8,Hill, north,45,5\n", "place=tower", "more values"),
         ("key,lat,lon\n7,45,5\n", "place=tower", "--lookup-columns id="),
+        ("id,lat,lon\n7,-103,20\n", "place=tower", "Exchange them"),
         ("id,lat,lon\nx,45,5\n", "place=tower", "has the same ids"),
         (TOWERS, None, "place=NAME"),
         (TOWERS, "origin=tower", "not understood"),

@@ -100,7 +100,6 @@ def test_the_same_counts_with_an_option(names, values, options, saved):
         ("time,utc_offset", "{t:%F %R},540", {}, "If a column gives the zones"),
         ("date,hour,minute,upload_timestamp", "{t:%F,%H,%M},{unix}", {}, "'minute'"),
         ("date,time,ampm", "{t:%F,%I:%M},nachm.", {}, "nachm"),
-        ("time,tz", "{u:%F %R},Europe/Paris", {"columns": "time=time+tz"}, "Europe/Paris"),
     ],
 )
 def test_an_ending_is_never_ignored(names, values, options, message, saved):

@@ -165,12 +165,12 @@ PANELS = {
     "Privacy": "epsilon person_epsilon no_privacy delta unit max_steps max_visits mechanism "
     "sampler",
     "Ledger": "ledger name fresh",
-    "Reading": "columns columns_b time_format times_in encoding crs engine",
+    "Reading": "columns columns_b time_format times_in encoding crs where table sql engine",
 }
 METAVARS = """
     traces=TRACES output=DIR append=DIR history=PATH prior=PATH bbox=W,S,E,N grid=CELLS start=TIME
     end=TIME prior_start=TIME prior_end=TIME every=STEP tz=ZONE times_in=ZONE zone_id=FIELD
-    lookup=FILE lookup_columns=MAP lookup_encoding=ENCODING
+    where=CONDITION table=NAME sql=QUERY lookup=FILE lookup_columns=MAP lookup_encoding=ENCODING
     zone_crs=CODE crs=CODE columns=MAP columns_b=MAP time_format=FORMAT epsilon=E prior_epsilon=E
     person_epsilon=E delta=D split=COLUMN=A,B by=COLUMN=A,B stay=DURATION stay_radius=LENGTH
     night=HH:MM-HH:MM basemap=FILE zone_name=FIELD"""

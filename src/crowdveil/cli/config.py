@@ -89,7 +89,7 @@ def _as_typed(value: Any, parameter: Any, folder: Path) -> Any:
             raise crowdveil.InputError(f"{parameter.name} in --config is empty. Leave it out.")
         if isinstance(item, date):
             return item.isoformat()
-        if isinstance(item, str):
+        if isinstance(item, str) and "://" not in item:
             path = folder / os.path.expanduser(item)  # noqa: PTH111 (Path's own may raise)
             if kind in _PATHS or (kind in _PATHS_IF_THERE and path.exists()):
                 return str(path)

@@ -23,6 +23,7 @@ from crowdveil.model.grid import Grid
 from crowdveil.model.manifest import AreaRecord, Guarantee
 from crowdveil.model.output import check_new_folder
 from crowdveil.model.period import Period, time_zone
+from crowdveil.model.printable import without_passwords
 from crowdveil.model.rounding import figure_above, figure_below
 from crowdveil.model.unit import Unit
 
@@ -261,5 +262,5 @@ def _paths(traces: object) -> list[str]:
         return [""]
     text = os.fspath(traces)
     if "://" in text:  # without any password
-        return [re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", text, count=1)]
+        return [re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", without_passwords(text), count=1)]
     return [os.path.abspath(os.path.expanduser(text))]  # noqa: PTH100, PTH111

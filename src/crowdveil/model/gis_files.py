@@ -42,7 +42,8 @@ def read_layer(path: Path, crs: str | int | None, what: str) -> tuple[pa.Table, 
     (key, *fields), keys = table.column_names, _feature_ids(path, len(table))
     if key in ("OGC_FID", *fields):  # GDAL's own numbering, or its copy of a field
         table = table.remove_column(0)
-    if keys and "id" not in table.column_names:
+    if keys:
+        table = table.drop_columns(["id"] * ("id" in table.column_names))
         table = table.append_column("id", pa.array(keys))
     shapes = in_degrees(shapely.force_2d(shapes), meta["crs"], crs, path)
     return table.drop_columns([geometry]), shapes
@@ -56,14 +57,19 @@ def texts(column: pa.ChunkedArray) -> list[str]:
     ]
 
 
+def declared_crs(written: str | None) -> str | None:
+    """Without heights. An engineering system is GeoPackage's word for unknown."""
+    import pyproj
+
+    system = pyproj.CRS(written) if written else None
+    return system.to_2d().to_wkt() if system and not system.is_engineering else None
+
+
 def in_degrees(shapes: Shapes, declared: str | None, given: str | int | None, path: Path) -> Shapes:
     import pyproj
 
-    system = None
-    if declared and pyproj.CRS(declared).is_engineering:  # GeoPackage's word for unknown
-        declared = None
-    if declared:
-        system = checked_crs(pyproj.CRS(declared).to_2d(), f"In {path}, the coordinate system")
+    declared = declared_crs(declared)
+    system = checked_crs(declared, f"In {path}, the coordinate system") if declared else None
     if given is not None:
         asked = checked_crs(given, "--zone-crs")
         # GDAL declares degrees for any GeoJSON that is silent, whatever its numbers are.
@@ -110,7 +116,7 @@ def _gdal_name(path: Path) -> Path | str:
 
 
 def _feature_ids(path: Path, read: int) -> list[str] | None:
-    """Those of GeoJSON, if all have one. GDAL would renumber any that repeat or are negative.
+    """Those of GeoJSON, if all have one. GDAL would change any that repeat or are large.
 
     It also passes over a feature with a misspelt "type" without a word.
     """
@@ -124,4 +130,5 @@ def _feature_ids(path: Path, read: int) -> list[str] | None:
             'has "type": "Feature".'
         )
     ids = [feature.get("id") for feature in features]
-    return None if None in ids else [str(each).removesuffix(".0") for each in ids]
+    taken = any("id" in (feature.get("properties") or {}) for feature in features)
+    return None if taken or None in ids else [str(each).removesuffix(".0") for each in ids]

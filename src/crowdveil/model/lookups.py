@@ -97,9 +97,7 @@ def read_lookup(
     else:
         header, values = _columns_of(path, chosen, encoding or "utf-8")
         x, y = (_numbers(values[_required(f, header, chosen, path)]) for f in ("lon", "lat"))
-        known = np.isfinite(x + y) & ((x != 0) | (y != 0))
-        x = x if crs else np.where((x > 180) & (x <= 360), x - 360, x)
-        shapes = in_degrees(np.where(known, shapely.points(x, y), np.array(None)), None, crs, path)
+        shapes = _points(x, y, crs, path)
     ids, named = values[_required("id", header, chosen, path)], _find("name", header, chosen)
     names = values[_required("name", header, chosen, path)] if named or "name" in chosen else None
     shapes = np.where(shapely.get_dimensions(shapes) == 0, shapely.centroid(shapes), np.array(None))
@@ -120,6 +118,20 @@ def read_lookup(
     rows = list(first.values())
     called = [names[row] if names else "" for row in rows]
     return Places(pa.table({"id": list(first), "lat": lat[rows], "lon": lon[rows], "name": called}))
+
+
+def _points(x: Floats, y: Floats, crs: str | int | None, path: Path) -> Shapes:
+    known = np.isfinite(x + y) & ((x != 0) | (y != 0))
+    if crs is None:
+        x = np.where((x > 180) & (x <= 360), x - 360, x)
+        sound = known & (np.abs(x) <= 180) & (np.abs(y) <= 90)
+        if 2 * sound.sum() < known.sum():
+            raise InputError(
+                f"The coordinates of {path} are not latitude and longitude. Exchange them with "
+                "--lookup-columns lat=…,lon=…, or give their system, as in --zone-crs EPSG:32618."
+            )
+        known = sound
+    return in_degrees(np.where(known, shapely.points(x, y), np.array(None)), None, crs, path)
 
 
 def _is_archived_layer(path: Path) -> bool:
@@ -144,7 +156,12 @@ def _columns_of(
     """The header is the first row that names both coordinates."""
     from crowdveil.model.small_tables import table_rows
 
-    rows = table_rows(path, encoding) or [[]]
+    try:
+        rows = table_rows(path, encoding)
+    except InputError as error:
+        raise InputError(str(error).replace("--encoding", "--lookup-encoding")) from error
+    if len(rows) < 2:
+        raise InputError(f"{path} lists no places. Check that the export finished.")
     placed = (_find("lat", row, chosen) and _find("lon", row, chosen) for row in rows)
     top = next((number for number, named in enumerate(placed) if named), 0)
     header, body = rows[top], [row for row in rows[top + 1 :] if row != rows[top]]

@@ -7,12 +7,18 @@ from typing import Any
 
 # C0 and C1 controls, line separators, what reorders text, and bytes of a name that are not UTF-8.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PASSWORD = re.compile(r"(://[^\s:/@]*:)\S*(?=@)|([?&]\w*(?:password|secret|token)\w*=)[^\s&]*")
 heading = ContextVar("heading", default="")  # of every log record, as set by `errors.about`
 
 
 def printable(text: str) -> str:
     """On one line, with each control character spelled out as in Python's source."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], without_passwords(text))
+
+
+def without_passwords(text: str) -> str:
+    """Those in any URL."""
+    return _PASSWORD.sub(r"\1\2***", text)
 
 
 def escape_log_records() -> None:

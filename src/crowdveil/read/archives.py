@@ -48,7 +48,7 @@ def unpacked(path: Path, scratch: Path, person: str | None) -> list[Path]:
                 raise InputError(f"{path} has a password. Unpack it first.")
             if _is_one_text(path, zipped_traces(archive), person):
                 return [path]
-            _make_room(sum(member.file_size for member in archive.infolist()), path, folder)
+            make_room(sum(member.file_size for member in archive.infolist()), path, folder)
             archive.extractall(folder)
     else:
         return [path]
@@ -71,7 +71,7 @@ def _is_one_text(path: Path, members: list[str], person: str | None) -> bool:
 
 
 def _untar(path: Path, folder: Path) -> None:
-    _make_room(0, path, folder)
+    make_room(0, path, folder)
     # As a stream, tarfile would decompress a .tgz without looking at its checksum.
     mode: Literal["r:*", "r|*"] = "r:*" if path.suffix.lower() in TAR else "r|*"
     with open_bytes(path) as stream, tarfile.open(fileobj=stream, mode=mode) as archive:
@@ -85,7 +85,7 @@ def _untar(path: Path, folder: Path) -> None:
             copied = _inside(folder, member.linkname) if member.islnk() else None
             if copied == target:  # tar was given the same file twice.
                 continue
-            _make_room(copied.stat().st_size if copied else member.size, path, target.parent)
+            make_room(copied.stat().st_size if copied else member.size, path, target.parent)
             if not (content := copied.open("rb") if copied else archive.extractfile(member)):
                 raise tarfile.TarError(f"{member.name!r} is not an ordinary file")
             with content, target.open("wb") as file:
@@ -111,7 +111,7 @@ def _inside(folder: Path, name: str) -> Path:
     return target
 
 
-def _make_room(size: int, path: Path, folder: Path) -> None:
+def make_room(size: int, path: Path | str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if size > shutil.disk_usage(folder).free - _LEAST_FREE_BYTES:
-        raise InputError(f"There is no room to unpack {path}. Point TMPDIR at a larger disk.")
+        raise InputError(f"There is no room for a copy of {path}. Point TMPDIR at a larger disk.")

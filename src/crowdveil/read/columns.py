@@ -10,10 +10,12 @@ from pathlib import Path
 from crowdveil.model.coordinate_systems import checked_crs, crs_name
 from crowdveil.model.errors import InputError
 from crowdveil.model.file_kinds import bare_name
+from crowdveil.read.conditions import Condition, parse_condition
 from crowdveil.read.files import own_folder
 from crowdveil.read.options import FROM_PATH, NOT_COLUMNS, ONE_PERSON, ROW, ReadOptions
 from crowdveil.read.times.header import named_as_utc, own_zone, roles, with_other_parts
 from crowdveil.read.usual_names import (
+    MOVEBANK,
     POINT,
     TRIP_ENDS,
     TRIP_ID,
@@ -68,6 +70,9 @@ class ColumnMap:
     trip: int | str | None = None  # joins a person's fixes into trips
     is_whole: bool = False  # A row and its `arrival` are read as one.
     by_id: bool = False
+    condition: Condition | None = None  # which a row must meet to be read at all
+    tested: tuple[int, ...] = ()  # its columns
+    kept: str = ""  # in words
 
     @property
     def ends(self) -> "list[ColumnMap]":
@@ -80,6 +85,10 @@ class ColumnMap:
 
     @cached_property
     def used(self) -> list[int]:
+        return list(dict.fromkeys([*self.fields, *self.tested]))
+
+    @property
+    def fields(self) -> list[int]:
         times = dict.fromkeys(end.time for end in self.ends)  # A trip may have only one.
         places = (dict.fromkeys((end.lat, end.lon)) for end in self.ends)
         fixes = chain(*chain(*zip_longest(times, places, fillvalue=())))
@@ -129,7 +138,7 @@ class ColumnMap:
         person = "" if self.person == ONE_PERSON else f"person={show(self.person)},"
         person += "" if self.trip is None else f"trip={show(self.trip)},"
         fixes += "" if self.zone is None else f", times in the zone {show(self.zone)}"
-        return person + fixes + (f" in {crs_name(self.crs)}" if self.crs else "")
+        return person + fixes + (f" in {crs_name(self.crs)}" if self.crs else "") + self.kept
 
 
 def id_from_path(kind: str, path: Path) -> str:
@@ -138,6 +147,34 @@ def id_from_path(kind: str, path: Path) -> str:
 
 def match_columns(names: Sequence[str], options: ReadOptions, source: str) -> ColumnMap:
     """Takes the user's choices, and recognises the rest by their usual names."""
+    return with_condition(_matched(names, options, source), options, source)
+
+
+def with_condition(columns: ColumnMap, options: ReadOptions, source: str) -> ColumnMap:
+    names = columns.names
+    tests = {"meet --where": options.where}
+    if matching(MOVEBANK, names):
+        tests["Movebank has not rejected"] = _not_rejected(names)
+    if not (given := {words: test for words, test in tests.items() if test}):
+        return columns
+    condition = parse_condition(" AND ".join(f"({test}\n)" for test in given.values()))
+    at = (_named(n, names, source, "--where") if names else int(n) - 1 for n in condition.names)
+    kept = f", rows that {' and '.join(given)}"
+    return replace(columns, condition=condition, tested=tuple(at), kept=kept)
+
+
+def _not_rejected(names: Sequence[str]) -> str:
+    """`visible` sums up the other marks, where it was exported."""
+
+    def marks(pattern: str, test: str) -> list[str]:
+        return [f'"{plain(names[at])}" IS {test}' for at in matching(pattern, names)]
+
+    sound = " AND ".join(marks("(algorithm|import|manually)markedoutlier", "NOT TRUE"))
+    overruled = " OR ".join([sound, *marks("manuallymarkedvalid", "TRUE")]) if sound else ""
+    return next(iter(marks("visible", "NOT FALSE")), overruled)
+
+
+def _matched(names: Sequence[str], options: ReadOptions, source: str) -> ColumnMap:
     chosen = options.chosen
 
     def find(field: str) -> int:
@@ -250,7 +287,7 @@ def with_own_crs(
 
 
 def distinct(columns: ColumnMap) -> ColumnMap:
-    if len(set(columns.used)) < len(columns.used):
+    if len(set(columns.fields)) < len(columns.fields):
         raise InputError(f"One column cannot serve twice, as in {columns}. Correct --columns.")
     return columns
 

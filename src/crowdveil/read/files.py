@@ -9,7 +9,9 @@ from urllib.parse import unquote
 
 from crowdveil.model.errors import InputError
 from crowdveil.model.file_kinds import (
+    DATABASES,
     JSON,
+    LAYERS,
     PARQUET,
     SHEETS,
     TAR,
@@ -19,7 +21,9 @@ from crowdveil.model.file_kinds import (
     kind,
 )
 
-_READ = PARQUET | JSON | SHEETS | TEXT | {".gpx", ".plt"}
+_READ = PARQUET | LAYERS | DATABASES | JSON | SHEETS | TEXT | {".gpx", ".plt"}
+# What is read together with the shapefile or the database that has the rest of its name.
+_SIDE_FILE = re.compile(r"(\.(dbf|shx|sb[nx]|qix|xml|wal)|-(wal|shm|journal))$", re.IGNORECASE)
 _GEOLIFE_TRIPS = "Trajectory"
 _TIME = r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}\b|\d\d?:\d\d[:.\d]*|(?<![\d.])[12]\d{9,}(\.\d+)?"
 
@@ -45,7 +49,11 @@ def traces_among(found: Sequence[Path], source: str) -> list[Path]:
     """Goes by names alone. What may be traces is read or refused, and never left out."""
     people = {file.parent.parent for file in found if file.parent.name == _GEOLIFE_TRIPS}
     paths = sorted(set(found) - {folder / "labels.txt" for folder in people})
-    files = [file for file in paths if not is_litter(Path(file.name))]
+    mains = {str(file) for file in paths if kind(file) in LAYERS | DATABASES}
+    mains |= {main[:-4] for main in mains if main.lower().endswith(".shp")}
+    ending_so = (file for file in paths if _SIDE_FILE.search(file.name))
+    sides = {file for file in ending_so if _SIDE_FILE.sub("", str(file)) in mains}
+    files = [file for file in paths if file not in sides and not is_litter(Path(file.name))]
     if not any(kind(file) in _READ | TAR for file in files):
         raise InputError(f"{source} holds no files of a kind that crowdveil reads. Check the path.")
     unpacked = any(kind(file) in _READ for file in files)

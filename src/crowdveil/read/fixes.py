@@ -68,8 +68,7 @@ class Fixes:
         self._positions = Positions(self.database, self._sources, self._options)
         self._whole = self._options.journeys or any(each.arrival for each in self._sources)
         self._own_zones = any(end.zone for each in self._sources for end in each.ends)
-        if self._own_zones:
-            register_own_zones(self.database)
+        register_own_zones(self.database)
         check_time_format(self.database, self._options.time_format)
 
     @property
@@ -187,7 +186,7 @@ class Fixes:
         values = {
             "person": self._person(source),
             **{
-                name: time_sql(source.time, self._options.time_format, orders, utc)
+                name: time_sql(source.time, self._options, orders, utc)
                 for name, orders in times.items()
             },
             **self._positions.written(source, ""),
@@ -231,9 +230,9 @@ class Fixes:
             **{f"end_{name}": f'"{name} at the end"' if end else "NULL::BIGINT" for name in times},
         }
         if end:
-            form, utc = self._options.time_format, self._is_utc(end)
+            utc = self._is_utc(end)
             read = (
-                f'{time_sql(end.time, form, orders, utc)} AS "{name} at the end"'
+                f'{time_sql(end.time, self._options, orders, utc)} AS "{name} at the end"'
                 for name, orders in times.items()
             )
             relation = f"""(SELECT * EXCLUDE ({JOINED}), {", ".join(read)}

@@ -26,6 +26,7 @@ class Input:
     is_text: bool
     rows: int = 0
     misshapen: int = 0  # rows that could not be split into values
+    has_tables: bool = False  # --table and --sql apply to it.
     damage: InputError | None = None  # what stopped the reading of one person's file
 
 
@@ -80,6 +81,12 @@ class Inputs:
             raise foreign[0]
         for reason in foreign:
             _log.info("Not traces: %s", reason)
+        picked = self.options.table is not None or self.options.sql is not None
+        if picked and (other := next((e for e in self.read if not e.has_tables), None)):
+            raise InputError(
+                f"--table and --sql pick the rows of a database, which {other.name} is not. To "
+                "keep some of its rows, give --where."
+            )
         texts = [each.columns for each in self.read if each.is_text and not each.columns.is_track]
         if len({columns.time_is_utc for columns in texts}) > 1 and not self.options.times_in:
             raise InputError(
@@ -110,11 +117,11 @@ class Inputs:
         if "person" not in self.options.columns and self.read[0].columns.is_track:
             if len(folders) > 1:
                 raise InputError(
-                    "The GPX files lie in several folders. Say whether each folder or each file is "
+                    "The tracks lie in several folders. Say whether each folder or each file is "
                     "one person, with --columns person=@folder or person=@file."
                 )
             _log.warning(
-                "Each GPX file counts as one person. If someone has several, the guarantee needs "
+                "Each file counts as one person. If someone has several, the guarantee needs "
                 "them in one folder for each person, and --columns person=@folder."
             )
         elif len(set(map(bare_name, files))) < len(files):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self, TypeAlias, TypedDict
 
@@ -12,6 +12,8 @@ from crowdveil.model.file_kinds import checked_encoding
 from crowdveil.model.grid import Grid, Places
 from crowdveil.model.lookups import PlaceGrid
 from crowdveil.model.period import time_zone
+from crowdveil.read.conditions import parse_condition, sealed
+from crowdveil.read.usual_names import fields_named
 
 FIELDS = ("person", "time", "lat", "lon")
 # The ways to name where a row is. A point or a place's id stands for both coordinates.
@@ -47,6 +49,10 @@ class Reading(TypedDict, total=False):
             UTC where the layout or the column's name says so.
         encoding: Of text files. UTF-8 if left out.
         crs: Of coordinates that are not degrees, such as `"EPSG:32618"`.
+        where: Keeps the rows that meet a condition on their own columns, such as `"speed < 200"`.
+            It is never published, so give it again to append or to audit.
+        table: The table of a database, or the layer of a GIS file, if it has several.
+        sql: A query that gives the rows of a database. The guarantee is then about its result.
     """
 
     columns: Columns | None
@@ -54,6 +60,9 @@ class Reading(TypedDict, total=False):
     times_in: str | None
     encoding: str | None
     crs: str | int | None
+    where: str | None
+    table: str | None
+    sql: str | None
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,9 @@ class ReadOptions:
     encoding: str = "utf-8"
     crs: str | None = None  # of the coordinates, where the file does not say
     times_in: str | None = None
+    where: str | None = field(default=None, repr=False)
+    table: str | None = None
+    sql: str | None = field(default=None, repr=False)
     label: str | None = None  # one more column to read, as text
     one_person: bool = False  # rows need no id, because they are all one person's
     counts_rows: bool = False  # a row that is a trip is one fix, at its start
@@ -73,6 +85,8 @@ class ReadOptions:
     sure_of_person: bool = False  # its column is recognised only if no other could be an id
 
     def __post_init__(self) -> None:
+        if self.table is not None and self.sql is not None:
+            raise InputError("--table and --sql each say which rows to read. Leave out one.")
         if self.trips and "person" in self.columns and "trip" not in self.columns:
             raise InputError(
                 "--unit trip protects trips and not people, so it has no use for --columns "
@@ -82,7 +96,7 @@ class ReadOptions:
     @cached_property
     def chosen(self) -> dict[str, str]:
         """The columns of the four fields, as far as they need not be recognised."""
-        chosen = {field: column for field, column in self.columns.items() if field in FIELDS}
+        chosen = {key: column for key, column in self.columns.items() if key in FIELDS}
         if both := self.columns.get("point") or self.place:
             chosen |= {"lat": both, "lon": both}
         return chosen | ({"person": self.columns.get("trip", ROW)} if self.trips else {})
@@ -113,9 +127,30 @@ class ReadOptions:
 
     @property
     def request(self) -> dict[str, object]:
-        """Named one by one, since stored requests must be known again by every later version."""
+        """For a ledger's digest, by which every later version must know a stored request again."""
+        secret = {name: getattr(self, name) for name in ("where", "table", "sql")}
+        return self._public | {name: text for name, text in secret.items() if text is not None}
+
+    @property
+    def recorded(self) -> dict[str, object]:
+        """For the manifest. A query and a table's name may change from night to night."""
+
+        def holds_ids(name: str) -> bool:
+            given = {self.chosen.get("person"), self.traveller, self.columns.get("trip")}
+            return name in given or "person" in fields_named([name], self.chosen)
+
+        marks = {"where": self.where and sealed(self.where, holds_ids), "sql": self.sql and "given"}
+        return self._public | {name: mark for name, mark in marks.items() if mark}
+
+    @property
+    def _public(self) -> dict[str, object]:
         names = ("columns", "time_format", "encoding", "crs", "times_in")
         return {name: getattr(self, name) for name in names}
+
+    @property
+    def tested(self) -> list[str]:
+        """The columns that `where` names."""
+        return parse_condition(self.where).names if self.where else []
 
     @classmethod
     def parse(
@@ -125,19 +160,26 @@ class ReadOptions:
         encoding: str | None = None,
         crs: str | int | None = None,
         times_in: str | None = None,
+        where: str | None = None,
+        table: str | None = None,
+        sql: str | None = None,
     ) -> Self:
+        if where is not None:
+            parse_condition(where)
         system = None if crs is None else checked_crs(crs, "--crs")
         time_zone(times_in, "--times-in")
         encoding = checked_encoding("utf-8" if encoding is None else encoding)
-        return cls(_columns(columns or {}), time_format, encoding, system, times_in)
+        return cls(
+            _columns(columns or {}), time_format, encoding, system, times_in, where, table, sql
+        )
 
 
 def _columns(columns: Columns) -> dict[str, str]:
     if isinstance(columns, str):
         pairs = [item.partition("=")[::2] for item in columns.split(",")]
     else:
-        pairs = [(field, str(column)) for field, column in columns.items()]
-    chosen = {field.strip().lower(): column.strip() for field, column in pairs}
+        pairs = [(key, str(column)) for key, column in columns.items()]
+    chosen = {key.strip().lower(): column.strip() for key, column in pairs}
     where = chosen.keys() - {"person", "trip", "time"}
     whole = not where & _WHERE[-1] or where >= {"origin", "destination"}
     once = all(chosen.values()) and len(chosen) == len(pairs)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+import numpy as np
+
 from crowdveil.model.box import Box
 from crowdveil.model.errors import InputError
 from crowdveil.model.period import Period
@@ -69,7 +71,9 @@ def digest(fixes: Fixes) -> Digest:
     if 0 in by_code:
         rows, people, *times, extent, lons, lats, _, _, _ = by_code[0]
         first, last = (datetime.fromtimestamp(micros // 10**6, fixes.zone) for micros in times)
-        core = (lons[0], lats[0], lons[1], lats[1])
+        # DuckDB's upper quantile of a few negative numbers can be 0.
+        edges = np.clip(np.transpose([lons, lats]), extent[:2], extent[2:])
+        core = tuple(edges.ravel().tolist())
         usable = Summary(rows, people, first, last, tuple(extent), core, unusable)
     garbled, bad_time = by_code.get(-1 - list(FAULTS).index(BAD_TIME), [0, None])[-2:]
     return Digest(usable, unusable, bad_time, sum(row[-3] for row in by_code.values()), garbled)
@@ -167,7 +171,7 @@ def describe_tally(rows_by_reason: dict[str, int]) -> str:
 def nothing_usable(found: Digest, layouts: list[str]) -> InputError:
     unusable = found.unusable
     if not unusable:
-        return InputError(NO_ROWS)
+        return InputError(NO_ROWS + " Or no row meets --where." * ("--where" in "".join(layouts)))
     remedy = "Correct --columns if that is wrong. Coordinates must be in degrees, or need --crs."
     if max(unusable, key=unusable.__getitem__) == BAD_TIME:
         remedy = _about_bad_time(found)

@@ -28,6 +28,7 @@ _MEASURES = (
     "(kmh|mph|ms|m|deg)?|sog|cog|occupied|simulatedby"
 )
 _PLACES = "gps|loc|location|point|position|decimal|coords?|coordinates?|geo"
+MOVEBANK = "(individual|tag)localidentifier"
 POINT = "(the|wkb|point)?(geom|geometry|geog|geography)(wk[tb])?|e?wk[tb]|point|georeference"
 # For each field, patterns from the surest to the least sure. The wrong person column voids the
 # guarantee, so none is preferred over another. A bare `id` often numbers the rows, and one person

@@ -142,7 +142,16 @@ def reading_of(made: Publication, given: Mapping[str, Any]) -> ReadOptions:
     manifest, typed = made.manifest, {k: v for k, v in given.items() if v is not None}
     if unknown := (recorded := manifest.reading or {}).keys() - Reading.__annotations__.keys():
         raise InputError(f"The release was read with {min(unknown)!r}, which is unknown. Upgrade.")
-    read = ReadOptions.parse(**{**recorded, **typed})
+    public = {name: value for name, value in recorded.items() if name not in ("where", "sql")}
+    read = ReadOptions.parse(**{**public, **typed})
+    for name in ["where", *["sql"] * ("sql" in recorded)] if recorded else ():
+        if read.recorded.get(name) != recorded.get(name):
+            raise InputError(
+                f"The release was made with a --{name} that it does not keep. Give it again, as it "
+                "was."
+                if name in recorded
+                else f"The release was made without --{name}. Leave it out."
+            )
     unit = manifest.privacy.unit if manifest.privacy else Unit.PERSON
     return reading_for(read, method_of(manifest.counted), unit, manifest.definitions)
 
@@ -152,8 +161,9 @@ def same_reading(old: Publication, given: Mapping[str, Any]) -> ReadOptions:
     read = reading_of(old, given)
     if old.manifest.reading is None:  # Formats 1 and 2 did not record them.
         return replace(read, sure_of_person=True)
-    for name, earlier in reading_of(old, {}).request.items():
-        both = read.request[name], earlier
+    secret = {name: given.get(name) for name in ("where", "sql")}
+    for name, earlier in reading_of(old, secret).recorded.items():
+        both = read.recorded[name], earlier
         _require_same(name, *(_as_typed(value) for value in both))
     return read
 

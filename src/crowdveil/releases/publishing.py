@@ -121,7 +121,7 @@ class Job:
         heading = {
             "simulated": fixes.simulated,
             "noun": self.noun or job._noun(fixes.protects),
-            "reading": self.read.request,
+            "reading": self.read.recorded,
             "definitions": asked.definitions,
             "confidential": True,
             "sampler": "none",
@@ -271,7 +271,7 @@ class Job:
         heading = {
             "simulated": simulated,
             "noun": noun,
-            "reading": self.read.request,
+            "reading": self.read.recorded,
             "definitions": self.definitions,
             "ledger_receipt": run.account.receipt,
             "sampler": request.sampler,

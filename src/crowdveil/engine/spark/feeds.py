@@ -2,6 +2,7 @@
 
 import os
 import re
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,9 +16,10 @@ import pyarrow as pa
 
 from crowdveil.model.errors import InputError
 from crowdveil.model.file_kinds import is_litter, is_parquet
-from crowdveil.read.archives import mirrored
+from crowdveil.read.archives import make_room, mirrored
 from crowdveil.read.columns import ColumnMap
 from crowdveil.read.files import traces_among
+from crowdveil.read.formats.databases import POSTGRESQL
 from crowdveil.read.formats.frames import array_sources, is_spark_frame, table_columns
 from crowdveil.read.formats.parquet import read_metadata
 from crowdveil.read.formats.relation import Attached
@@ -28,6 +30,7 @@ from crowdveil.read.sources import attach_files, is_url, items, trace_files
 _SHARE_BYTES = 128 << 20
 _LEAST_SHARES = 4
 _SHARE_ROWS = 2_000_000
+_LARGE_BYTES = 16 << 20
 _MOST_FETCHED_BYTES = 2_000_000_000  # Spark hands over a file as one value.
 
 # Runs in a task: attaches some of the traces to its database, with a scratch folder.
@@ -40,11 +43,17 @@ class Feed:
     shares: Callable[[Iterator[pa.RecordBatch]], Iterator[Share]]  # from one of its partitions
 
 
-def feeds(session: Any, traces: Traces, options: ReadOptions) -> list[Feed]:
+def feeds(session: Any, traces: Traces, options: ReadOptions, scratch: Path) -> list[Feed]:
+    """`scratch` must last as long as the feeds."""
     found, paths, urls = [], [], []
     for item in items(traces):
         if is_spark_frame(item):
             found.append(_from_frame(item, options))
+        elif isinstance(item, str) and POSTGRESQL.match(item):
+            raise InputError(
+                "A database is streamed through one machine. Leave out --engine spark, or read it "
+                "with spark.read.jdbc and pass the DataFrame."
+            )
         elif is_url(item):
             urls.append(item)
         elif isinstance(item, str | os.PathLike):
@@ -56,7 +65,10 @@ def feeds(session: Any, traces: Traces, options: ReadOptions) -> list[Feed]:
             )
     files = [file.absolute() for file in trace_files(paths)]
     taken = {str(file.resolve()) for file in files}
-    found += [_from_url(session, url, options, taken) for url in urls]
+    for url in urls:
+        feed, large = _from_url(session, url, options, taken, scratch)
+        found.append(feed)
+        files += large
     if files:
         plans = list(_plans(files))
         numbers = session.range(0, len(plans), 1, len(plans))
@@ -109,10 +121,13 @@ def _planned_shares(
     return (partial(share, number) for batch in numbers for number in batch[0].to_pylist())
 
 
-def _from_url(session: Any, url: str, options: ReadOptions, taken: set[str]) -> Feed:
+def _from_url(
+    session: Any, url: str, options: ReadOptions, taken: set[str], scratch: Path
+) -> tuple[Feed, list[Path]]:
     """Spark fetches whole files, and the usual readers take it from there.
 
-    It leaves out the files that are `taken` already, and adds its own to those.
+    That takes several times a file's size in memory, so large ones are given as paths where the
+    executors can see those. It leaves out the files that are `taken`, and adds its own to those.
     """
     _refuse_hidden_traces(session, url)
     files = session.read.format("binaryFile").option("recursiveFileLookup", "true").load(url)
@@ -121,6 +136,12 @@ def _from_url(session: Any, url: str, options: ReadOptions, taken: set[str]) -> 
     rows = (listed[path] for path in (listed if as_listed else traces_among(list(listed), url)))
     wanted = [row for row in rows if _identity(row.path) not in taken]
     taken.update(_identity(row.path) for row in wanted)
+    large = {
+        row.path: path
+        for row in wanted
+        if row.length > _LARGE_BYTES and (path := _as_path(session, row.path, row.length, scratch))
+    }
+    wanted = [row for row in wanted if row.path not in large]
     for row in wanted:
         if row.length > _MOST_FETCHED_BYTES:
             raise InputError(
@@ -128,7 +149,28 @@ def _from_url(session: Any, url: str, options: ReadOptions, taken: set[str]) -> 
                 "it with Spark and pass the DataFrame."
             )
     files = files.where(files.path.isin([row.path for row in wanted])).select("path", "content")
-    return Feed(files, partial(_fetched_shares, options))
+    return Feed(files, partial(_fetched_shares, options)), list(large.values())
+
+
+def _as_path(session: Any, url: str, size: int, scratch: Path) -> Path | None:
+    """`url` is as Spark lists it."""
+    place = _place(url)
+    if url.startswith("file:") and place.is_file() and place.stat().st_size == size:
+        return place
+    if not (hasattr(session, "_jvm") and session.sparkContext.master.startswith("local")):
+        return None
+    copy, hadoop_path = (
+        mirrored(place, scratch / str(uuid.uuid4())),
+        session._jvm.org.apache.hadoop.fs.Path,
+    )
+    make_room(size, url, copy.parent)
+    source = hadoop_path(url)
+    _file_system(session, source).copyToLocalFile(False, source, hadoop_path(f"file:{copy}"), True)
+    return copy
+
+
+def _file_system(session: Any, path: Any) -> Any:
+    return path.getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
 
 
 def _refuse_hidden_traces(session: Any, url: str) -> None:
@@ -149,7 +191,7 @@ def _names_under(session: Any, url: str) -> Iterator[Path]:
         yield from (file.relative_to(root) for file in files if file.is_file())
         return
     pattern = session._jvm.org.apache.hadoop.fs.Path(url)
-    system = pattern.getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+    system = _file_system(session, pattern)
     pending = [(each, Path(each.getPath().getName())) for each in system.globStatus(pattern) or ()]
     if len(pending) == 1 and pending[0][0].isDirectory():  # Its own name does not matter.
         pending = [(pending[0][0], Path())]

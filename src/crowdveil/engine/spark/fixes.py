@@ -20,6 +20,7 @@ from crowdveil.engine.spark.session import spark_session
 from crowdveil.engine.spark.shards import Shards
 from crowdveil.model.errors import InputError
 from crowdveil.model.progress import working
+from crowdveil.read.archives import scratch_folder
 from crowdveil.read.fixes import Fixes
 from crowdveil.read.formats.frames import is_spark_frame
 from crowdveil.read.inputs import Inputs
@@ -43,8 +44,8 @@ def open_spark_fixes(
     if not items(traces):
         raise InputError(NOTHING_GIVEN)
     own = next((item.sparkSession for item in items(traces) if is_spark_frame(item)), None)
-    with spark_session(own) as session, ExitStack() as cleanup:
-        yield SparkFixes(feeds(session, traces, options), options, zone, cleanup)
+    with spark_session(own) as session, scratch_folder() as scratch, ExitStack() as cleanup:
+        yield SparkFixes(feeds(session, traces, options, scratch), options, zone, cleanup)
 
 
 class SparkFixes:

@@ -1,6 +1,7 @@
 """Finds or starts a Spark session, and puts its failures into words."""
 
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import pyspark
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
@@ -85,6 +87,19 @@ def _explained() -> Iterator[None]:
             raise InputError(
                 "Spark's executors cannot import crowdveil. Install the same version on each, and "
                 "point PYSPARK_PYTHON at its Python."
+            ) from error
+        if re.search(r'S3AFileSystem not found|No FileSystem for scheme:? "?s3', text):
+            jars = Path(pyspark.__file__).with_name("jars").glob("hadoop-client-api-*.jar")
+            version = next((jar.stem.rpartition("-")[2] for jar in jars), "VERSION")
+            raise InputError(
+                "Spark reads S3 as s3a://, with Hadoop's package for it. Set PYSPARK_SUBMIT_ARGS="
+                f"'--packages org.apache.hadoop:hadoop-aws:{version} pyspark-shell', or add that "
+                "to the cluster's spark.jars.packages. Without --engine spark, none is needed."
+            ) from error
+        if "OutOfMemoryError" in text:
+            raise CrowdveilError(
+                "Spark ran out of memory. A file given by URL takes about five times its size: "
+                "split it, give its path, or raise spark.executor.memory."
             ) from error
         if "PATH_NOT_FOUND" in text:
             raise InputError(f"{text.splitlines()[0]} Check the path.") from error

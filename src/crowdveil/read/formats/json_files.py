@@ -27,10 +27,10 @@ _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda
 
 
 def begins_as_json(path: Path, encoding: str) -> bool:
-    return bool(_OPENING.match(_start(path, encoding, 1 << 10)))
+    return bool(_OPENING.match(start_of(path, encoding, 1 << 10)))
 
 
-def _start(path: Path, encoding: str, characters: int = 1 << 20) -> str:
+def start_of(path: Path, encoding: str, characters: int = 1 << 20) -> str:
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         return text.read(characters)
 
@@ -49,12 +49,12 @@ def json_parts(path: Path, options: ReadOptions) -> list["Json"]:
                 crs = record.get(CRS_FIELD)
                 return [Json(path, with_own_crs(columns, crs, path) if crs else columns, options)]
     if not any(refusals):
-        if may_hold_fixes(_start(path, options.encoding)):
+        if may_hold_fixes(start_of(path, options.encoding)):
             raise InputError(f"{path} does not name its values. Save it as a list of records.")
         return []
     names = max(refusals, key=lambda names: len(fields_named(names, options.chosen)))
     if fields_named(names, options.chosen) >= _FIX or may_hold_fixes(
-        _start(path, options.encoding)
+        start_of(path, options.encoding)
     ):
         raise refusals[names]
     raise NoTraces(str(refusals[names]))
@@ -110,19 +110,19 @@ def _records(path: Path, options: ReadOptions) -> Iterator[Record]:
         has_place=lambda keys: named(tuple(keys)) >= {"lat", "lon"},
         is_fix=lambda keys: named(tuple(keys)) >= _FIX,
         is_passed_on=lambda key: (
-            key in (options.label, options.traveller, options.trip)
+            key in (options.label, options.traveller, options.trip, *options.tested)
             or "person" in named((key,))
             or bool(options.trips and matching(TRIP_ID, [key]))
         ),
     )
     try:
-        for value in _values(path, options.encoding):
+        for value in json_values(path, options.encoding):
             yield from flattener.records(value)
     except RecursionError:
         raise InputError(f"{path} is nested too deeply. Save it as a list of records.") from None
 
 
-def _values(path: Path, encoding: str) -> Iterator[Any]:
+def json_values(path: Path, encoding: str) -> Iterator[Any]:
     """One for each line, or None for a broken line, or one for the whole file."""
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         lines = iter(lambda: _within_limit(text.readline(_MOST_CHARACTERS), path), "")

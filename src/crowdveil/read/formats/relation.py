@@ -72,6 +72,8 @@ def source_of(
     is_arrival: str,
 ) -> Source:
     """`value` gives a column by its position, or what stands in for one."""
+    if columns.condition:
+        relation = columns.condition.kept_of(relation, list(map(value, columns.tested)))
     date, clock, ending = (None if part is None else value(part) for part in columns.time_roles)
     assert clock
     if clock.type.startswith("TIMESTAMP"):  # It has a date of its own.
@@ -103,7 +105,8 @@ def typed_sources(
         return Value(whole if column == ROW else of_file, "VARCHAR")
 
     for end in columns.fixes:
-        yield source_of(relation, end, value, origin, str(end is not columns))
+        tested = replace(end, condition=columns.condition, tested=columns.tested)
+        yield source_of(relation, tested, value, origin, str(end is not columns))
 
 
 NO_ROWS = next(

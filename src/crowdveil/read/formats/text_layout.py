@@ -19,6 +19,7 @@ from crowdveil.read.columns import (
     distinct,
     match_columns,
     placed,
+    with_condition,
 )
 from crowdveil.read.formats.header_line import HeaderLine
 from crowdveil.read.options import FIELDS, NOT_COLUMNS, ONE_PERSON, ReadOptions
@@ -187,7 +188,7 @@ def by_position(options: ReadOptions, usual: Mapping[str, str] | None = None) ->
     destination = options.columns.get("destination")
     end = options.columns.get("end", chosen["time"]).split("+", TIME_PARTS - 1)
     texts = [*time, *end, chosen["lat"], chosen["lon"], *filter(None, [options.label, destination])]
-    texts += [text for text in ids if text and text not in NOT_COLUMNS]
+    texts += [text for text in ids if text and text not in NOT_COLUMNS] + options.tested
     if not all(is_position(text) and int(text) > 0 for text in texts):
         return None
     at = {text: int(text) - 1 for text in texts}
@@ -202,7 +203,7 @@ def by_position(options: ReadOptions, usual: Mapping[str, str] | None = None) ->
     if destination:
         ended, place = tuple(map(at.__getitem__, end)), at[destination]
         start = as_trip(start, replace(start, time=ended, lat=place, lon=place), options)
-    return distinct(start)
+    return with_condition(distinct(start), options, "")
 
 
 def _has_place(values: list[str], columns: ColumnMap) -> bool:

@@ -1,7 +1,8 @@
 """Streams files to DuckDB, a block at a time and with every value as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -56,6 +57,24 @@ class TextPart(Protocol):
     def blocks(self) -> Iterator[Block]: ...
 
 
+@dataclass(frozen=True)
+class Track:
+    """A format that names its own fields, and writes times in ISO or as Unix numbers."""
+
+    name: str
+    path: Path
+    columns: ColumnMap
+    rows: Callable[[], Iterator[Sequence[str | None]]]
+
+    def __str__(self) -> str:
+        return f"{self.name}, {self.columns}"
+
+    def blocks(self) -> Iterator[Block]:
+        rows = self.rows()
+        while some := list(islice(rows, BLOCK_ROWS)):
+            yield Block.of_rows(some, self.columns, iso=True)
+
+
 def text_sources(attached: Attached, parts: Sequence[TextPart]) -> None:
     """Parts share a stream only if the same SQL reads them, so that none changes another."""
     groups: dict[object, list[tuple[TextPart, Input]]] = {}
@@ -64,8 +83,9 @@ def text_sources(attached: Attached, parts: Sequence[TextPart]) -> None:
         present = tuple((column is None, _fields(own).index(column)) for column in _fields(own))
         shape = present, own.time_is_utc, own.date_gave_zone, own.ending_is_check, own.crs
         about = Input(attached.name(part.path), str(part), own, is_text=True)
+        about.has_tables = getattr(part, "has_tables", False)
         attached.inputs.read.append(about)
-        groups.setdefault(shape, []).append((part, about))
+        groups.setdefault((shape, own.condition), []).append((part, about))
     for number, group in enumerate(groups.values()):
         columns, name = group[0][0].columns, f"text_{number}"
         values = {
@@ -75,14 +95,16 @@ def text_sources(attached: Attached, parts: Sequence[TextPart]) -> None:
         }
         source = source_of(name, columns, values.__getitem__, "origin", "arrival")
         attached.database.register(name, _Stream(attached, group))
-        filled = f"(FROM {name} WHERE {source.time.clock.sql} != '' OR {source.lat.sql} != '')"
-        attached.sources.append(replace(source, relation=filled))  # An empty row is no row.
+        filled = f"{source.time.clock.sql} != '' OR {source.lat.sql} != ''"  # Or it is no row.
+        attached.sources.append(
+            replace(source, relation=f"(FROM {source.relation} WHERE {filled})")
+        )
 
 
 def _fields(columns: ColumnMap) -> tuple[int | str | None, ...]:
     ends = columns.ends if columns.is_whole else [columns]
     fixes = (each for end in ends for each in (*end.time_roles, end.zone, end.lat, end.lon))
-    return columns.person, columns.traveller, columns.trip, columns.label, *fixes
+    return columns.person, columns.traveller, columns.trip, columns.label, *fixes, *columns.tested
 
 
 class _Stream:
@@ -130,7 +152,8 @@ class _Stream:
 
         origin = pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [name], safe=False)
         for end in part.columns.fixes:
-            texts = [field(column) for column in _fields(end) if column is not None]
+            fields = _fields(replace(end, tested=part.columns.tested))
+            texts = [field(column) for column in fields if column is not None]
             flags = (pa.repeat(flag, rows) for flag in (block.iso, end is not part.columns))
             yield pa.record_batch([*texts, *flags, origin], schema=self._schema)
 

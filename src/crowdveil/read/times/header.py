@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from crowdveil.model.errors import InputError
-from crowdveil.read.usual_names import matching, plain
+from crowdveil.read.usual_names import MOVEBANK, matching, plain
 
 _UTC = r"(?<![a-z])utc|utc(?![a-z])|utc(time|date)|(?<!m)gmt"
 # Feeds that write UTC without saying so, by a column of theirs and their time's: AIS and Movebank.
-_UTC_FEEDS = (("mmsi", ".+"), ("(individual|tag)localidentifier", "timestamp"))
+_UTC_FEEDS = (("mmsi", ".+"), (MOVEBANK, "timestamp"))
 _MERIDIEM = "ampm|meridiem|meridian"
 _ZONES = "(utc|gmt|tz|(time)?zone)offset(hours|minutes|mins?|seconds|h|s)?|(timezone|tz)(name|id)?"
 _OFFSET = r"(?:utc|gmt)[\s_]*([-+\u2212]|minus|plus)?[\s_]*(0?[1-9]\d?(?:[:.]?\d\d?)?)(?!\d)"

@@ -14,7 +14,9 @@ from zoneinfo import ZoneInfo
 import duckdb
 
 from crowdveil.model.errors import InputError
+from crowdveil.read.options import ReadOptions
 from crowdveil.read.times.joining import TimeParts
+from crowdveil.read.times.zoned_text import zoned_text_sql
 from crowdveil.read.times.zones import instant_sql
 from crowdveil.read.values import quoted
 
@@ -86,14 +88,12 @@ def check_time_format(database: duckdb.DuckDBPyConnection, time_format: str | No
             ) from error
 
 
-def time_sql(
-    parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder], utc: bool
-) -> str:
+def time_sql(parts: TimeParts, options: ReadOptions, orders: Sequence[DateOrder], utc: bool) -> str:
     """A date such as 03/04/24 is read if all the `orders` agree on it.
 
     `utc` says that times without an offset are in UTC.
     """
-    read = _read(parts, time_format, orders, utc)
+    read = _read(parts, options, orders, utc)
     for test, message in parts.refusals.items():
         read = f"CASE WHEN {test} THEN error({quoted(message)}) ELSE {read} END"
     return read
@@ -110,8 +110,12 @@ def zoned_sql(time: str, zone: ZoneInfo, own_zones: str | None) -> str:
         ELSE {instant_sql(clock, zone)} END"""
 
 
-def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder], utc: bool) -> str:
-    value = parts.joined
+def _read(parts: TimeParts, options: ReadOptions, orders: Sequence[DateOrder], utc: bool) -> str:
+    def loosely(text: str) -> str:
+        zoned = zoned_text_sql(text, 0 if utc else _LOCAL, bool(options.times_in))
+        return f"coalesce({_loosely_iso(text, utc)}, {zoned})"
+
+    value, time_format = parts.joined, options.time_format
     value = value if value is parts.clock else replace(value, sql=JOINED)
     if value.type.startswith(("TIMESTAMP", "DATE")):
         typed = f"{value.sql}::TIMESTAMPTZ" if value.type == "TIMESTAMPTZ_NS" else value.sql
@@ -135,7 +139,7 @@ def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder]
     plain, loose = (f"error({quoted(ORDER_UNSETTLED)})",) * 2
     if orders:
         plain = _agreed([_plain_date(text, order, utc) for order in orders])
-        loose = _agreed([_loosely_iso(_reordered(text, order), utc) for order in orders])
+        loose = _agreed([loosely(_reordered(text, order)) for order in orders])
     number = f"CAST(replace({text}, ',', '.') AS DOUBLE)"
     return f"""coalesce({_commonest(text, utc)}, CASE
         WHEN regexp_full_match({text}, '{_ISO}') THEN {_iso(text, utc)}
@@ -143,7 +147,7 @@ def _read(parts: TimeParts, time_format: str | None, orders: Sequence[DateOrder]
         WHEN regexp_full_match({text}, '{_UNIX}')
             THEN {_once(number, lambda each: _from_number(each, False, utc))}
         WHEN regexp_matches({text}, '{YEAR_LAST}') THEN {loose}
-        ELSE {_loosely_iso(text, utc)} END)"""
+        ELSE {loosely(text)} END)"""
 
 
 def _commonest(text: str, utc: bool) -> str:

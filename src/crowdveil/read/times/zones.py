@@ -18,6 +18,14 @@ EARLIEST, LATEST = -2_208_988_800 * 10**6, 7_258_118_400 * 10**6
 
 _EPOCH = datetime.fromisoformat("1970-01-01")
 _DAY = 86_400
+# Letters that stand for one offset wherever they are used. CET, EET and WET are zones' names too.
+_LETTERS = {
+    -10: "HST", -9: "AKST", -8: "AKDT", -7: "PDT MST", -6: "MDT", -5: "EST", -4: "EDT",
+    0: "Z UT UTC GMT", 1: "WEST MEZ WAT", 2: "CEST MESZ SAST CAT", 3: "EEST EAT", 8: "HKT SGT AWST",
+    9: "JST KST", 9.5: "ACST", 10: "AEST", 10.5: "ACDT", 11: "AEDT", 12: "NZST", 13: "NZDT",
+}  # fmt: skip
+_HOURS = {letters: hours for hours, several in _LETTERS.items() for letters in several.split()}
+CLEAR_LETTERS = [*_HOURS, "CET", "EET", "WET"]
 _OFFSET = r"(?:UTC|GMT)? ?([-+]?)(\d\d?)(?::?(00|30|45)(?::00)?|(\.(?:0+|50*|75)))?"
 
 
@@ -71,7 +79,9 @@ def register_own_zones(database: duckdb.DuckDBPyConnection) -> None:
 
 def _rules(text: str) -> tuple[list[int], list[int]] | None:
     """None for letters such as CST, and for minutes, which browsers count the other way round."""
-    text = "UTC" if text == "Z" else text.replace("\u2212", "-")
+    if text in _HOURS:
+        return [], [round(_HOURS[text] * 3600)]
+    text = text.replace("\u2212", "-")
     if (parts := re.fullmatch(_OFFSET, text)) and int(parts[2]) <= 14:
         sign, hours, minutes, fraction = parts.groups("0")
         if len(text.lstrip("-+")) != 3 or not text.lstrip("-+").isdecimal():  # -300 is minutes.
@@ -79,7 +89,7 @@ def _rules(text: str) -> tuple[list[int], list[int]] | None:
             return [], [-seconds if sign == "-" else seconds]
     if (parts := re.fullmatch(r"([-+]?[1-9]\d{3,4})(\.0)?", text)) and not int(parts[1]) % 900:
         return [], [int(parts[1])]
-    named = text in zone_names() and ("/" in text or text in ("UTC", "GMT"))
+    named = text in zone_names() and ("/" in text or text in CLEAR_LETTERS)
     return _changes(time_zone(text)) if named else None
 
 
