@@ -199,6 +199,7 @@ def test_on_a_phone_the_map_is_large_and_follows_two_fingers(phone, counts):
     page = phone.open(counts[1])
     assert phone.faults() == []
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(16, 21, 24)"
+    assert page.locator(".map").bounding_box()["y"] < 400
     page.locator(".map").scroll_into_view_if_needed()
     box, scale = page.locator(".map").bounding_box(), page.inner_text(".leaflet-control-scale")
     assert box["width"] * box["height"] > 375 * 700 / 2
@@ -262,9 +263,14 @@ def test_a_large_release_is_cut_down_and_says_so(tab, tmp_path, monkeypatch):
     release = crowdveil.release(TRACES, town(grid="h3:8"), epsilon=2, output=tmp_path)
     page = tab.open(tmp_path)
     expect(page.locator("#reduced")).to_contain_text("busiest 4 places and 6 hours at a time")
-    totals = grids(release, "count")[0].sum(axis=1).reshape(8, 6).mean(axis=1)
-    drawn = [float(row["count"]) for row in downloaded(page, "#download-chart")]
-    assert drawn == pytest.approx(totals, abs=0.01)
+    for frame, row in enumerate(downloaded(page, "#download-chart")):
+        total = release.total(times=tuple(START + timedelta(hours=6 * (frame + n)) for n in (0, 1)))
+        count, low, high = (6 * float(row[name]) for name in ("count", "low", "high"))
+        assert count == pytest.approx(total.count, abs=0.01)
+        assert [low, high] == pytest.approx(
+            [total.low, total.high], abs=(total.high - total.low) / 3
+        )
+    assert frame == 7
 
 
 def test_flows_between_stations(tab, phone, tmp_path):
@@ -294,7 +300,7 @@ def test_flows_between_stations(tab, phone, tmp_path):
     assert page.locator(".map canvas").last.evaluate("canvas => canvas.toDataURL()") != picture
     figures = [shown(most.count), f"{shown(most.low)} to {shown(most.high)}"]
     first = page.locator("#flows-0 tr").first.locator("button, td:not(.text)")
-    expect(first).to_have_text(["Stop 0", "Stop 4", *figures])
+    expect(first).to_have_text(["Stop 4", *figures])
     expect(page.locator("#flows-1 button").first).to_have_text("Stop 1")
     for label, total in [
         ("Trips leaving here", made.total("s0")),

@@ -46,8 +46,11 @@ def test_the_opening_is_plain_and_names_the_crowd_that_stands_out(tmp_path):
     quiet, said = (text_of(tmp_path / name).partition(" Map ")[0] for name in ("quiet", "crowd"))
     assert "how many buses were in each of 6 cells" in said
     assert not re.search("[ερδσ]", said)
-    assert "No single place was far above" in quiet
+    assert "Nothing stood far out" in quiet
     unusual = re.search(r"Unusual For Thursday 16 May 2024, 12:00, “.*?” had about (\d+)", said)
+    closed = [row for row in steady if row["time"].day != 15]
+    crowdveil.release(table(closed), area, epsilon=5, output=tmp_path / "closed")
+    assert "Wednesday 15 May 2024 was quiet" in text_of(tmp_path / "closed")
     assert 150 < int(unusual[1]) < 250
 
 

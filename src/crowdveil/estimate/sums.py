@@ -108,6 +108,7 @@ def sum_terms(
     gap = evidence.totals - evidence.count_sums
     summed = {"noise": variance, "shift": gain * gap, "saved": gain * variance}
     shares = {"luck": evidence.luck, "scale": evidence.scale_error, "bias": evidence.bias}
+    summed["everywhere"] = evidence.count_sums + evidence.shape[1] * summed["shift"]
     by_run = {name: np.add.reduceat(each, starts) for name, each in summed.items()}
     for name, each in (shares | {"covered": 1.0 * covered}).items():
         by_run[name] = np.maximum.reduceat(each, starts)

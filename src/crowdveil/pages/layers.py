@@ -8,6 +8,7 @@ import numpy as np
 from crowdveil.estimate.from_counts import CountsEstimate
 from crowdveil.estimate.intervals import Z_90, total_interval
 from crowdveil.estimate.protocol import Estimate
+from crowdveil.estimate.sums import SumTerms
 from crowdveil.model.arrays import Floats
 from crowdveil.model.publication import Estimates, Publication
 from crowdveil.pages.packing import Rounded
@@ -23,18 +24,20 @@ def count_layers(
     by = made.manifest.definitions.by
     names = [name, *(f"{name}: {value}" for value in by)]
     pairs = zip([made.estimates, *made.by_value], [whole, *values], strict=False)
-    layers = []
+    own = [each for each in values if isinstance(each, CountsEstimate)]
+    terms, layers = [each.sum_terms(view.starts, view.cells) for each in own], []
     for number, (published, estimate) in enumerate(pairs):
         layer = {"name": names[number], **figures(*map(view.summed, vars(published).values()))}
         layer["publishedAsIs"] = view.stride == 1
-        if has_terms := isinstance(values[0], CountsEstimate):
-            layer["summedFrom"] = list(range(1, len(names))) if by and not number else [number]
-        else:
+        parts = terms[number - 1 : number] if number else terms
+        if not terms:
             layer["spread"] = Rounded(view.summed(np.sqrt(estimate.variance)))
-        if isinstance(estimate, CountsEstimate):
-            layer["ownTerms"] = _terms(estimate, view, len(values))
-        if not has_terms or len(view.cells) < made.grid.size:
-            layer |= _totals(published, estimate, view)
+        elif len(parts) > 1:
+            layer["summedFrom"] = list(range(1, len(names)))
+        else:
+            layer |= {"summedFrom": [number], "ownTerms": _packed(parts[0], len(values))}
+        if not terms or len(view.cells) < made.grid.size:
+            layer |= _totals(published, estimate, parts, view)
         layers.append(layer)
     return layers
 
@@ -48,8 +51,7 @@ def figures(count: Floats, low: Floats, high: Floats) -> dict[str, Any]:
     }
 
 
-def _terms(estimate: CountsEstimate, view: View, values: int) -> dict[str, Any]:
-    terms = estimate.sum_terms(view.starts, view.cells)
+def _packed(terms: SumTerms, values: int) -> dict[str, Any]:
     # Rounding to a tenth of the noise adds a thousandth to its variance.
     fine = float(min(10 / np.sqrt(terms.by_run["noise"].min()), 1000))
     habits = terms.habits * (values * sum(each[2].size for each in terms.habits) <= _MOST_HABITS)
@@ -67,16 +69,24 @@ def _terms(estimate: CountsEstimate, view: View, values: int) -> dict[str, Any]:
     }
 
 
-def _totals(published: Estimates, estimate: Estimate, view: View) -> dict[str, Any]:
-    """Of all cells, shown or not. A variance is slow to find, so a few frames stand for all."""
+def _totals(
+    published: Estimates, estimate: Estimate, parts: list[SumTerms], view: View
+) -> dict[str, Any]:
+    """Of all cells, shown or not, by frame: `total_interval` is too slow to ask for each."""
     frames, cells = view.frame_of_step, np.ones(published.count.shape[1], np.bool_)
-    count, centre = (
-        np.add.reduceat(each.sum(axis=1, dtype=float), view.starts)
-        for each in (published.count, estimate.mean)
-    )
-    samples = {int(centre.argmax()), 0, len(count) // 2}
-    reach = Z_90 * max(estimate.sum_variance(frames == frame, cells) for frame in samples) ** 0.5
-    low, high = np.clip(centre - reach, 0, count), np.maximum(centre + reach, count)
+    count = np.add.reduceat(published.count.sum(axis=1, dtype=float), view.starts)
+    if parts:
+        runs = [each.by_run for each in parts]
+        centre = sum(each["everywhere"] for each in runs)
+        variance = sum(len(cells) * (each["noise"] - len(cells) * each["saved"]) for each in runs)
+        luck, scale, bias = (np.max([r[key] for r in runs], 0) for key in ("luck", "scale", "bias"))
+        shares = scale**2 + (1 + parts[0].together ** 2) * bias**2
+        variance = np.maximum(variance, 0) + luck * count + shares * count**2
+    else:  # Under a model, frames differ little.
+        centre, samples = count, {int(count.argmax()), 0, len(count) // 2}
+        variance = max(estimate.sum_variance(frames == frame, cells) for frame in samples)
+    reach = Z_90 * np.sqrt(variance)
+    low, high = np.clip(centre - reach, 0, count), np.maximum(np.maximum(centre, 0) + reach, count)
     ends = total_interval(estimate, frames >= 0, cells, count.sum())
     return {
         "totals": [Rounded(count), Rounded(np.floor(low)), Rounded(np.ceil(high))],

@@ -91,7 +91,7 @@ def _render(
             break
         view = view.halved()
     summary = Summary(made, kind, view, cells["names"], total, overall, pairs)
-    exact = "Confidential: exact figures with no noise. Do not publish this page."
+    exact = manifest.confidential
     return render(
         "pages/assets/release/release.html",
         "pages/assets/release/start.js",
@@ -99,11 +99,16 @@ def _render(
         manifest=manifest,
         kind=kind,
         heading=kind.heading + (f" in {around.name}" if around.name else ""),
-        confidential=manifest.confidential and exact,
-        weak=not manifest.confidential
-        and weak_claim(privacy, manifest.noun, manifest.leakage is not None),
+        confidential=exact
+        and "Confidential: exact figures with no noise. Do not publish this page.",
+        weak=not exact and weak_claim(privacy, manifest.noun, manifest.leakage is not None),
         protected=privacy and who_is_protected(privacy, manifest.noun),
-        summary=summary.sentences(cells_in_words(grid, around)),
+        lead=summary.lead(cells_in_words(grid, around)),
+        summary=summary.sentences(),
+        # The summary says in plain words what those about ε do, so they go further down.
+        cautions=[
+            each for each in manifest.warnings if "ε" not in each and not manifest.confidential
+        ],
         around=around,
         timed=len(view.starts) > 1,
         layers=own["layers"],

@@ -11,7 +11,7 @@ from crowdveil.estimate.intervals import Z_90, below_highest
 from crowdveil.model.arrays import Floats, Mask
 from crowdveil.model.claims import protection_in_words
 from crowdveil.model.flows import FlowTable
-from crowdveil.model.period import DAY
+from crowdveil.model.period import DAY, HOUR
 from crowdveil.model.publication import Publication
 from crowdveil.pages.kinds import Kind
 from crowdveil.pages.view import View
@@ -25,6 +25,8 @@ from crowdveil.pages.wording import (
 )
 
 _LEAST_ALIKE = 3  # frames, to know what is usual
+_LEAST_DAYS = 5
+_NOTHING_UNUSUAL = "Nothing stood far out from the usual. A small change would not show here."
 _LIKE_DAYS = 15  # the most that a frame is compared with
 
 
@@ -38,21 +40,26 @@ class Summary:
     overall: tuple[float, float, float]
     pairs: FlowTable | None  # over the whole period
 
-    def sentences(self, where: str) -> dict[str, str]:
+    def lead(self, where: str) -> str:
+        """What was counted."""
         made, manifest = self.made, self.made.manifest
         verb = "shows" if manifest.confidential else "estimates"
         each = f", each {self._step}" * (made.period.steps > 1)
         column, by = manifest.definitions.column, list(manifest.definitions.by)
-        said = {
-            "What was counted": f"This page {verb} how many {self.kind.things} {self.kind.counted} "
-            f"{where}{each}, for {period_in_words(made.period)}."
-            + (f" It can be split by {column}: {listed(by)}." if by else "")
-        }
-        if not manifest.too_little_data and self._counts.any():
-            said["What was counted"] += f" {self._in_all()}"
+        return (
+            f"This page {verb} how many {self.kind.things} {self.kind.counted} {where}{each}, for "
+            f"{period_in_words(made.period)}."
+            + (f" {self._in_all()}" if self._says_something else "")
+            + (f" The figures can be split by {column}: {listed(by)}." if by else "")
+        )
+
+    def sentences(self) -> dict[str, str]:
+        manifest, said = self.made.manifest, {}
+        if self._says_something:
             said["Busiest"] = " ".join(filter(None, [self._places(), self._pair(), self._times()]))
-            if unusual := self._unusual():
-                said["Unusual"] = unusual
+            found = [each for each in (self._odd_place(), self._odd_day()) if each is not None]
+            if found:
+                said["Unusual"] = " ".join(filter(None, found)) or _NOTHING_UNUSUAL
         said["How sure"] = self._how_sure()
         said["Who is protected"] = (
             "Nobody. These figures have no noise, and can give one person’s trips away."
@@ -60,6 +67,10 @@ class Summary:
             else protection_in_words(manifest.privacy, manifest.noun)
         )
         return said
+
+    @property
+    def _says_something(self) -> bool:
+        return not self.made.manifest.too_little_data and bool(self._counts.any())
 
     @cached_property
     def _counts(self) -> Floats:
@@ -120,9 +131,7 @@ class Summary:
             return ""
         peak = int(totals.argmax())
         count, low, high = self.total(np.arange(period.steps) == peak, self._everywhere)
-        # It is the highest partly by luck, so its interval reaches further down.
-        luck = (below_highest(period.steps) / Z_90 - 1) * (high - low) / 2
-        # No peak is below the average, though.
+        luck = _luck(low, high, period.steps)  # But no peak is below the average.
         figure = self._figure(
             count, math.floor(max(low - luck, self.overall[1] / period.steps)), high
         )
@@ -136,8 +145,32 @@ class Summary:
         most, least = (period.local_starts[first[at]] for at in (means.argmax(), means.argmin()))
         return f"Days were busiest around {most:%H:%M} and quietest around {least:%H:%M}. {said}"
 
-    def _unusual(self) -> str:
-        """The one place and time furthest above the like times, if no chance explains it."""
+    def _odd_day(self) -> str | None:
+        """The day furthest from the median one, if the noise cannot explain it."""
+        period = self.made.period
+        days = period.day_of_step
+        whole = np.flatnonzero(np.diff(period.day_starts, append=period.end) >= DAY - HOUR)
+        if period.step_seconds > DAY or period.straddles_midnight or len(whole) < _LEAST_DAYS:
+            return None
+        levels = np.bincount(days, self._by_step) / (1 if self.kind.adds_up else np.bincount(days))
+        usual = float(np.median(levels[whole]))
+        day = whole[np.abs(levels[whole] - usual).argmax()]
+        if abs(levels[day] - usual) <= 0.3 * usual:
+            return ""
+        per = 1 if self.kind.adds_up else int((days == day).sum())
+        count, low, high = (each / per for each in self.total(days == day, self._everywhere))
+        luck = _luck(low, high, len(whole))
+        if low - luck < 1.1 * usual and high + luck > 0.9 * usual:
+            return ""
+        start = period.local(int(period.day_starts[day]))
+        return (
+            f"{start:%A} {start.day} {start:%B %Y} was {'busy' if count > usual else 'quiet'}: the "
+            f"whole area had {self._figure(count, low, high, self.kind.in_all)}"
+            f"{' on average' * (per > 1)}, against about {about(usual)} on a typical day."
+        )
+
+    def _odd_place(self) -> str | None:
+        """The place and time furthest above the like times. None if nothing is usual yet."""
         period, view, estimates = self.made.period, self.view, self.made.estimates
         counts, (low, high) = self._counts, map(view.summed, (estimates.low, estimates.high))
         daily = period.step_seconds * view.stride < DAY
@@ -149,17 +182,14 @@ class Summary:
                 if len(some) >= _LEAST_ALIKE:
                     usual[some] = np.median(counts[some], axis=0)
         if not (known := np.isfinite(usual)).any():
-            return ""
+            return None
         level = np.where(known, usual, 0)
         # Counts vary by chance, by the noise, and by a quarter or so from one day to another.
         spread = np.sqrt(((high - low) / (2 * Z_90)) ** 2 + 1 + counts + (level / 4) ** 2)
         scores = np.where(known & (low > 1.5 * level), (counts - level) / spread, 0)
         frame, cell = map(int, np.unravel_index(scores.argmax(), scores.shape))
         if scores[frame, cell] < below_highest(scores.size):
-            return (
-                "No single place was far above its usual level at any one time. A rise that is "
-                "small, or spread over several places, would not show here."
-            )
+            return ""
         per = 1 if self.kind.adds_up else view.stride
         count, lowest, highest, typical = (x[frame, cell] / per for x in (counts, low, high, usual))
         things = self.kind.things + " leaving" * self.kind.is_flows
@@ -185,3 +215,8 @@ class Summary:
             f" figure is good to about {max(math.ceil(reach), 1):,} either way. Places or times "
             "whose ranges overlap may really be in the other order."
         )
+
+
+def _luck(low: float, high: float, among: int) -> float:
+    """How much further an interval must reach, for having been picked out of so many."""
+    return (below_highest(among) / Z_90 - 1) * (high - low) / 2

@@ -67,6 +67,7 @@ class Surroundings:
         own = look.drawing
         return {
             "area": self.area,
+            "name": self.name,
             "bounds": self.bounds,
             "land": land_in(self.bounds) if self.real else None,
             "areas": own.areas if own else [],

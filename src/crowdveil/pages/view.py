@@ -59,7 +59,9 @@ class View:
         return np.hstack([np.add.reduceat(each, self.starts, dtype=float) for each in pieces])
 
     def caption(self, frame: int) -> str:
-        return moment_in_words(self.period, int(self.starts[frame]), self.stride)
+        said = moment_in_words(self.period, int(self.starts[frame]), self.stride)
+        joined = self.stride > 1 and self.stride < self.period.slots_per_day
+        return said + f" ({step_in_words(self.period.every, self.stride)})" * joined
 
     def facts(self) -> dict[str, Any]:
         moments = (self.period.local(int(second)) for second in self.period.edges[self.starts])

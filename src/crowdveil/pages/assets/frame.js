@@ -20,7 +20,7 @@ export class Frame {
       for (let at = 0, lon = 0, lat = 0; at < line.length; at += 2) {
         const [x, y] = this.point((lat += line[at + 1]) / 1e6, (lon += line[at]) / 1e6);
         path[at ? "lineTo" : "moveTo"](x, y);
-        box.splice(0, 4, Math.min(box[0], x), Math.min(box[1], y), Math.max(box[2], x), Math.max(box[3], y));
+        [box[0], box[1], box[2], box[3]] = [Math.min(box[0], x), Math.min(box[1], y), Math.max(box[2], x), Math.max(box[3], y)];
       }
       if (closed) path.closePath();
     }

@@ -159,9 +159,11 @@ export class PlaceMap {
   drawOn(canvas, ...steps) {
     const view = this.frame.viewIn(this.leaflet);
     const density = Math.min(devicePixelRatio, 2);
-    Object.assign(canvas, { width: Math.max(view.size.x * density, 1), height: Math.max(view.size.y * density, 1) });
+    const [width, height] = [view.size.x, view.size.y].map((side) => Math.ceil(side * density) || 1);
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const context = canvas.getContext("2d");
-    context.scale(density, density);
+    context.setTransform(density, 0, 0, density, 0, 0);
+    context.clearRect(0, 0, width, height);
     context.lineJoin = context.lineCap = "round";
     for (const step of steps.filter(Boolean)) {
       context.save();

@@ -8,12 +8,23 @@ export function shapesOf(facts, frame) {
 
 const styles = (palette) => palette.map((shade) => `rgba(${shade})`);
 
+/** Colours each pixel of a canvas as the cell that `owners` gives it, if any. */
+function fillPicture(picture, owners, shades, palette) {
+  const image = new ImageData(picture.width, picture.height);
+  const pixels = new Uint32Array(image.data.buffer);
+  const colours = new Uint32Array(Uint8Array.from(palette.flatMap(([r, g, b, a]) => [r, g, b, 255 * a])).buffer);
+  for (let at = 0; at < owners.length; at++) if (owners[at] >= 0) pixels[at] = colours[shades[owners[at]]];
+  picture.getContext("2d").putImageData(image, 0, 0);
+}
+
 /** A square grid as one picture, a pixel to a cell, so that a million cells are quick. */
 class Lattice {
   constructor({ lattice, cells }, frame) {
     [this.west, this.south, this.width, this.height, this.columns, this.rows] = lattice;
     cells ??= range(0, this.columns * this.rows);
     Object.assign(this, { cells, frame, picture: new OffscreenCanvas(this.columns, this.rows) });
+    this.owners = new Int32Array(this.columns * this.rows).fill(-1);
+    cells.forEach((square, cell) => (this.owners[square] = cell));
   }
 
   corner(column, row) {
@@ -38,16 +49,12 @@ class Lattice {
 
   at({ lat, lng }) {
     const [column, row] = [(lng - this.west) / this.width, (lat - this.south) / this.height].map(Math.floor);
-    return column >= 0 && column < this.columns ? this.cells.indexOf(row * this.columns + column) : -1;
+    return column >= 0 && column < this.columns ? (this.owners[row * this.columns + column] ?? -1) : -1;
   }
 
   paint(context, view, shades, palette) {
     const { columns, rows } = this;
-    const image = new ImageData(columns, rows);
-    const pixels = new Uint32Array(image.data.buffer);
-    const colours = new Uint32Array(Uint8Array.from(palette.flatMap(([r, g, b, a]) => [r, g, b, 255 * a])).buffer);
-    shades.forEach((shade, cell) => (pixels[this.cells[cell]] = colours[shade]));
-    this.picture.getContext("2d").putImageData(image, 0, 0);
+    fillPicture(this.picture, this.owners, shades, palette);
     const onScreen = (column, row) => view.onScreen(this.corner(column, row)).map(Math.round);
     context.imageSmoothingEnabled = onScreen(columns, 0)[0] - onScreen(0, 0)[0] < columns;
     const [[west, south], [east, north]] = [onScreen(0, 0), onScreen(columns, rows)];
@@ -94,26 +101,45 @@ class Outlines extends Located {
   }
 
   paint(context, view, shades, palette) {
+    if (`${view.window}` !== this.window) this.sortOut(view);
+    if (this.owners) {
+      fillPicture(this.picture, this.owners, shades, palette);
+      context.drawImage(this.picture, 0, 0);
+    }
     const colours = styles(palette);
-    const byShade = palette.map(() => []);
-    this.outlines.forEach((each, cell) => this.meets(each, view.window) && byShade[shades[cell]].push(each));
-    const seen = byShade.reduce((number, some) => number + some.length, 0);
     view.enter(context);
     Object.assign(context, { strokeStyle: themed("edge"), lineWidth: 0.6 * view.pixel });
-    byShade.forEach((some, shade) => {
-      context.fillStyle = colours[shade];
-      for (const { path, box } of some) {
-        // Nobody sees the shape of a speck, and a rectangle is many times quicker.
-        if (box[2] - box[0] < 7 * view.pixel && seen > 5000) this.speck(context, box);
-        else context.fill(path, "evenodd");
-        if (seen < 1200) context.stroke(path);
-      }
-    });
+    for (const cell of this.traced) {
+      context.fillStyle = colours[shades[cell]];
+      context.fill(this.path(cell), "evenodd");
+      if (this.traced.length < 1200) context.stroke(this.path(cell));
+    }
   }
 
-  speck(context, [left, top, right, bottom]) {
-    const [width, height] = [right - left, bottom - top];
-    context.fillRect(left + 0.07 * width, top + 0.07 * height, 0.86 * width, 0.86 * height);
+  /** Thousands of paths would make the slider lag, so each pixel among small cells takes the nearest. */
+  sortOut(view) {
+    const seen = range(0, this.outlines.length).filter((cell) => this.meets(this.outlines[cell], view.window));
+    Object.assign(this, { window: `${view.window}`, traced: seen, owners: null });
+    if (seen.length < 3000) return;
+    const { x: width, y: height } = view.size;
+    const nearest = new Float32Array(width * height).fill(Infinity);
+    Object.assign(this, { picture: new OffscreenCanvas(width, height), owners: new Int32Array(width * height).fill(-1), traced: [] });
+    for (const cell of seen) {
+      const { box } = this.outlines[cell];
+      const [[left, top], [right, bottom]] = [view.onScreen(box), view.onScreen(box.slice(2))];
+      if (Math.max(right - left, bottom - top) > 14) {
+        this.traced.push(cell);
+        continue;
+      }
+      for (let y = Math.max(Math.floor(top), 0); y < Math.min(bottom, height); y++) {
+        for (let x = Math.max(Math.floor(left), 0), at = y * width + x; x < Math.min(right, width); x++, at++) {
+          const distance = (2 * x + 1 - left - right) ** 2 + (2 * y + 1 - top - bottom) ** 2;
+          if (distance >= nearest[at]) continue;
+          nearest[at] = distance;
+          this.owners[at] = cell;
+        }
+      }
+    }
   }
 }
 

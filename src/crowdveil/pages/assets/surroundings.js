@@ -2,14 +2,15 @@
 import { themed } from "./page.js";
 
 export class Surroundings {
-  constructor({ bounds: [west, south, east, north], land, areas, lines, names }, frame) {
+  constructor({ bounds: [west, south, east, north], name: town, land, areas, lines, names }, frame) {
     const [[left, top], [right, bottom]] = [frame.point(north, west), frame.point(south, east)];
     this.known = new Path2D(); // Beyond it, a blank says that nothing is known.
     this.known.rect(left + 1, top + 1, right - left - 2, bottom - top - 2);
     this.land = land && frame.path(land).path;
     this.areas = frame.path(areas).path;
     this.lines = frame.path(lines, false).path;
-    this.names = names.map(([lat, lon, name]) => ({ name, point: frame.point(lat, lon) }));
+    this.names = names.map(([lat, lon, name]) => ({ name, isMain: name === town, point: frame.point(lat, lon) }));
+    this.names.sort((a, b) => b.isMain - a.isMain);
   }
 
   drawGround(context, view) {
@@ -35,10 +36,10 @@ export class Surroundings {
   drawNames(context, view) {
     const taken = [];
     Object.assign(context, { textAlign: "center", textBaseline: "middle", lineWidth: 3, fillStyle: themed("ink"), strokeStyle: themed("halo") });
-    for (const { name, point } of this.names) {
+    for (const { name, isMain, point } of this.names) {
       const [x, y] = view.onScreen(point);
       if (x < 0 || x > view.size.x || y < 10 || y > view.size.y - 24) continue;
-      context.font = `${taken.length ? "12px" : "600 14px"} system-ui, sans-serif`;
+      context.font = `${isMain ? "600 14px" : "12px"} system-ui, sans-serif`;
       const half = context.measureText(name).width / 2 + 4;
       if (x < half || x > view.size.x - half) continue;
       if (taken.some((other) => Math.abs(other.x - x) < other.half + half + 14 && Math.abs(other.y - y) < 26)) continue;

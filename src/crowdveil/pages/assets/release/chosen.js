@@ -35,7 +35,7 @@ export class Chosen {
       const readings = range(0, FRAMES).map((frame) => view.reading(cells, frame, frame + 1));
       const [y, low, high] = ["count", "low", "high"].map((part) => readings.map((reading) => reading[part]));
       const describe = (frame) => `${name}, ${facts.captions[frame]}: ${inWords(readings[frame])}`;
-      return { name: label ? `${label}. ${name}` : name, cells, x: moments, y, low, high, describe, colour: `var(--${colour})`, dash: DASHES[at] };
+      return { name: label ? `(${label}) ${name}` : name, cells, x: moments, y, low, high, describe, colour: `var(--${colour})`, dash: DASHES[at] };
     });
     this.chart.show(this.series, { kind: "time" }, { include: [0], title: facts.chartTitle });
   }
@@ -46,12 +46,13 @@ export class Chosen {
     const [first, ...others] = groups();
     const name = others.length ? `${others.length + 1} places together` : first.name;
     const reading = view.reading(view.places.length ? view.places : null, ...view.shown);
-    const mean = view.overPeriod && !facts.addsUp && FRAMES > 1 ? " on average" : "";
-    byId("reading").replaceChildren(element("b", {}, name), `: ${inWords(reading)}${mean}`);
+    const mean = view.overPeriod && !facts.addsUp && FRAMES > 1 ? "on average " : "";
+    byId("reading").replaceChildren(element("b", {}, name), `: ${mean}${inWords(reading)}`);
   }
 
   showSums() {
     if (this.chart) [byId("from").value, byId("to").value] = [view.from, view.to - 1];
+    byId("summed").textContent = view.layer.name;
     const apart = groups();
     const rows = apart.length > 1 ? [...apart, { name: "Together", cells: view.places }] : apart;
     byId("sums").replaceChildren(...rows.map((group) => this.row(group)));

@@ -41,13 +41,22 @@ export class Flows {
     const [leaving, arriving] = ["origin", "destination"].map((end) => this.pairs.filter((pair) => chosen.has(pair[end])));
     const moving = ({ origin, destination }) => origin !== destination;
     const name = chosen.size === 1 ? names[view.places[0]] : "the chosen places";
+    const both = { origin: "From", destination: "To" };
     const tables = chosen.size
-      ? [[`Top destinations from ${name}`, leaving], [`Top origins to ${name}`, arriving]]
-      : [["The largest flows", this.pairs.filter(moving)], ["Trips that end where they start", this.pairs.filter((pair) => !moving(pair))]];
-    tables.forEach(([title, pairs], at) => {
+      ? [
+          [`Top destinations from ${name}`, leaving, chosen.size > 1 ? both : { destination: "To" }],
+          [`Top origins to ${name}`, arriving, chosen.size > 1 ? both : { origin: "From" }],
+        ]
+      : [
+          ["The largest flows", this.pairs.filter(moving), both],
+          ["Within one place", this.pairs.filter((pair) => !moving(pair)), { origin: "Place" }],
+        ];
+    tables.forEach(([title, pairs, ends], at) => {
       byId(`flows-title-${at}`).textContent = title;
-      const empty = element("tr", {}, element("td", { colSpan: 4 }, "None can be made out."));
-      byId(`flows-${at}`).replaceChildren(...(pairs.length ? pairs.slice(0, ROWS).map((pair) => this.row(pair)) : [empty]));
+      const places = Object.values(ends).map((text) => element("th", { className: "text" }, text));
+      byId(`flows-head-${at}`).replaceChildren(...places, element("th", {}, "Estimate"), element("th", {}, "Likely range"));
+      const rows = pairs.slice(0, ROWS).map((pair) => this.row(pair, Object.keys(ends)));
+      byId(`flows-${at}`).replaceChildren(...(rows.length ? rows : [element("tr", {}, element("td", {}, "None can be made out."))]));
     });
     byId("flows-when").textContent = view.caption;
     this.shown = chosen.size ? this.pairs.filter((pair) => chosen.has(pair.origin) || chosen.has(pair.destination)) : this.pairs;
@@ -58,9 +67,9 @@ export class Flows {
       : "No flow can be made out here.";
   }
 
-  row(pair) {
+  row(pair, ends) {
     const place = (cell) => element("td", { className: "text" }, element("button", { className: "link", onclick: () => this.pick(cell, false) }, names[cell]), idBeside(cell));
-    return element("tr", {}, place(pair.origin), place(pair.destination), element("td", {}, about(pair.count)), element("td", {}, likely(pair)));
+    return element("tr", {}, ...ends.map((end) => place(pair[end])), element("td", {}, about(pair.count)), element("td", {}, likely(pair)));
   }
 
   draw(context, mapView) {

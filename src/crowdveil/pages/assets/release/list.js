@@ -22,13 +22,13 @@ export class PlaceList {
       change(changes);
     };
     byId("search").oninput = ({ target }) => restart({ search: target.value });
-    byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && this.cells.length && pick(this.cells[0], false));
+    byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && this.cells.length && pick(this.sorted(1)[0], false));
     for (const [name, first, second] of [["name", "name", "-name"], ["count", "-count", "count"]]) {
       byId(`by-${name}`).onclick = () => restart({ sort: view.sort === first ? second : first });
     }
     byId("earlier").onclick = () => this.turn(-1);
     byId("later").onclick = () => this.turn(1);
-    byId("choose-listed").onclick = () => change({ places: this.cells });
+    byId("choose-listed").onclick = () => change({ places: this.sorted() });
     byId("download-list").onclick = () => this.download();
   }
 
@@ -39,13 +39,22 @@ export class PlaceList {
     return range(0, ids.length).filter((cell) => words.every((word) => this.texts[cell].includes(word)));
   }
 
-  show(counts) {
+  /** The first so many. Sorting all 20,000 at each move of the slider would make it lag. */
+  sorted(many = this.cells.length) {
     const sign = view.sort.startsWith("-") ? -1 : 1;
-    const order = view.sort.endsWith("name") ? (a, b) => byName(names[a], names[b]) : (a, b) => counts[a] - counts[b];
-    this.cells = this.matching().sort((a, b) => sign * order(a, b));
+    if (view.sort.endsWith("name")) return (this.inOrder ??= this.cells.toSorted((a, b) => sign * byName(names[a], names[b]))).slice(0, many);
+    const keys = this.counts.map((count) => sign * count);
+    const last = new Float64Array(this.cells).map((cell) => keys[cell]).sort()[many - 1];
+    return this.cells.filter((cell) => keys[cell] <= last).sort((a, b) => keys[a] - keys[b]).slice(0, many);
+  }
+
+  show(counts) {
+    const asked = `${view.sort} ${view.search}`;
+    if (asked !== this.asked) Object.assign(this, { asked, cells: this.matching(), inOrder: null });
+    this.counts = counts;
     if (byId("search").value !== view.search) byId("search").value = view.search;
     for (const name of ["name", "count"]) {
-      byId(`by-${name}`).parentElement.ariaSort = view.sort.endsWith(name) ? (sign > 0 ? "ascending" : "descending") : null;
+      byId(`by-${name}`).parentElement.ariaSort = view.sort.endsWith(name) ? (view.sort.startsWith("-") ? "descending" : "ascending") : null;
     }
     byId("choose-listed").hidden = !view.search.trim() || this.cells.length < 2;
     this.turn(0);
@@ -56,7 +65,7 @@ export class PlaceList {
     this.page = Math.max(0, Math.min(this.page + by, Math.ceil(total / ROWS) - 1));
     const [first, end] = [this.page * ROWS, Math.min((this.page + 1) * ROWS, total)];
     const focused = document.activeElement.id;
-    byId("places").replaceChildren(...this.cells.slice(first, end).map((cell) => this.row(cell)));
+    byId("places").replaceChildren(...this.sorted(end).slice(first).map((cell) => this.row(cell)));
     if (focused.startsWith("row-")) byId(focused)?.focus();
     byId("listed").textContent = total ? `${about(first + 1)} to ${about(end)} of ${about(total)}` : "No place has that name";
     [byId("earlier").ariaDisabled, byId("later").ariaDisabled] = [first === 0, end === total];
@@ -74,7 +83,7 @@ export class PlaceList {
 
   download() {
     const what = facts.addsUp || !view.overPeriod ? view.layer.name : `${view.layer.name}, on average`;
-    const rows = this.cells.map((cell) => {
+    const rows = this.sorted().map((cell) => {
       const { count, low, high } = view.reading([cell], ...view.shown);
       return [ids[cell], names[cell], lat[cell], ((lon[cell] + 540) % 360) - 180, view.caption, what, count, low, high];
     });

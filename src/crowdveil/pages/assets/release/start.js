@@ -53,6 +53,7 @@ function showControls() {
   byId("clear").hidden = !view.places.length;
   byId("layer").value = layers.indexOf(view.layer);
   Object.assign(byId("time"), { value: view.frame, ariaValueText: facts.captions[view.frame] });
+  byId("period-name").textContent = view.to - view.from < FRAMES ? "Chosen period" : "Whole period";
   byId("over-period").checked = view.overPeriod;
 }
 

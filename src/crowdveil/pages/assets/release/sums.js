@@ -50,7 +50,9 @@ export class Layer {
   /** Every cell's count, summed over some frames. */
   counts(from, to) {
     const sums = new Float64Array(this.size);
-    for (let at = from * this.size; at < to * this.size; at++) sums[at % this.size] += this.count[at];
+    for (let frame = from; frame < to; frame++) {
+      for (let cell = 0; cell < this.size; cell++) sums[cell] += this.count[frame * this.size + cell];
+    }
     return sums;
   }
 }
