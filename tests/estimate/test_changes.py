@@ -147,3 +147,12 @@ def test_a_lasting_crowd_far_below_the_noise_is_not_blown_up():
         estimate = estimated(part(rng, truth, sd=30, sides=("totals", "habits")))
         assert estimate.mean[camp].sum() == pytest.approx(truth[camp].sum(), rel=0.4)
         assert estimate.mean[~camp].sum() < 2 * truth[~camp].sum()
+
+
+def test_a_sparse_day_under_laplace_noise_gains_nobody():
+    rng = np.random.default_rng(0)
+    truth = rng.poisson(rates(1, people=20, grid="0.005deg"))
+    for _ in range(3):
+        measured = part(rng, truth, sd=1.5, factor=2, sides=(), laplace=True)
+        count = estimated(measured, grid="0.005deg").mean.sum()
+        assert abs(count - truth.sum()) < 4 * 2 * 1.5 * truth.size**0.5

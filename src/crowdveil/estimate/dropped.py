@@ -20,6 +20,7 @@ from crowdveil.model.arrays import Floats, Ints, Mask
 # An estimate moves only on strong evidence of a gathering, since a false one is costly. A count's
 # interval allows for it sooner, and a sum's, which a reader picks, sooner still. In log odds.
 _SOONER = np.array([0.0, 2.5, 4.5])[:, None]
+_NEW = 1.5  # the log odds that a crowd is of newcomers, before the totals are seen
 _ORDINARY = 0.1  # the share by which the city's total differs from the typical day's
 
 
@@ -41,20 +42,17 @@ class Dropped:
         evidence, losses = remainder.evidence, remainder.evidence.losses
         rises = [each for each in changes if each.log_odds > CLEAR and each.size > 0]
         capped = [each for each in rises if evidence.scale_factor[each.block.steps].max() > 1]
-        self._crowds = [_crowd(each, mean, remainder) for each in capped]
+        self._crowds = _crowds(capped, mean, remainder)
         self.total = total = float(mean.sum(dtype=np.float64)) + 1e-9
         kept = weighted_sum(1 / evidence.scale_factor, mean).sum()
         in_crowds = sum(crowd.people.sum() for crowd in self._crowds if crowd.ratio != 1)
         moved = sum(crowd.people.sum() * (crowd.ratio - 1) for crowd in self._crowds)
         # The rest make up for the crowds, but cannot lose more than a unit that is always there.
         rest = total - in_crowds
-        least, most = (
-            (kept / total - 1) / 2,
-            min(evidence.factor_of(0, np.inf) * kept / total - 1, 1),
-        )
-        room = (
-            1.5 * max(-least if moved > 0 else most, 0) * rest + evidence.scale_error.max() * total
-        )
+        least = (kept / total - 1) / 2
+        most = min(evidence.factor_of(0, np.inf) * kept / total - 1, 1)
+        room = 1.5 * max(-least if moved > 0 else most, 0) * rest
+        room += evidence.scale_error.max() * total
         if abs(moved) > room:
             share, moved = room / abs(moved), np.sign(moved) * room
             self._crowds = [replace(c, ratio=1 + share * (c.ratio - 1)) for c in self._crowds]
@@ -67,7 +65,7 @@ class Dropped:
             own = weighted_sum(losses.steps / evidence.scale_factor, mean)
             for crowd in self._crowds:
                 people[crowd.cells] += (crowd.ratio - 1) * losses.steps[crowd.steps] @ crowd.people
-            self._shares = _gatherings(losses, people, own)
+            self._shares = _gatherings(losses, people, own, evidence.heavy_tails)
             moved += self._shares[0] @ people
 
         # The factor was measured for all together, so what some take is missing from the rest. It
@@ -125,56 +123,70 @@ class Dropped:
         return multiples
 
 
-def _crowd(change: Change, mean: Floats, remainder: Remainder) -> _Crowd:
-    """Newcomers raise the city's total, and have no more steps than the crowd lasts.
+def _crowds(changes: list[Change], mean: Floats, remainder: Remainder) -> list[_Crowd]:
+    """Newcomers raise the city's total, and have no more steps than their crowd lasts.
 
     People who came from elsewhere in the city, or are just out more, are capped as all others are.
     """
-    evidence, (steps, *sides) = remainder.evidence, change.reach
-    places = remainder.raster[*sides]
-    cells = places[places >= 0]
-    people = np.clip(remainder.people[steps, cells], 0, mean[steps, cells])
-    remainder.people[steps, cells] -= people  # Crowds may overlap.
-    by_step, usual = people.sum(axis=1), remainder.smooth.typical_totals[steps]
-    # The whole city may be fuller than usual, as the steps before and after show.
-    flanks = 1 - change.inside[0]
-    usual = usual * np.maximum(flanks @ evidence.totals[steps] / (flanks @ usual + 1), 1)
-    noise = np.minimum(evidence.totals_variance, evidence.variance * evidence.shape[1])[steps]
-    weighted = by_step / (noise + (_ORDINARY * usual) ** 2)
-    new = special.expit(weighted @ (evidence.totals[steps] - usual - by_step / 2))
-    new *= change.kind == ADDED or 2 * people.sum(axis=0).max() > by_step.sum()
-    first, length = change.block.steps.start, change.block.shape[0]
-    common, of_stayers = evidence.scale_factor[first], evidence.factor_of(first, length)
-    new *= evidence.parts[0].terms.caps.of == "steps"  # A unit's events can pile up in one step.
-    # A long crowd may be of stayers or passers-by. The losses tell, and without them it is split.
-    between = common if evidence.losses else (common * of_stayers) ** 0.5
-    ratio = 1 + new * (min(of_stayers, between) / common - 1)
-    farthest = max(ratio - 1 / common, max(of_stayers / common, 1) - ratio)
-    return _Crowd(steps, cells, people, float(ratio), float(farthest / Z_90))
+    evidence, taken = remainder.evidence, []
+    in_crowds = np.zeros(len(mean))
+    for change in changes:
+        steps, places = change.reach.steps, remainder.raster[change.reach[1:]]
+        cells = places[places >= 0]
+        people = np.clip(remainder.people[steps, cells], 0, mean[steps, cells])
+        remainder.people[steps, cells] -= people  # Crowds may overlap.
+        local = change.kind == ADDED or 2 * people.sum(axis=0).max() > people.sum()
+        in_crowds[steps] += local * people.sum(axis=1)
+        taken.append((change, cells, people, local))
+    usual = remainder.smooth.typical_totals
+    noise = np.minimum(evidence.totals_variance, evidence.variance * evidence.shape[1])
+    risen = (
+        in_crowds * (evidence.totals - usual - in_crowds / 2) / (noise + (_ORDINARY * usual) ** 2)
+    )
+    # A unit's events can pile up in one step, so their number says nothing of its size.
+    counts_steps, crowds = evidence.parts[0].terms.caps.of == "steps", []
+    for change, cells, people, local in taken:
+        steps, first, length = change.reach.steps, change.block.steps.start, change.block.shape[0]
+        new = local * counts_steps * special.expit(_NEW + risen[steps].sum())
+        common, of_stayers = evidence.scale_factor[first], evidence.factor_of(first, length)
+        # A long crowd may be of stayers or passers-by. The losses tell, or else it is split.
+        between = common if evidence.losses else (common * of_stayers) ** 0.5
+        ratio = 1 + new * (min(of_stayers, between) / common - 1)
+        farthest = max(ratio - 1 / common, max(of_stayers / common, 1) - ratio)
+        crowds.append(_Crowd(steps, cells, people, float(ratio), float(farthest / Z_90)))
+    return crowds
 
 
-def _gatherings(losses: Losses, people: Floats, kept: Floats) -> Floats:
+def _gatherings(losses: Losses, people: Floats, kept: Floats, heavy_tails: bool) -> Floats:
     """A cell lost about its share, or else anything that its kept counts allow."""
+
+    def log_density(gap: Floats, variance: Floats | float) -> Floats:
+        squared = gap**2 / variance
+        fit: Floats = -(np.sqrt(2 * squared) if heavy_tails else squared / 2) - np.log(variance) / 2
+        return fit
+
     people = np.maximum(people, 1e-9)
-    usual, sd = np.maximum(people - kept, 0), losses.variance**0.5
+    usual, reach = np.maximum(people - kept, 0), 4 * losses.variance**0.5
     uneven = (usual / 4) ** 2
     gap, spread = losses.values - usual, uneven + losses.variance
     most = np.maximum(kept * (losses.most_factor - 1), usual) * 1.2 + 1e-9
-    # Any loss from 0 to `most` is as likely as another, so the posterior is a normal cut to that.
-    grid = np.linspace(
-        np.clip(losses.values - 4 * sd, 0, most * 0.99),
-        np.clip(losses.values + 4 * sd, most / 100, most),
-        9,
-    )
-    fits = -(((grid - losses.values) / sd) ** 2) / 2
+    # Any loss from 0 to `most` is as likely as another. These cover those that the reading allows.
+    first = np.clip(losses.values - reach, 0, most * 0.99)
+    grid = np.linspace(first, np.clip(losses.values + reach, first + most / 1e6, most), 9)
+    fits = log_density(grid - losses.values, losses.variance)
     weights = special.softmax(fits, axis=0)
     more = (weights * (grid - usual)).sum(axis=0)
     squared = (weights * (grid - usual) ** 2).sum(axis=0)
     evidence = special.logsumexp(fits, axis=0) + np.log((grid[1] - grid[0]) / most)
-    evidence += (gap**2 / spread + np.log(spread / losses.variance)) / 2
+    evidence -= log_density(gap, spread)
     # A gathering would make its cell one of the busiest.
-    prior = np.maximum(np.log(0.15 * most**3 / np.sum(most**3)), -6)
-    chances = special.expit(evidence + prior + _SOONER)
+    priors = np.maximum(np.log(0.15 * most**3 / np.sum(most**3)), -6) + _SOONER
+    chances = special.expit(evidence + priors)
+    # Counts allow for it only as far as the reading speaks for it.
+    silent = special.expit(priors[:2] + 1)
+    chances[:2] = np.maximum(chances[:2] - silent, 0) / (1 - silent)
+    if heavy_tails:  # A far reading is then likelier noise, and must not pull far.
+        gap = np.clip(gap, -np.sqrt(2 * spread), np.sqrt(2 * spread))
     gained = chances[0] * more + (1 - chances[0]) * gap * uneven / spread
     variances = chances[1:] * np.maximum(squared - 2 * more * gained + gained**2, 0)
     return np.vstack([gained / people, variances / people**2])

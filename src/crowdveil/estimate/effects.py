@@ -40,7 +40,7 @@ def fit(change: Change, remainder: Remainder) -> None:
         )
         excess = (piece.excess - seen * people) * piece.precision
         single = _shrunk(excess, seen * piece.precision, (spread * shape) ** 2 * inside)
-        people = np.maximum(people + single[0], -1.2 * piece.expected / seen)
+        people += single[0]  # It may fall below zero here, as clipping would add people.
         # Newcomers also come and go by chance.
         variance += single[1] + np.maximum(people, 0) + (1 - chance) * people**2
         remainder.add(reach._replace(steps=piece.steps), chance * people, chance * variance)

@@ -86,8 +86,8 @@ def locate(
     seen, (excess, information) = remainder.seen(block.steps), sums[kind] + [0, 1e-30]
     size = float(best_size(excess, information, kind)) / seen
     gain = judge.gain(sums, kind, block.size) / seen
-    if size > 0 and gain > _SURE:  # The limit on a rise only guards against noise.
-        size = excess / information / seen
+    if kind != ADDED and size > 0 and gain > _SURE:  # Its usual limit only guards against noise.
+        size = min(excess / information / seen, 20)
     if kind == ADDED:  # Under a tight cap one kept step stands for many, and is kept by luck.
         evidence = remainder.evidence
         gain /= 1 + size * (evidence.luck / evidence.variance)[block.steps].mean() / 2

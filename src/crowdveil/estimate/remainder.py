@@ -49,8 +49,8 @@ class Piece(NamedTuple):
     excess: Floats
     precision: Floats  # zero in the raster's gaps
     expected: Floats
-    # The part of the excess that a cell has all through the period. A faint cell's level follows
-    # its own noise a little, so this would pass for a change in proportion to the levels.
+    # The part of the excess that follows a cell's typical day all through. A faint cell's
+    # typical day follows its own noise a little, so this would pass for a change that multiplies.
     lasting: Floats | float
 
     def terms(self, dtype: type = np.float64) -> Floats:
@@ -128,10 +128,10 @@ class Remainder:
     def _model(self, steps: slice, places: Ints) -> tuple[Floats, Floats, Floats | float]:
         """What the counts are compared with, what a change multiplies, and the lasting excess."""
         fitted = self.smooth.counts[steps].take(places, axis=1)
-        typical = self._by_slot(self.smooth.typical.counts, steps, places)
+        typical = self._by_slot(self.smooth.expected, steps, places)
         # Departures follow the very noise that is being tested, so only clear rises count.
         clear = fitted - typical > 2 * np.sqrt(self.evidence.variance[steps, None, None])
-        return fitted, np.where(clear, fitted, typical), self.smooth.lasting[places]
+        return fitted, np.where(clear, fitted, typical), self.smooth.lasting[places] * typical
 
     def _by_slot(self, values: Floats, steps: slice, places: Ints) -> Floats:
         starts = self.smooth.cycle.slot_of_step[steps, None, None] * values.shape[1]

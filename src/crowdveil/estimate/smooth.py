@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from crowdveil.estimate.chunks import chunks, zeros
+from crowdveil.estimate.chunks import chunks, weighted_sum, zeros
 from crowdveil.estimate.cycle import Cycle, Typical, estimate_typical
 from crowdveil.estimate.departures import estimate_departures
 from crowdveil.estimate.evidence import Evidence
@@ -25,7 +25,8 @@ class Smooth:
     cycle: Cycle
     typical: Typical
     departing: list[tuple[Ints, Floats]]  # steps that are alike, and the variance by cell there
-    lasting: Floats  # by cell, how much higher the noisy counts are on average
+    expected: Floats  # (slots, cells) what a change multiplies
+    lasting: Floats  # by cell, the noisy counts' excess all through, as a share of those
 
     @classmethod
     def of(cls, evidence: Evidence, period: Period, cycle: Cycle, neighbours: Neighbours) -> Self:
@@ -36,11 +37,15 @@ class Smooth:
                 evidence, steps, period, cycle, typical, neighbours, out=counts
             )
             departing.append((steps, variance))
-        lasting = np.zeros(evidence.shape[1])
+        expected = _expected(typical, cycle)
+        terms = np.zeros((2, evidence.shape[1]))
         for some in chunks(*evidence.shape):
             counts[some] += typical.counts[cycle.slot_of_step[some]]
-            lasting += cycle.weights[some] @ (evidence.counts(some) - counts[some])
-        return cls(counts, cycle, typical, departing, lasting / period.steps)
+            usual = expected[cycle.slot_of_step[some]]
+            weighted = usual / (evidence.variance[some, None] + evidence.luck[some, None] * usual)
+            terms[0] += (weighted * (evidence.counts(some) - counts[some])).sum(axis=0)
+            terms[1] += (weighted * usual).sum(axis=0)
+        return cls(counts, cycle, typical, departing, expected, terms[0] / (terms[1] + 1e-12))
 
     @cached_property
     def totals(self) -> Floats:
@@ -69,3 +74,19 @@ class Smooth:
         for steps, departing in self.departing:
             variance[steps] = (by_slot + departing[cells] * busyness)[slots[steps]]
         return variance
+
+
+def _expected(typical: Typical, cycle: Cycle) -> Floats:
+    """The typical day, but with the city's shape in cells where their own is mostly noise.
+
+    That noise is also in the counts, which would seem to rise wherever they are expected to.
+    """
+    level, expected = typical.levels.mean, zeros(*typical.counts.shape)
+    city = np.maximum(typical.counts.sum(axis=1, dtype=np.float64), 1e-9)
+    city /= np.average(city, weights=cycle.steps_in_slot)
+    blur = weighted_sum(np.mean(typical.patterns**2, axis=0), typical.variance)
+    own = level**2 / (level**2 + 4 * blur)
+    for cells in chunks(len(level), len(city)):
+        expected[:, cells] = own[cells] * np.maximum(typical.counts[:, cells], 0)
+        expected[:, cells] += np.outer(city, (1 - own[cells]) * level[cells])
+    return expected
