@@ -48,15 +48,15 @@ def test_a_commuter_shows_about_as_much_as_the_noise_allows(folk, tmp_path):
 
 
 def test_flows_that_are_not_what_they_claim(folk):
-    with rehearsal(Stingy(0.1)):
-        stingy = crowdveil.flows(folk, town(), epsilon=2)
-    assert crowdveil.audit(stingy, folk).verdict == "broken"
+    area = town(every="12h")
+    with rehearsal(Stingy(0.5)):
+        stingy = crowdveil.flows(folk, area, epsilon=2)._publication
+    exact = crowdveil.flows(folk, area, no_privacy=True)._publication.flows
+    found = crowdveil.audit(crowdveil.Flows(replace(stingy, flows=exact)), folk).scores
+    assert found["noise"]["too_little"]
+    assert found["counts"]["too_close"]
     with pytest.raises(crowdveil.InputError, match="not the traces"):
         crowdveil.audit(crowdveil.flows(folk, town(), epsilon=30), folk.slice(0, 900))
-    area = town(every="12h")
-    exact = crowdveil.flows(folk, area, no_privacy=True)._publication.flows
-    swapped = replace(crowdveil.flows(folk, area, epsilon=2)._publication, flows=exact)
-    assert crowdveil.audit(crowdveil.Flows(swapped), folk).verdict == "broken"
 
 
 @pytest.mark.parametrize(

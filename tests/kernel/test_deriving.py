@@ -69,7 +69,7 @@ def test_a_row_with_two_ends_is_a_trip(rule, form, tmp_path):
     assert derived(rows, rule) == tallied(trips, rule)
 
 
-def test_an_end_that_cannot_be_read_spoils_only_itself():
+def test_an_end_that_cannot_be_read_spoils_only_itself(caplog):
     rows = [
         journey(1, 1, 0, 2, 1) | {"end_lat": None},
         journey(1, 3, 2, 4, 3) | {"start_lat": None},
@@ -78,6 +78,8 @@ def test_an_end_that_cannot_be_read_spoils_only_itself():
     assert derived(rows, Rule.TRIPS) == {(5, 4, 5, 0): 1}
     assert derived(rows, Rule.DEPARTURES) == {(1, 0, 0): 1, (5, 4, 0): 1}
     assert derived(rows, Rule.ARRIVALS) == {(4, 3, 0): 1}
+    assert "no readable place, and that make no flow or arrival: 1." in caplog.text
+    assert "no readable time, and that make no arrival: 1." in caplog.text
 
 
 def test_both_ends_are_read_on_the_local_clock_and_placed_in_zones(tmp_path):

@@ -114,7 +114,9 @@ def test_a_breakdown_adds_up_and_each_value_has_its_own_factor(taxis_and_walkers
         "other",
     }
     assert len(crowdveil.totals(made, every="1d", whole=True).table) == 12
-    assert crowdveil.hotspots(made, replicates=19) is not None
+    for counts in (made, exact):  # The walkers keep to half of the cells.
+        found = crowdveil.hotspots(counts, at="2024-05-13T12:00", replicates=19, expected=50)
+        assert "6 cells" in repr(found)
 
     crowdveil.release(rows, {"end": "2024-05-16"}, append=made, output=tmp_path / "b")
     longer = crowdveil.open_release(tmp_path / "b")
@@ -123,6 +125,13 @@ def test_a_breakdown_adds_up_and_each_value_has_its_own_factor(taxis_and_walkers
     assert longer.total(times="2024-05-15", by="taxi").count == pytest.approx(3000, rel=0.25)
     with pytest.raises(crowdveil.InputError, match="with --by mode=walk,taxi"):
         crowdveil.release(rows, {"end": "2024-05-16"}, append=made, by="mode=taxi")
+
+
+def test_a_misspelt_value_is_told(caplog):
+    rows = table([fix(1, 1, 1) | {"mode": "bus"}, fix(2, 1, 1) | {"mode": "tram"}])
+    counts = crowdveil.aggregate(rows, town(), by="mode=bus,tarm")
+    assert counts.table["by"].to_pylist() == ["bus", "other"]
+    assert "values of --by: 'tarm'" in caplog.text
 
 
 def test_a_breakdown_costs_no_more():

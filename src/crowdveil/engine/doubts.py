@@ -24,6 +24,7 @@ from crowdveil.read.placing import (
     SWAPPED,
     UNLABELLED,
     UNLISTED_END,
+    UNREAD_END,
     faults_in,
 )
 from crowdveil.read.summary import (
@@ -85,6 +86,8 @@ def review_located(
         )
     if strays := outside.get(UNLABELLED):
         _log.warning("Rows left out, as their value is not in --split: %s.", f"{strays:,}")
+    if "end_cell" in scan.numbers:
+        _warn_of_ends(found, scan.table)
     _warn_of_doubts(fixes, found, scan, period, used)
     _warn_of_unlisted(fixes, found, scan, outside.get(UNLISTED, 0))
 
@@ -136,6 +139,35 @@ def require_readable(fixes: AnyFixes, timeless: bool) -> None:
 def ids_by_part(found: Scanned, rows: str, labels: Sequence[str]) -> Ints:
     sql = f"SELECT {'part' if labels else 0}, count(DISTINCT person) FROM ({rows}) GROUP BY 1"
     return dense_sums(found.store, sql, (len(labels) or 1,))
+
+
+def _warn_of_ends(found: Scanned, table: str) -> None:
+    """Of rows that are trips, and that start inside."""
+    sql = f"""SELECT CASE WHEN end_cell = {UNREAD_END} THEN 0 WHEN end_micros IS NULL THEN 1
+        WHEN end_cell < 0 THEN 2 ELSE 3 END, sum(fixes)::BIGINT
+        FROM {table} WHERE step >= 0 AND end_cell IS NOT NULL GROUP BY 1"""
+    place, time, outside, _ = dense_sums(found.store, sql, (4,)).tolist()
+    if outside:
+        _log.info("Trips that end outside the area: %s.", f"{outside:,}")
+    for rows, what, lost in ((place, "place", "flow or arrival"), (time, "time", "arrival")):
+        if rows:
+            _log.warning(
+                "Trips whose end has no readable %s, and that make no %s: %s.",
+                what,
+                lost,
+                f"{rows:,}",
+            )
+
+
+def warn_of_unused(found: Scanned, rows: str, by: Sequence[str]) -> None:
+    """A value that is misspelt would go to `other` in silence."""
+    sql = f"SELECT part, count(*) FROM ({rows}) GROUP BY part"
+    seen = dense_sums(found.store, sql, (len(by),))
+    if seen[-1] and (unused := [value for value, n in zip(by, seen, strict=True) if not n]):
+        _log.warning(
+            "No row in the area has these values of --by: %s. Check their spelling.",
+            ", ".join(map(repr, unused)),
+        )
 
 
 def why_none_derived(found: Scanned, rows: str, rule: str, options: ReadOptions) -> str | None:

@@ -18,6 +18,7 @@ from crowdveil.read.fixes import FAULTS
 from crowdveil.read.placing import in_period_sql, step_sql
 from crowdveil.read.stays import trips_between_stays
 
+HAS_ID_AND_TIME = "step NOT IN (-1, -2)"  # By the codes of FAULTS.
 _HAS_PLACE = f"step NOT BETWEEN {1 - len(FAULTS)} AND -1"  # The last is only outside the area.
 
 
@@ -77,7 +78,7 @@ class Travelling:
         if self.unit is Unit.PERSON_DAY:  # No other day is paid for.
             day, (first, last) = step_sql(midnights), midnights[[0, -1]] * 10**6
             in_days = f"micros >= {first} AND micros < {last}"
-        own = f"SELECT *, {day} AS day FROM {table} WHERE step NOT IN (-1, -2) AND {in_days}"
+        own = f"SELECT *, {day} AS day FROM {table} WHERE {HAS_ID_AND_TIME} AND {in_days}"
         fixes = f"FROM ({own}) WHERE end_cell IS NULL AND {_HAS_PLACE}"
         if self.has_ids:
             found = f"""SELECT person, day, [a[1], a[2], b[1], b[2], b[3]] AS trip FROM (

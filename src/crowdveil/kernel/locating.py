@@ -12,10 +12,16 @@ from zoneinfo import ZoneInfo
 import duckdb
 
 from crowdveil.engine.choice import check_engine, open_on_engine
-from crowdveil.engine.doubts import ids_by_part, review_located, why_none_derived, why_too_few
+from crowdveil.engine.doubts import (
+    ids_by_part,
+    review_located,
+    warn_of_unused,
+    why_none_derived,
+    why_too_few,
+)
 from crowdveil.engine.local_store import LocalStore
 from crowdveil.engine.scanning import AnyFixes, Scanned, dense_sums, scanned, sparse_sums
-from crowdveil.kernel.deriving import Dwelling, Rule, Travelling
+from crowdveil.kernel.deriving import HAS_ID_AND_TIME, Dwelling, Rule, Travelling
 from crowdveil.model.arrays import Ints
 from crowdveil.model.axis import Axis
 from crowdveil.model.definitions import Definitions
@@ -45,7 +51,7 @@ class _Locating:
 
     @property
     def usable(self) -> str:
-        return "step NOT IN (-1, -2)" if self.kept else "step >= 0"
+        return HAS_ID_AND_TIME if self.kept else "step >= 0"
 
     @property
     def numbers(self) -> tuple[str, ...]:
@@ -195,6 +201,8 @@ class Source(ExitStack):
         with about(self.name):
             found = scanned(self.in_zone(period.zone, grid), scan)
             review_located(self.fixes, found, scan, grid.box, period, self.labels, self.quiet_as)
+            if by and self.quiet_as is None:
+                warn_of_unused(found, scan.rows, by)
         if self.protects and self.fixes.protects not in ("", self.protects):
             raise InputError(
                 f"The earlier release or the prior protects each {self.protects!r}, and these "

@@ -20,6 +20,7 @@ from crowdveil.read.values import quoted
 
 OUTSIDE_PERIOD, OUTSIDE_AREA, UNLABELLED = "outside the period", "outside the area", "in no part"
 UNLISTED_END = -2  # the cell of a destination that is not in the list
+UNREAD_END = -2  # in place of its cell, which is −1 outside
 SWAPPED = "outside the area, but inside if swapped"
 
 
@@ -43,6 +44,8 @@ def placed_sql(
     if journeys:  # A trip may lead out of the period, so every fix needs its cell.
         ends = f"SELECT *, {offsets_sql(grid.box, 'end_')} FROM ({rows})"
         cell = f"if(end_unlisted IS NULL, {_cell_sql(fixes, grid, 'end_')}, {UNLISTED_END})"
+        known = "end_lat + end_lon IS NOT NULL AND (end_lat != 0 OR end_lon != 0)"
+        cell = f"CASE WHEN {known} THEN {cell} ELSE {UNREAD_END} END"
         rows = f"SELECT * EXCLUDE (north, east), {cell} AS end_cell FROM ({ends})"
     cell = _cell_sql(fixes, grid, when="true" if journeys else in_period_sql(period))
     step = fault_sql(faults_in(grid.box, period, labels), step_sql(period.edges))

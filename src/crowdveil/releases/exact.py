@@ -65,14 +65,18 @@ class Counts(Exportable):
         """Every count, shaped (steps, cells): of the whole, or of one value of a breakdown."""
         return self._of(select_value(self._by, by)).copy()
 
+    @property
+    def _whole(self) -> pa.Table:
+        return pa.Table.from_batches(self._rows_of(None))
+
     def _of(self, value: int | None) -> Ints:
         return self._counts if value is None else self._by_value[..., value]
 
     def _rows(self) -> Iterator[pa.RecordBatch]:
-        def rows(value: int | None) -> Iterator[pa.RecordBatch]:
-            return count_rows(*unpack(self._area), {"count": self._of(value)}, zeros=False)
+        return labelled(self._by, self._rows_of)
 
-        return labelled(self._by, rows)
+    def _rows_of(self, value: int | None) -> Iterator[pa.RecordBatch]:
+        return count_rows(*unpack(self._area), {"count": self._of(value)}, zeros=False)
 
     def _atlas(self) -> Atlas:
         grid, means = unpack(self._area)[0], self._counts.mean(axis=0)

@@ -27,7 +27,14 @@ from crowdveil.store.tables import count_rows, labelled
 _log = logging.getLogger(__name__)
 
 _MOST_SUMS, _MOST_PAIRS = 1_000_000, 20_000_000
-_STEPS = {"1h": "hours", "1d": "days", "24h": "days", "1w": "weeks", "1mo": "months"}
+_STEPS = {
+    "1h": "hours",
+    "1d": "days",
+    "24h": "days",
+    "1w": "weeks",
+    "1mo": "months",
+    WHOLE: "periods",
+}
 
 
 @dataclass(frozen=True, repr=False)

@@ -41,7 +41,7 @@ def load_map(counts: Any, options: TableOptions, expected: Any, population: Any)
             count_map = read_map(counts, options, sizes)
         else:  # What `aggregate` returns knows its cells.
             options = replace(options, grid=options.grid or unpack(area)[0])
-            count_map = read_map(counts.table, options, sizes)
+            count_map = read_map(counts._whole, options, sizes)
             count_map = replace(count_map, stays=counts._counted in STAYING)
     return _with_baseline(count_map, field, sizes or level)
 
