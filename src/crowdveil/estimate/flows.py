@@ -78,7 +78,7 @@ class FlowsEstimate:
         for kind in self._kinds:
             seen = {name: replace(each, values=each.values[0]) for name, each in kind.seen.items()}
             total = max(kind.total, kind.total_sd / 10)
-            mean, variance = pairs_of(seen, total, self._ruler.bands, self._rings)
+            mean, variance = pairs_of(seen, total, kind.lost, self._ruler.bands, self._rings)
             means.append(mean)
             variances.append(variance + kind.unevenness(mean))
         return sum(means[1:], means[0]), sum(variances[1:], variances[0])

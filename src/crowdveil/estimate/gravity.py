@@ -1,6 +1,7 @@
 """Trips by pair over a whole period: a gravity model, corrected by the pairs' own readings."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -34,9 +35,9 @@ def raked(pairs: Values, origins: Values, destinations: Values) -> tuple[Values,
 
 
 def pairs_of(
-    seen: Mapping[str, Reading], total: float, bands: np.ndarray, rings: Neighbours
+    seen: Mapping[str, Reading], total: float, lost: float, bands: np.ndarray, rings: Neighbours
 ) -> tuple[Values, Values]:
-    """The mean and variance of each pair."""
+    """The mean and variance of each pair. `lost` is the share of the trips that was scaled up for."""
     pairs, decay = seen["pairs"], np.zeros(len(seen["distances"].values))
     sums: dict[str, Pool] = {
         "origins": partial(np.sum, axis=1),
@@ -46,7 +47,8 @@ def pairs_of(
     prior = np.full(bands.shape, total / bands.size, np.float32)
     for turn in range(3):
         # A new route is kept out of the margins that the model spreads, or it would count twice.
-        apart = pairs.surprises(prior) if turn else np.zeros_like(prior)
+        apart = pairs.values - prior
+        apart *= bool(turn) and apart > pairs.reach(prior.size) + 3 * prior
         *ends, distances = (_read(seen, name, sums[name], prior, apart, turn) for name in sums)
         spread = max(total - float(apart.sum()), total / 100)
         values, variances = np.stack(ends, axis=1)
@@ -58,8 +60,14 @@ def pairs_of(
             prior *= columns
             decay = _decay(decay, sums["distances"](prior), *distances)
         prior += TINY
-    del apart
-    return shrunk(sharpened(prior, pairs, _pools(rings)), pairs)
+    # Nor does it say anything of its neighbours, unless the model had expected a part of it.
+    usual = replace(pairs, values=pairs.values - apart * (apart > 10 * prior))
+    prior = sharpened(prior, usual, _pools(rings))
+    del apart, usual
+    mean, variance = shrunk(prior, pairs)
+    mean = np.maximum(_with_total(mean, variance, total), TINY)
+    # Those who made it may have lost none of their weight.
+    return mean, variance + (lost * np.maximum(mean - 2 * prior, 0)) ** 2
 
 
 def _read(
@@ -95,11 +103,19 @@ def _margins(values: Values, variances: Values, total: float, rings: Neighbours)
     shares, _ = optimize.nnls((cut * trust).reshape(len(cut), -1).T, (values * trust).ravel())
     prior = np.tensordot(shares, cut, 1) + 0.01 * min(noise, total / len(sd[0]))
     mean, variance = shrunk(prior / sd, Reading(values / sd, 1.0), 0.1)
-    mean, leeway = mean * sd, np.minimum(variance / mean, 4 * mean) * sd + 4e-4 * mean * sd
-    for _ in range(4):  # The least certain give way to the total.
-        step = (total - mean.sum(axis=1)) / (mean * leeway + TINY).sum(axis=1)
-        mean *= np.exp(np.clip(step[:, None] * leeway, -1, 1))
-    return np.asarray(mean * total / mean.sum(axis=1, keepdims=True), np.float32)
+    return np.array(
+        [_with_total(*each, total) for each in zip(mean * sd, variance * variances, strict=True)],
+        np.float32,
+    )
+
+
+def _with_total(mean: Values, variance: Values, total: float) -> Values:
+    """The least certain give way."""
+    leeway = np.minimum(variance / mean, 4 * mean) + 4e-4 * mean
+    for _ in range(3):
+        step = (total - float(mean.sum())) / (float(np.vdot(mean, leeway)) + TINY)
+        mean = mean * np.exp(np.clip(step * leeway, -1, 1))
+    return mean * (total / float(mean.sum()))
 
 
 def _decay(decay: Values, fitted: Values, values: Values, variances: Values) -> Values:

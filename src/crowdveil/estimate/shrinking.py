@@ -1,5 +1,6 @@
 """Empirical Bayes for large tables of noisy counts that each have an expected value."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -32,12 +33,10 @@ class Reading:
         """The prior over the variance about it: of noise, of chance, and of the model."""
         return np.asarray(prior / (self.sd**2 + prior + (spread * prior) ** 2))
 
-    def surprises(self, prior: Values) -> Values:
-        """What is read beyond the prior, where neither noise nor a rough model would explain it."""
-        rare = np.log(10 * prior.size)
-        reach = self.sd * float(rare / 2**0.5 if self.laplace else (2 * rare) ** 0.5)
-        excess = self.values - prior
-        return np.where(excess > max(reach, 5) + 3 * prior, excess, 0)
+    def reach(self, entries: float) -> float:
+        """What the noise of so many entries passes once in ten times, and no less than 5 trips."""
+        rare = math.log(10 * max(entries, 10))
+        return max(self.sd * (rare / 2**0.5 if self.laplace else (2 * rare) ** 0.5), 5)
 
 
 def sharpened(prior: Values, reading: Reading, pools: Sequence[Pool]) -> Values:
@@ -66,11 +65,12 @@ def sharpened(prior: Values, reading: Reading, pools: Sequence[Pool]) -> Values:
     return np.asarray(np.maximum(prior * np.exp(np.minimum(change, 10)), TINY))
 
 
-def shrunk(prior: Values, reading: Reading, one: float = 1) -> tuple[Values, Values]:
+def shrunk(prior: Values, reading: Reading, one: float = 1, calm: float = 0.5) -> tuple[Values, Values]:
     """Each count's posterior mean and variance. `one` is a single trip in the reading's units.
 
     A count is gamma about its prior, or else anything at all. How widely, and how often, is fitted
-    to the readings. One that is clear of the noise stands as it is.
+    to the readings. One that is clear of the noise stands as it is. Where they say little, a
+    width is believed in by its inverse to the power `calm`.
     """
     sd, columns = reading.sd, (_CLEAR + _BELOW) * _PER_SD + 1
     above = np.clip((np.log(prior / sd) - _LOWEST) / _RUNG, 0, _RUNGS - 1.001)
@@ -83,7 +83,7 @@ def shrunk(prior: Values, reading: Reading, one: float = 1) -> tuple[Values, Val
     seen = seen.reshape(_RUNGS, columns)
     used = np.flatnonzero(np.convolve(seen.any(axis=1), [1, 1, 1], "same"))
     tables = np.zeros((2, _RUNGS, columns), np.float32)
-    tables[:, used] = _posterior(seen[used], np.exp(_LOWEST + _RUNG * used), one / sd, reading)
+    tables[:, used] = _posterior(seen[used], np.exp(_LOWEST + _RUNG * used), one / sd, calm, reading)
     above = np.expm1(above * _RUNG) / float(np.expm1(_RUNG))
     mean, variance = (
         table[index] + above * np.diff(table.reshape(_RUNGS, -1), axis=0).ravel()[index]
@@ -93,12 +93,14 @@ def shrunk(prior: Values, reading: Reading, one: float = 1) -> tuple[Values, Val
     return np.maximum(mean, TINY), variance
 
 
-def _posterior(seen: np.ndarray, priors: np.ndarray, one: float, reading: Reading) -> np.ndarray:
+def _posterior(seen: np.ndarray, priors: np.ndarray, one: float, calm: float, reading: Reading) -> np.ndarray:
     """Means and variances by prior and reading, given how many entries have each of those."""
     middles = np.r_[0, (_EDGES[1:-1] + _EDGES[2:]) / 2]
-    gaps = np.abs(middles[:, None] - (np.arange(seen.shape[1]) / _PER_SD - _BELOW))
-    likelihood = np.exp(-(2**0.5) * gaps if reading.laplace else -(gaps**2) / 2)
-    likelihood[:, -1] = special.ndtr(middles - _CLEAR)
+    gaps = (np.arange(seen.shape[1] - 1) + 0.5) / _PER_SD - _BELOW - middles[:, None]
+    beyond = np.exp(-(2**0.5) * abs(gaps)) / 2 if reading.laplace else special.ndtr(-abs(gaps))
+    # By differences of the nearer tail, which stay exact far out.
+    likelihood = np.diff(np.where(gaps < 0, beyond, -beyond), prepend=0, append=0)
+    likelihood += np.diff(gaps >= 0, prepend=False, append=True)
     edges, mean = np.r_[_EDGES[:-1], np.inf], priors[:, None]
     moments = []  # of each component of the prior, within each bin
     for spread, clump in product(_SPREADS, _CLUMPS):
@@ -110,8 +112,8 @@ def _posterior(seen: np.ndarray, priors: np.ndarray, one: float, reading: Readin
     anything = np.diff(np.r_[0, 0.2 + 0.1 * np.log1p(_EDGES[1:-1]), 1]) * np.ones_like(mean)
     table = np.array([*moments, [anything * middles**k for k in range(3)]])
     chances = (table[:, 0] @ likelihood)[:, seen > 0] + 1e-30
-    # What is believed where the readings say little, in entries.
-    counts, belief = seen[seen > 0], np.r_[0.3 / np.sqrt(np.tile(_CLUMPS, len(_SPREADS))), 0.1]
+    widths = np.outer(np.array(_SPREADS) / _SPREADS[0], np.array(_CLUMPS)).ravel()
+    counts, belief = seen[seen > 0], np.r_[widths**-calm / 2, 0.1]  # in entries
     start = np.log(np.r_[belief[:-1], 1e-4])
     chances /= special.softmax(start) @ chances
 

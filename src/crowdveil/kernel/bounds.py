@@ -137,6 +137,7 @@ class Contributions:
             FROM {self._norms(over, power, None)}"""
         rows = f"""SELECT * EXCLUDE (span)
             FROM ({self._labelled(self._rows)}) JOIN ({heavy}) USING (person, span)"""
+        rows = f"FROM {self._work.table(rows)}"
         axes = *self.axes[:-1], Axis("heavy", 2), self.axes[-1]
         return Contributions(axes=axes, one=self.one, _work=self._work, _rows=rows)
 

@@ -35,7 +35,7 @@ MOST_TRIPS = 100_000
 _MOST_SLICED = 20_000_000  # pairs, over all slices of time
 _PAIR = 16  # what a trip adds to its pair, so that it can add less to the other views
 _HISTOGRAM, _MOST_FOR_TOTAL, _LEAST_FOR_STEPS = (Fraction(n, 100) for n in (4, 8, 40))
-_EVEN = 0.88  # With this share of the trips kept, one factor is about right for everyone.
+_EVEN = 0.9  # With this share of the trips kept, one factor is about right for everyone.
 
 
 @dataclass(frozen=True)
