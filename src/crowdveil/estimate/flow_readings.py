@@ -60,10 +60,13 @@ class Readings:
         # The factor that the histograms suggest is corrected by the trips over those kept.
         one, expected = part.terms.caps.weight, vector.scale_factor
         trips = counted.noisy.sum() / one - sum(each.total for each in light)
-        size, doubt = max(kept.total, kept.total_sd), (vector.scale_error * expected) ** 2
+        size = max(kept.total, kept.total_sd)
         noise = counted.noise.variance / one**2 + sum(each.total_sd**2 for each in light)
-        gain = doubt / (doubt + (noise + (expected * kept.total_sd) ** 2) / size**2)
-        factor = max(float(expected + gain * (trips - expected * kept.total) / size), 1)
+        noise = (noise + (expected * kept.total_sd) ** 2) / size**2
+        off = (trips - expected * kept.total) / size
+        doubt = max((vector.scale_error * expected) ** 2, off**2 - 3 * noise)
+        gain = doubt / (doubt + noise)
+        factor = max(float(expected + gain * off), 1)
         error = min(float(doubt * (1 - gain)) ** 0.5 / factor, 1)
         return [*light, read(len(light), factor, 1 - 1 / factor, error, vector.clumping)]
 

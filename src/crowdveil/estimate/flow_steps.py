@@ -46,7 +46,9 @@ def by_step(
         usual[origin, to] -= size
         expected = shares[runs[at]] * (usual[origin].sum() + usual[:, to].sum())
         excess = (both[runs[at], 0, origin] + both[runs[at], 1, to] - expected) / 2
-        for step, count in zip(runs[at], nonnegative(excess + (size - excess.sum()) / len(excess)), strict=True):
+        for step, count in zip(
+            runs[at], nonnegative(excess + (size - excess.sum()) / len(excess)), strict=True
+        ):
             both[step, [0, 1], [origin, to]] -= count
             noise = slices.sd**2 + (len(excess) > 1) * read.sd**2 / 2 + (steps.lost * count) ** 2
             bursts[step].append((origin, to, count, noise))
@@ -67,7 +69,9 @@ def by_step(
             yield each
 
 
-def _bursts(pairs: Values, shares: Values, slices: Reading) -> Iterator[tuple[int, int, int, float]]:
+def _bursts(
+    pairs: Values, shares: Values, slices: Reading
+) -> Iterator[tuple[int, int, int, float]]:
     """Slices in which a pair has far more than the rest of the period suggests, and how much."""
     large = np.nonzero(pairs > 2 * slices.sd)
     shares, read = np.minimum(shares, 0.9)[:, None], slices.values[:, *large]
@@ -89,7 +93,9 @@ def _ends(
     # A cell whose day or step is far from that, as when it is closed, gets what was measured.
     for block in (period.day_of_step, np.arange(period.steps)):
         _, firsts, block, lengths = np.unique(block, True, True, True)
-        seen, expected = (np.add.reduceat(each.sum(axis=1), firsts) for each in (read.values, prior))
+        seen, expected = (
+            np.add.reduceat(each.sum(axis=1), firsts) for each in (read.values, prior)
+        )
         noise = np.sqrt(2 * lengths[:, None] * read.sd**2 + 2 * expected)
         far = (seen < expected / 2) & (expected - seen > 3.2 * noise)
         far |= (seen > 2 * expected) & (seen - expected > read.reach(seen.size) / read.sd * noise)

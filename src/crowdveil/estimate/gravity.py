@@ -52,7 +52,7 @@ def pairs_of(
         *ends, distances = (_read(seen, name, sums[name], prior, apart, turn) for name in sums)
         spread = max(total - float(apart.sum()), total / 100)
         values, variances = np.stack(ends, axis=1)
-        origins, destinations = _margins(values, variances, spread, rings)
+        (origins, destinations), doubts = _margins(values, variances, spread, rings)
         for _ in range(3):
             prior = np.exp(decay - decay.max()).astype(np.float32)[bands] + TINY
             rows, columns = raked(prior, origins, destinations)
@@ -66,7 +66,9 @@ def pairs_of(
     del apart, usual
     mean, variance = shrunk(prior, pairs)
     mean = np.maximum(_with_total(mean, variance, total), TINY)
-    # Those who made it may have lost none of their weight.
+    # As far as a pair leans on its prior, it shares the errors of the margins that made that.
+    variance += (mean * np.maximum(1 - variance / pairs.sd**2, 0)) ** 2 * np.add.outer(*doubts)
+    # Those who made a new route may have lost none of their weight.
     return mean, variance + (lost * np.maximum(mean - 2 * prior, 0)) ** 2
 
 
@@ -90,8 +92,11 @@ def _read(
     return value + gain * (own.values - summed(apart) - value), gain * own.sd**2 + TINY
 
 
-def _margins(values: Values, variances: Values, total: float, rings: Neighbours) -> Values:
-    """Trips leaving and entering each cell, drawn toward each other and toward the cells about."""
+def _margins(
+    values: Values, variances: Values, total: float, rings: Neighbours
+) -> tuple[Values, Values]:
+    """Trips leaving and entering each cell, drawn toward each other and toward the cells about.
+    Also their variances over their squares."""
     sd, other = np.sqrt(variances), values[::-1]
     noise = float(np.median(sd))
     near, around = (along(ring, 1, values + other) / 2 for ring in (rings.near, rings.around))
@@ -106,7 +111,7 @@ def _margins(values: Values, variances: Values, total: float, rings: Neighbours)
     return np.array(
         [_with_total(*each, total) for each in zip(mean * sd, variance * variances, strict=True)],
         np.float32,
-    )
+    ), np.minimum(variance / mean**2, 1).astype(np.float32)
 
 
 def _with_total(mean: Values, variance: Values, total: float) -> Values:

@@ -65,7 +65,9 @@ def sharpened(prior: Values, reading: Reading, pools: Sequence[Pool]) -> Values:
     return np.asarray(np.maximum(prior * np.exp(np.minimum(change, 10)), TINY))
 
 
-def shrunk(prior: Values, reading: Reading, one: float = 1, calm: float = 0.5) -> tuple[Values, Values]:
+def shrunk(
+    prior: Values, reading: Reading, one: float = 1, calm: float = 0.5
+) -> tuple[Values, Values]:
     """Each count's posterior mean and variance. `one` is a single trip in the reading's units.
 
     A count is gamma about its prior, or else anything at all. How widely, and how often, is fitted
@@ -83,7 +85,9 @@ def shrunk(prior: Values, reading: Reading, one: float = 1, calm: float = 0.5) -
     seen = seen.reshape(_RUNGS, columns)
     used = np.flatnonzero(np.convolve(seen.any(axis=1), [1, 1, 1], "same"))
     tables = np.zeros((2, _RUNGS, columns), np.float32)
-    tables[:, used] = _posterior(seen[used], np.exp(_LOWEST + _RUNG * used), one / sd, calm, reading)
+    tables[:, used] = _posterior(
+        seen[used], np.exp(_LOWEST + _RUNG * used), one / sd, calm, reading
+    )
     above = np.expm1(above * _RUNG) / float(np.expm1(_RUNG))
     mean, variance = (
         table[index] + above * np.diff(table.reshape(_RUNGS, -1), axis=0).ravel()[index]
@@ -93,7 +97,9 @@ def shrunk(prior: Values, reading: Reading, one: float = 1, calm: float = 0.5) -
     return np.maximum(mean, TINY), variance
 
 
-def _posterior(seen: np.ndarray, priors: np.ndarray, one: float, calm: float, reading: Reading) -> np.ndarray:
+def _posterior(
+    seen: np.ndarray, priors: np.ndarray, one: float, calm: float, reading: Reading
+) -> np.ndarray:
     """Means and variances by prior and reading, given how many entries have each of those."""
     middles = np.r_[0, (_EDGES[1:-1] + _EDGES[2:]) / 2]
     gaps = (np.arange(seen.shape[1] - 1) + 0.5) / _PER_SD - _BELOW - middles[:, None]

@@ -27,14 +27,15 @@ from crowdveil.model.pooling import Pooling
 from crowdveil.model.publication import Measured
 from crowdveil.model.unit import Unit
 from crowdveil.statistics.cap_choice import WEIGHT
-from crowdveil.statistics.trip_limits import Norms, ladder
+from crowdveil.statistics.trip_limits import Norms, bulk, ladder
 
 MOST_PAIRS = 36_000_000
 MOST_PAIR_STEPS = 5_000_000_000
 MOST_TRIPS = 100_000
 _MOST_SLICED = 20_000_000  # pairs, over all slices of time
 _PAIR = 16  # what a trip adds to its pair, so that it can add less to the other views
-_HISTOGRAM, _MOST_FOR_TOTAL, _LEAST_FOR_STEPS = (Fraction(n, 100) for n in (4, 8, 40))
+_HISTOGRAM, _LEAST_FOR_STEPS = Fraction(4, 100), Fraction(40, 100)
+_SEEN = 6  # deviations by which the sizes must stand out, or they are measured again
 _EVEN = 0.9  # With this share of the trips kept, one factor is about right for everyone.
 
 
@@ -145,9 +146,12 @@ class _Spending:
         self.given = flows.max_steps or (1 if flows.most == 1 else None)
         self.lengths: dict[str, tuple[Contributions, Norms]] = {}
         ends = np.union1d(ladder(1, flows.most, 2**0.5), [self.given or 1])
-        share = _HISTOGRAM if len(ends) > 1 else _HISTOGRAM / 4
         votes = rows.histogram(flows.pooling.pool, ends)
-        self.sizes = Norms.of(session.measure("sizes", votes, share), ends)
+        seen = session.measure("sizes", votes, _HISTOGRAM / (1 if len(ends) > 1 else 4))
+        if len(ends) > 1 and bulk(seen)[0] < _SEEN:
+            session.choose(session.budgets[-1])  # Gaussian noise shows few units better.
+            seen = session.measure("sizes again", votes, 4 * _HISTOGRAM)
+        self.sizes = Norms.of(seen, ends)
 
     def measured(self) -> Measured:
         flows, session, vectors = self.flows, self.session, {}
@@ -164,7 +168,8 @@ class _Spending:
             counted=flows.counted,
             privacy=session.guarantee,
             caps=Caps(
-                max_steps=self.given or most,
+                max_steps=self.given or self.full_weight,
+                most_counted=most if flows.most > 1 else None,
                 of=flows.capped,
                 chosen_privately=self.given is None,
                 weight=WEIGHT,
@@ -216,6 +221,8 @@ class _Spending:
         one = views.norm_of_trip(power)
         if budget.is_pure or self.given or self.sizes.ends[-1] == 1:
             return None, self.sizes.scaled(one, power, power)
+        if "sizes again" in self.session.shares:  # Lengths would not show either.
+            return None, self.sizes.scaled(one, 2, 1.5)
         if name not in self.lengths:
             rows = self.rows.viewed(list(views.named.values()), self.ruler)
             ends = ladder(one, one * int(self.sizes.ends[-1]) ** 2, 2)
@@ -229,24 +236,24 @@ class _Spending:
         first, last = self.session.budgets[0], self.session.budgets[-1]
         if first == last or self.given:
             return first
-
-        def error(budget: Budget, norms: Norms) -> float:
-            return norms.best(self._noise(budget) / _PAIR, self.pairs)[0]
-
-        laplace = error(first, self._norms("period", first)[1])
+        laplace = self._error(first, self._norms("period", first)[1])
         shortest = self.sizes.scaled(self._views("period", last).norm_of_trip(2), 2)
-        if (
-            error(last, shortest) < laplace
-            and error(last, self._norms("period", last)[1]) < laplace
-        ):
-            return last
-        return first
+        if self._error(last, shortest) > laplace:
+            return first
+        return last if self._error(last, self._norms("period", last)[1]) < laplace else first
+
+    def _error(self, budget: Budget, norms: Norms) -> float:
+        return norms.best(self._noise(budget) / _PAIR, self.pairs)[0]
 
     def _measure_total(self, most: int) -> None:
-        """All the trips, up to so many a unit, with no more than it takes to be right to 0.5%."""
-        budget, trips = self.session.budgets[0], self.sizes.trips.sum() / self.parts
-        needed = (200 * most * self._noise(budget) / trips) ** (1 if budget.is_pure else 2)
-        share = min(Fraction(math.ceil(1000 * needed), 1000), _MOST_FOR_TOTAL)
+        """All the trips, up to so many a unit. Its share is the one that balances the error that
+        it brings to every pair against the pairs' own."""
+        budget = self.session.budgets[0]
+        own = self._error(budget, self._norms("period", budget)[1])
+        ratio = 2 * (most * self._noise(budget)) ** 2 / self.flows.grid.size / own
+        share = Fraction(
+            math.ceil(100 * min(ratio ** (1 / 3 if budget.is_pure else 0.5), 0.2)), 100
+        )
         axes = Axis.by_step("whole", self.whole), self.rows.axes[-1]
         summed = self.rows.weighted((), [most], [WEIGHT], 1).sum(*axes)
         self.session.measure("trips", summed, share * self.flows.thinning(budget))
@@ -261,6 +268,7 @@ class _Spending:
         # The steps are there to show what is unusual, which must not be scaled up by much.
         _, limit = norms.best(noise, self.pairs * views.slices.size, _EVEN * (name == "steps"))
         limit = views.norm_of_trip(power) * self.given**power if self.given else limit
+        self.full_weight = norms.size_at(limit)
         over, limits, weights = (views.slices, *rows.axes[1:]), [limit], [WEIGHT]
         # Light units lose nothing, so what they do must not be scaled up with the rest. Each unit
         # is of one kind, so a table of their own is free, and can have far less noise.
@@ -276,6 +284,7 @@ class _Spending:
         share_kept, clumping = norms.weighed(limit)
         # Those who lose trips may all have one value of a breakdown.
         doubt = 0.03 + (1 - share_kept) * (0.4 if self.parts == 1 else 1.5)
+        doubt += 0.2 * ("sizes again" in session.shares)
         return TripVector(
             views={name: view.times for name, view in views.named.items()},
             days_in_slice=(self._days_in_slice or 0) if name == "steps" else 0,

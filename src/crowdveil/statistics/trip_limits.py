@@ -9,9 +9,8 @@ import numpy as np
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.flow_views import UNLIKE
 from crowdveil.model.measurement import Measurement
-from crowdveil.statistics.cap_choice import denoise
+from crowdveil.statistics.cap_choice import denoise, occupied
 
-_SPARE_BINS = 2
 # A pair's squared error after estimation is at most half of its noise times its prior's deviation,
 # which is a part of its count. So they add up to about this, times the noise, times the trips.
 _UNRESOLVED = 0.1
@@ -30,10 +29,7 @@ class Norms:
     @classmethod
     def of(cls, seen: Measurement, ends: Ints, sizes: Self | None = None) -> Self:
         """Of sizes; or of squared lengths, in which a unit is taken to rank as in `sizes`."""
-        noisy, sd = seen.noisy.sum(axis=0), math.sqrt(seen.noise.variance * len(seen.noisy))
-        clear = sd * (4 if seen.noise.distribution == "discrete_gaussian" else 6)
-        shows = np.flatnonzero(np.maximum(noisy, np.convolve(noisy, [0.58] * 3)[1:-1]) > clear)
-        ends = ends[: shows.max(initial=0) + 1 + _SPARE_BINS]
+        ends = ends[: bulk(seen)[1]]
         seen = replace(seen, noisy=seen.noisy[:, : len(ends)])
         units, _ = denoise(seen, np.sqrt(ends).astype(np.int64) if sizes else ends)
         middles = np.sqrt(ends * np.r_[float(ends[0]), ends[:-1] + 1.0])
@@ -41,15 +37,25 @@ class Norms:
             return cls(ends, 1, middles, units, units * middles)
         ranks, known = (np.r_[0, each.cumsum() / each.sum()] for each in (units, sizes.units))
         trips = np.diff(np.interp(ranks, known, np.r_[0, sizes.trips.cumsum()]))
-        return cls(ends, 2, middles, units, trips + 1e-9)
+        # The longest may not show, but no vector is shorter than one of trips that all differ.
+        middles = np.maximum(middles, ends[0] * trips / (units + 1e-9))
+        return cls(ends, 2, np.maximum.accumulate(middles), units, trips + 1e-9)
 
-    def scaled(self, one: int, power: Literal[1, 2], growth: int = 1) -> Self:
+    def scaled(self, one: int, power: Literal[1, 2], growth: float = 1) -> Self:
         """From sizes, if a trip has the norm `one`, and n trips n to the `growth` times that."""
-        ends, middles = one * self.ends**growth, one * self.middles**growth
+        ends, middles = (
+            np.rint(one * self.ends**growth).astype(np.int64),
+            one * self.middles**growth,
+        )
         return replace(self, ends=ends, power=power, middles=middles)
 
     def above(self, end: int) -> Self:
         return replace(self, trips=self.trips * (self.ends > end) + 1e-9)
+
+    def size_at(self, limit: int) -> int:
+        """The trips of a unit that just keeps its full weight."""
+        sizes = np.maximum.accumulate(self.trips / (self.units + 1e-9))
+        return max(round(float(np.interp(limit, self.middles, sizes))), 1)
 
     def weighed(self, limit: int) -> tuple[float, float]:
         """The share of the trips that is kept, and the variance that this adds for each trip.
@@ -77,6 +83,22 @@ class Norms:
         between = np.rint(np.sqrt(self.ends[1:] * self.ends[:-1].astype(float))).astype(np.int64)
         limits = np.union1d(self.ends, between).tolist()
         return min((error(each), each) for each in limits if self.weighed(each)[0] >= least_kept)
+
+
+def bulk(seen: Measurement) -> tuple[float, int]:
+    """How far the best run of bins stands out, in deviations, and how many bins may have units.
+
+    With few units no bin is clear by itself. A tail goes on unseen, the further the wider the run.
+    """
+    noisy = seen.noisy.sum(axis=0) / math.sqrt(seen.noise.variance * len(seen.noisy) + 1e-9)
+    runs = np.array([np.convolve(noisy, [n**-0.5] * n)[: len(noisy)] for n in range(1, 17)])
+    # Noise far up would pass for huge units, so a run there needs a little more.
+    width, last = divmod(int(np.argmax(runs - 0.05 * np.arange(len(noisy)))), len(noisy))
+    clear, spare = float(runs[width, last]), max(2, 1 + (width + 1) // 3)
+    beyond = last + 1 + spare
+    while noisy[last + 1 : last + 4].sum() > 4:
+        last += 1
+    return clear, max(beyond, last + 3, occupied(seen, 2))
 
 
 def ladder(first: float, last: float, ratio: float) -> Ints:
