@@ -77,6 +77,7 @@ nav:
   - Methods:
       - methods/dp-mechanism.md
       - methods/estimator.md
+      - methods/flows.md
       - methods/hot-spots.md
       - methods/fleets.md
       - methods/attacks.md

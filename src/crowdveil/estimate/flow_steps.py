@@ -74,7 +74,7 @@ def _bursts(
 ) -> Iterator[tuple[int, int, int, float]]:
     """Slices in which a pair has far more than the rest of the period suggests, and how much."""
     large = np.nonzero(pairs > 2 * slices.sd)
-    shares, read = np.minimum(shares, 0.9)[:, None], slices.values[:, *large]
+    shares, read = np.minimum(shares, 0.9)[:, None], slices.values[:, large[0], large[1]]
     usual = np.maximum(pairs[large] - read, 0) * shares / (1 - shares)
     found = np.nonzero((read > slices.reach(read.size) + 3 * usual) & (read < 2 * pairs[large]))
     return zip(found[0], *(end[found[1]] for end in large), (read - usual)[found], strict=True)

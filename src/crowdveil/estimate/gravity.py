@@ -37,7 +37,7 @@ def raked(pairs: Values, origins: Values, destinations: Values) -> tuple[Values,
 def pairs_of(
     seen: Mapping[str, Reading], total: float, lost: float, bands: np.ndarray, rings: Neighbours
 ) -> tuple[Values, Values]:
-    """The mean and variance of each pair. `lost` is the share of the trips that was scaled up for."""
+    """The mean and variance of each pair. `lost` is the share of the trips that weights took."""
     pairs, decay = seen["pairs"], np.zeros(len(seen["distances"].values))
     sums: dict[str, Pool] = {
         "origins": partial(np.sum, axis=1),
@@ -120,7 +120,7 @@ def _with_total(mean: Values, variance: Values, total: float) -> Values:
     for _ in range(3):
         step = (total - float(mean.sum())) / (float(np.vdot(mean, leeway)) + TINY)
         mean = mean * np.exp(np.clip(step * leeway, -1, 1))
-    return mean * (total / float(mean.sum()))
+    return np.asarray(mean * (total / float(mean.sum())))
 
 
 def _decay(decay: Values, fitted: Values, values: Values, variances: Values) -> Values:

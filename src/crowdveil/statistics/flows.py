@@ -208,6 +208,8 @@ class _Spending:
         ends = math.ceil(3 / math.hypot(1, self._clearness(budget, sums) / 2))
         if name == "period":
             times = {"pairs": _PAIR, "origins": ends, "destinations": ends, "distances": 1}
+            if self.sizes.ends[-1] == 1:  # No other total is measured, and this one is cheap.
+                times["totals"] = 1 if budget.is_pure else 4
             return Views.of(times, self.ruler, self.whole, self.whole)
         times = {"origins": 2 * ends, "destinations": 2 * ends, "totals": ends}
         times |= {} if self._days_in_slice is None else {"pairs": _PAIR}
