@@ -43,10 +43,11 @@ def test_a_table_by_district_and_day(made, columns, run, tmp_path):
         ({"grid": "0.02deg", "every": "12h"}, 8, "person-hours"),
     ],
 )
-def test_what_is_left_out_stays_as_it_is(made, options, rows, unit):
+def test_what_is_left_out_stays_as_it_is(made, options, rows, unit, caplog):
     found = crowdveil.totals(made, **options)
     assert (len(found.table), found.unit) == (rows, unit)
     assert found.table["count"].to_numpy().sum() == pytest.approx(made.total().count)
+    assert not caplog.text
 
 
 def test_zones_that_do_not_fit_the_cells_are_told(made, tmp_path, caplog):

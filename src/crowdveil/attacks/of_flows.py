@@ -105,7 +105,7 @@ class FlowsAudit:
         found = summaries.distinguishing(rates[:, : self._ordinary], np.ones((2, 2)), decisive)
         worst = {"auc_worst_off": sure[0], "targets": rates.shape[1], "method": "likelihood ratio"}
         trained = findings.Distinguishing(
-            reason="It is made for counts. The one above is stronger."
+            reason="It is made for counts, and knows less than the other."
         )
         informed = findings.Informed(**dict(found) | worst)
         return against_ceiling(trained, informed, sure, self._made.manifest.privacy)

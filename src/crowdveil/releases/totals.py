@@ -72,7 +72,7 @@ def summed(
             "a longer --every."
         )
     used = np.flatnonzero(np.bincount(of_cell[of_cell >= 0], minlength=grid.size))
-    if len(used) < grid.size:
+    if len(used) < grid.size and grid.label == "zones":
         _log.warning("Zones left out, as no cell's centre is in them: %d.", grid.size - len(used))
 
     def batches(value: int | None) -> Iterator[pa.RecordBatch]:
@@ -108,7 +108,8 @@ def _larger_cells(own: Grid, text: str | None, options: ZoneOptions) -> tuple[Gr
     of_cell = grid.locate(*own.centres())
     if (of_cell < 0).all():
         raise InputError(f"No zone of {text} holds the centre of any of the release's cells.")
-    _warn_of_misfits(own, grid, of_cell)
+    if own.label != "places":  # A point lies wholly in its zone.
+        _warn_of_misfits(own, grid, of_cell)
     return grid, of_cell
 
 
@@ -116,6 +117,8 @@ def _warn_of_misfits(own: Grid, grid: Grid, of_cell: Ints) -> None:
     """The intervals are of the cells' sum, so the reader must know where that is not the zone."""
     inside = np.flatnonzero(of_cell >= 0)
     cells, zones = own.shapes(inside), grid.shapes(np.arange(grid.size))
+    if grid.label != "zones":  # Cells of a given size may overhang the release's.
+        zones = shapely.intersection(zones, shapely.box(*shapely.total_bounds(cells)))
     shared = shapely.area(shapely.intersection(cells, zones[of_cell[inside]]))
     common, summed = (
         np.bincount(of_cell[inside], each, grid.size) for each in (shared, shapely.area(cells))
