@@ -50,7 +50,7 @@ def recorded(rows, area, **options):
 
 def check_footprints(part, people, exact, rng):
     added = Footprints(part).draw(people, rng)
-    assert added.keys() >= exact.keys() - {"sizes", "lengths", "piles"}
+    assert added.keys() >= exact.keys() - {"sizes", "sizes again", "lengths", "piles"}
     for name in added.keys() & exact.keys():
         assert added[name].sum(axis=0).tolist() == exact[name].tolist(), name
 

@@ -1,7 +1,8 @@
 """Chooses caps, and the factors that make up for them, from noisy histograms alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,9 @@ from crowdveil.statistics.error_model import Way
 KNOT_WEIGHT = 256  # what one unit adds to the histogram of sizes
 WEIGHT = 64  # what 1 becomes where units are weighted, so that the weights are whole numbers
 SPARE_SIZES, SPARE_PILES = 3, 1  # bins of events kept beyond the last that shows
-_PRIOR = np.log([0.89, 0.01, 0.1])  # that a bin is as its neighbours suggest, far fuller, or empty
+_PRIOR = np.log(
+    [0.895, 0.005, 0.1]
+)  # that a bin is as its neighbours suggest, far fuller, or empty
 _NEAR_ZERO, _NEAR_THE_VALUE = np.r_[0, np.geomspace(1e-4, 9, 50)], np.linspace(-9, 9, 109)
 
 
@@ -103,6 +106,14 @@ class Sizes:
             scatter=max(float(shares @ (each**2 / sampled)) / kept**2 - 1, 0),
             rows=float(shares @ (each * np.minimum(self.knots, cap))) / kept,
         )
+
+
+def merged(first: Measurement, second: Measurement) -> Measurement:
+    """Two readings of one sum, weighed by their precision. The second's noise is Gaussian."""
+    one, other = first.noise.variance, second.noise.variance
+    noisy = np.rint((first.noisy * other + second.noisy * one) / (one + other)).astype(np.int64)
+    noise = replace(second.noise, parameter=Fraction(one * other / (one + other)))
+    return replace(second, noisy=noisy, noise=noise)
 
 
 def occupied(histogram: Measurement, spare: int) -> int:

@@ -29,6 +29,7 @@ from crowdveil.statistics.shares import Shares
 
 _BY_VALUE = ("counts", "totals", "habits", "losses", "dropped")  # by a breakdown, last
 _DROPPED_SHARE = Fraction(5, 100)
+_DOUBTFUL = 0.12  # the error of a scale factor, as a share of it
 _UNITS_TO_NOISE = 30  # in a bin of sizes, for each root of the largest size: more would be wasted
 
 
@@ -68,7 +69,9 @@ class People:
     def forecast(self, cap: int) -> Noise:
         """The most noise that the counts can get under this cap, with no ledger."""
         way = self._quietest(self.price, cap)
-        left = 1 - CHECK_SHARE - self._shares.of_sizes(self.budget, [way.budget])
+        twice = self.max_steps is None and self.unit is not Unit.PERSON_DAY
+        sizes = self._shares.of_sizes(self.budget, [way.budget])
+        left = 1 - CHECK_SHARE - sizes * (2 if twice and not way.budget.is_pure else 1)
         share = left * (1 - sum(self._shares.at_most(way, self.most).values()))
         return way.budget.forecast(share, cap, way.squared)
 
@@ -80,12 +83,11 @@ class People:
         """Uses all that the session has left. About so many `units` have been seen."""
         step, cell, part = rows.axes
         parts, cell_steps = (part,) if part.size > 1 else (), step.size * cell.size * part.size
-        sizes = self._sizes(rows, session, units)
+        sizes, way = self._choose(rows, session, units, cell_steps)
         mean, limit = (sizes.total / cell_steps, sizes.most) if sizes else (0.0, self.most)
-        # A cap that is given has settled the kind of noise, in the price.
-        way = self._best_way(sizes, session.budgets[: 1 if self.max_steps else 2], mean)
-        if_pure = self._best_way(sizes, [Budget(self.budget.epsilon, 0)], mean).noise / way.noise
-        session.choose(way.budget)
+        if_pure = (
+            self._best_way(sizes, [Budget(self.budget.epsilon, 0)], cell_steps).noise / way.noise
+        )
         left = session.left
         kept, way, choice = self._keep(rows, way, sizes, session)
         counts, habits = kept.sum(step, cell, *parts), None
@@ -166,23 +168,36 @@ class People:
     def _longest_habit(self, way: Way) -> int:
         return way.squared * min(way.cap, self._pooling.most_steps_in_band)
 
-    def _sizes(self, rows: Contributions, session: Session, units: float) -> Sizes | None:
+    def _choose(
+        self, rows: Contributions, session: Session, units: float, cell_steps: int
+    ) -> tuple[Sizes | None, Way]:
+        """Settles the kind of noise. A cap that is given has done so already, in the price."""
+        budgets, sizes = session.budgets[: 1 if self.max_steps else 2], None
         enough = units / _UNITS_TO_NOISE / math.sqrt(self.most)
-        if not (share := self._shares.of_sizes(self.budget, session.budgets, enough)):
-            return None
-        knots = cap_choice.size_knots(self.most, self.max_steps)
-        spread = cap_choice.spread_over(knots)
-        votes = rows.histogram(self._pooling.pool, np.arange(1, self.most + 1), spread=spread)
-        histogram = session.measure("sizes", votes, share)
-        return Sizes.of(histogram, knots, self._plausible(histogram, knots))
+        if share := self._shares.of_sizes(self.budget, session.budgets, enough):
+            knots = cap_choice.size_knots(self.most, self.max_steps)
+            spread = cap_choice.spread_over(knots)
+            votes = rows.histogram(self._pooling.pool, np.arange(1, self.most + 1), spread=spread)
+            seen = session.measure("sizes", votes, share)
+            sizes = Sizes.of(seen, knots, self._plausible(seen, knots))
+        way = self._best_way(sizes, budgets, cell_steps)
+        session.choose(way.budget)
+        # Laplace noise was dear in ρ. Only a person-day's price has no room for a second look.
+        dear = len(budgets) > 1 and not way.budget.is_pure and self.unit is not Unit.PERSON_DAY
+        if dear and way.doubt > _DOUBTFUL:
+            seen = cap_choice.merged(seen, session.measure("sizes again", votes, share))
+            sizes = Sizes.of(seen, knots, self._plausible(seen, knots))
+            way = self._best_way(sizes, [way.budget], cell_steps)
+        return sizes, way
 
     def _plausible(self, histogram: Measurement, knots: Ints) -> int:
         """How many of the knots a unit may be at."""
         return len(knots)
 
-    def _best_way(self, sizes: Sizes | None, budgets: list[Budget], mean: float) -> Way:
+    def _best_way(self, sizes: Sizes | None, budgets: list[Budget], cell_steps: int) -> Way:
         if sizes is None:
             return Way(budgets[0], self._least_cap, self._longest(self._least_cap))
+        mean = sizes.total / cell_steps
         ways = (way for budget in budgets for way in self._ways(sizes, budget))
         return min(ways, key=lambda way: self._shares.best(way, sizes.most, mean)[0])
 

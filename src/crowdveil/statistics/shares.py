@@ -79,10 +79,19 @@ class Shares:
         if losses := most.get("losses"):  # Less where the error follows the noise closely.
             cost = max(math.sqrt(error({"losses": losses}) / error({})) - 1, _LOSSES_COST)
             most["losses"] *= Fraction(round(100 * _LOSSES_COST / cost), 100)
+            if not self._could_show(way, limit, mean, float(most["losses"])):
+                del most["losses"]
         splits = [{name: s for name, s in most.items() if name not in ("habits", "lengths")}]
         if "habits" in most:
             splits += [most | {"habits": most["habits"] * part} for part in _PARTS]
         return min(((error(split), split) for split in splits), key=lambda pair: pair[0])
+
+    def _could_show(self, way: Way, limit: int, mean: float, share: float) -> bool:
+        """Whether the losses would stand out if all that the sizes allow lay in one cell."""
+        rows = mean * self.cells * len(self.pooling.band_of_step)
+        lost, most = rows * (1 - way.kept + 2 * way.doubt * way.kept), limit - way.keeps
+        variance = Way(way.budget, 1, 1, 2**10).variance(share or 1e-9) * self.pooling.pools
+        return lost > 3 * most * math.sqrt(variance)
 
     @property
     def _steps_in_habit(self) -> float:
