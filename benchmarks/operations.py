@@ -69,7 +69,7 @@ def appended(data):
 
 
 def chosen_area(data):
-    """With nothing given but ε and days in UTC. The cabs keep one fix an hour."""
+    """With nothing given but ε. The cabs keep one fix an hour."""
     cabs = duckdb.sql(
         """SELECT person, max(time) AS time, arg_max(lat, time) AS lat, arg_max(lon, time) AS lon
         FROM read_parquet(?) GROUP BY person, epoch_us(time) // 3600000000""",
@@ -82,8 +82,10 @@ def chosen_area(data):
         ("check-ins", data.check_ins.traces, "person"),
         ("simulated city", city, "person"),
         ("vessels", data.vessels.traces, "person"),
+        ("bikes", data.bikes.traces, "person"),
     ):
-        inside, shares = [], []
+        inside, shares, shows = [], [], 0
+        zone = {"tz": "America/Los_Angeles"} if unit == "person-day" else None
         for _ in range(AREA_REPEATS):
             try:
                 area = {"every": "1d", "tz": "UTC"}
