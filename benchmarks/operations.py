@@ -88,13 +88,13 @@ def chosen_area(data):
         zone = {"tz": "America/Los_Angeles"} if unit == "person-day" else None
         for _ in range(AREA_REPEATS):
             try:
-                area = {"every": "1d", "tz": "UTC"}
-                made = crowdveil.release(traces, area, epsilon=1, unit=unit).manifest
+                made = crowdveil.release(traces, zone, epsilon=1, unit=unit).manifest
             except crowdveil.InputError:
                 continue
             inside.append(_share_inside(traces, made["area"]))
             shares.append(made["area_choice"]["budget_share"])
-        yield Figure(f"{name}, {unit}: % of runs that find one", 100 * len(inside) / AREA_REPEATS)
+            shows += not made["too_little_data"]
+        yield Figure(f"{name}, {unit}: % of runs that show something", 100 * shows / AREA_REPEATS)
         if inside:
             yield Figure(f"{name}, {unit}: % of rows inside", 100 * np.mean(inside))
             yield Figure(f"{name}, {unit}: % of the budget", 100 * np.mean(shares))

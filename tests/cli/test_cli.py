@@ -55,7 +55,7 @@ def test_inspect_and_plan(run, traces):
     assert "outside the period" in run("inspect", traces, *town_options(end="2024-05-14")).out
     planned = run("plan", *town_options(), "--epsilon=1", "--max-steps=1").out
     assert "Smallest sudden crowd" in planned
-    assert "--delta 0 gives less noise" in planned
+    assert "This is Laplace noise" in planned
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_someone_who_stays_put_reaches_each_sensitivity(delta):
         homebody() + others, others, town(), epsilon=1, delta=delta, allow_empty=True
     )
     expected = {"sizes", "habits", "counts"} | ({"totals", "lengths"} if delta else set())
-    assert {measurement.name for measurement, *_ in changes} == expected
+    assert {measurement.name.split()[0] for measurement, *_ in changes} == expected
     for measurement, l1, squared in changes:
         limit = measurement.sensitivity
         assert (squared / limit.l2_squared if delta else l1 / limit.l1) > 0.9

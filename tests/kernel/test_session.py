@@ -1,3 +1,4 @@
+from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
@@ -7,8 +8,7 @@ from scipy import stats
 from sessions import in_session
 
 from crowdveil import InputError
-from crowdveil.kernel import Budget, Price, Rule, Run, clamped_total, rehearsal
-from crowdveil.ledger.account import Request
+from crowdveil.kernel import Budget, Price, Rule, Session, clamped_total
 from crowdveil.model.area import unpack
 from crowdveil.model.measurement import Measurement
 from crowdveil.model.unit import Unit
@@ -50,7 +50,7 @@ def test_a_run_that_states_a_guarantee_sees_no_rows():
 @pytest.mark.parametrize("epsilon", [0.01, 1, 30, 3000])
 def test_an_empty_input_passes_once_in_200_runs_at_most(epsilon, delta):
     """From the exact law of each look's noise, and the least noise that passes it."""
-    price, noises = Price.of(Budget(epsilon, delta), Unit.PERSON), {}
+    price, noises = Price.of(Budget(epsilon, delta), Unit.PERSON).or_pure(), {}
 
     def passes(look, drawn):
         class Fixed:
@@ -60,13 +60,8 @@ def test_an_empty_input_passes_once_in_200_runs_at_most(epsilon, delta):
                 noises[name] = noise
                 return Measurement(name, exact + drawn * (name == look), noise, sensitivity)
 
-        def check(session):
-            session.require_someone(lambda: NOBODY)
-            raise StopIteration
-
-        with rehearsal(Fixed()), pytest.raises((InputError, StopIteration)) as stopped:
-            Run(Request(command="test"), price, None, []).draw(check)
-        return stopped.type is StopIteration
+        with suppress(InputError):
+            return Session(price, [], Fixed(), False, lambda: 1).require_someone(lambda: NOBODY)
 
     assert not passes(None, 0)
     chance = 0

@@ -61,11 +61,12 @@ def test_the_earlier_days_sharpen_the_new_one(seeded):
     last_day, options = town(start="2024-05-20", **until(21)), {"epsilon": 1, "unit": "person-day"}
     options["allow_empty"] = True
     truth = crowdveil.aggregate(TRACES, last_day).to_numpy()
-    week = crowdveil.release(TRACES, town(**until(20)), **options)
-    added = crowdveil.release(TRACES, last_day, append=week, allow_empty=True)
-    alone = crowdveil.release(TRACES, last_day, **options)
-    errors = [rmse(grids(each, "count")[0][-24:], truth) for each in (added, alone)]
-    assert errors[0] < 0.8 * errors[1]
+    week, errors = crowdveil.release(TRACES, town(**until(20)), **options), []
+    for _ in range(3):
+        added = crowdveil.release(TRACES, last_day, append=week, allow_empty=True)
+        alone = crowdveil.release(TRACES, last_day, **options)
+        errors.append([rmse(grids(each, "count")[0][-24:], truth) for each in (added, alone)])
+    assert sum(added for added, _ in errors) < 0.8 * sum(alone for _, alone in errors)
 
 
 @pytest.mark.parametrize("count", ["people", "events"])

@@ -61,7 +61,7 @@ def test_a_ledger_and_appended_days_stay_gaussian(tmp_path, seeded):
     assert after == pytest.approx(before + 1, rel=0.005)
 
 
-UNEVEN = np.r_[10 + np.arange(600) % 25, [168] * 3]
+UNEVEN = np.r_[10 + np.arange(600) % 25, [168] * 25]
 
 
 def test_weights_keep_every_step_and_the_losses_are_what_they_took(seeded):

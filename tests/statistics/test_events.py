@@ -132,7 +132,7 @@ def test_the_plan_states_the_noise_of_the_release(seeded):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"count": "trips"}, "people or events"),
+        ({"count": "trips"}, "one of people, events"),
         ({"count": "events", "epsilon": 1, "max_steps": 10**9}, "at most 100,000"),
         ({"count": "events", "epsilon": 1e-4, "max_steps": 10**5}, "over a billion"),
         ({"count": "events", "mechanism": "pamdrm-agg"}, "goes with --mechanism dp"),

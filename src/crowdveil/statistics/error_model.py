@@ -18,8 +18,9 @@ from crowdveil.model.pooling import Pooling
 _UNEVEN = 1.5  # the standard deviation of the logarithm of the cells' levels
 _VARYING = 0.25  # how far a count departs from its level, as a share of it, beyond chance
 _OWN_PLACES = 0.17  # of what a bound shifts between units, the part that shifts between cells
-_NEWCOMERS = 0.2  # those who lose nothing, and whom the scale factor makes too many
+_NEWCOMERS = 0.15  # those who lose nothing, and whom the scale factor makes too many
 _SURE = 0.25  # the likely error of a scale factor, beside the cautious one that is stated
+_TIE = 0.03  # Of two ways with about the same error, that which needs less scaling is safer.
 REPEATS = 0.15  # the chance that two of a unit's rows are in one cell
 
 # Cells, drawn in proportion to their level, which is in multiples of the mean.
@@ -77,4 +78,4 @@ def expected_error(way: Way, pooling: Pooling, mean: float, counts: float, habit
     shifted = way.shifted + _NEWCOMERS * (1 - way.kept)
     bias = math.hypot(_OWN_PLACES * shifted, _SURE * way.doubt) * levels * seen
     errors: Floats = departure * unseen + of_level * seen * unseen**2 + bias**2
-    return float(_MASSES @ (errors / _LEVELS))
+    return float(_MASSES @ (errors / _LEVELS)) * (1 + _TIE * (1 - way.kept))
