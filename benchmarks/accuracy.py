@@ -37,7 +37,8 @@ def against_plain(case, unit, *, ratio=None, total=None, at_most=None, libraries
     if unit == "person-day":
         whole = release.manifest["privacy"]["epsilon_whole_period"]
         yield Figure("ε over the whole period", whole)
-        yield Figure("plain noise within that too", rivals.best_plain(case, unit, whole=whole).rmse)
+        equal = rivals.best_plain(case, unit, whole, whole)
+        yield Figure("RMSE of the best plain noise within that alone", equal.rmse)
     yield Figure("times lower than plain noise", plain.rmse / rmse, at_least=ratio)
     yield Figure("% of intervals that hold the truth", 100 * held, at_least=87)
     if busy.any():

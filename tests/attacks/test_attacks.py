@@ -84,10 +84,10 @@ def test_footprints_of_events_that_are_weighted_down(rng):
 
 
 def test_footprints_of_people_who_are_weighted_down_and_of_their_losses(rng):
-    rows = [fix(f"p{n}", 5 * k + n % 5, n % 6) for n in range(400) for k in range(10 + n % 25)]
-    rows += [fix(f"still {n}", hour, 5) for n in range(20) for hour in range(240)]
-    area = town(end="2024-05-23", grid="0.002deg")
-    made, exact = recorded(rows, area, epsilon=0.7)
+    sizes = rng.lognormal(2.2, 1.1, 1500).clip(1, 240).astype(int).tolist()
+    rows = [fix(f"p{n}", k, n % 6) for n, size in enumerate(sizes) for k in range(size)]
+    area = town(end="2024-05-23", grid="0.001deg")
+    made, exact = recorded(rows, area, epsilon=1)
     assert made.manifest["caps"]["weight"] > 1
     assert exact["losses"].max() > 200 * made.manifest["caps"]["weight"]
     check_footprints(made._publication.parts[0], crowd_of(rows, area).sample, exact, rng)

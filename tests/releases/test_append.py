@@ -58,7 +58,10 @@ def test_days_are_added_and_published_rows_stay(run, tmp_path, seeded):
 
 
 def test_the_earlier_days_sharpen_the_new_one(seeded):
-    last_day, options = town(start="2024-05-20", **until(21)), {"epsilon": 1, "unit": "person-day"}
+    last_day, options = (
+        town(start="2024-05-20", **until(21)),
+        {"epsilon": 0.6, "unit": "person-day"},
+    )
     options["allow_empty"] = True
     truth = crowdveil.aggregate(TRACES, last_day).to_numpy()
     week, errors = crowdveil.release(TRACES, town(**until(20)), **options), []

@@ -61,18 +61,18 @@ def test_a_ledger_and_appended_days_stay_gaussian(tmp_path, seeded):
     assert after == pytest.approx(before + 1, rel=0.005)
 
 
-UNEVEN = np.r_[10 + np.arange(600) % 25, [168] * 25]
+UNEVEN = np.random.default_rng(0).lognormal(2.2, 1.1, 2000).clip(1, 168).astype(int)
 
 
 def test_weights_keep_every_step_and_the_losses_are_what_they_took(seeded):
-    area, traces = town(grid="0.002deg", **WEEK), visits(UNEVEN, 168)
+    area, traces = town(grid="0.001deg", **WEEK), visits(UNEVEN, 168)
     made = crowdveil.release(traces, area, epsilon=1)
     caps, (noisy,) = made.manifest["caps"], grids(made, "noisy")
     assert (caps["max_steps"], caps["most_counted"]) == (168, 168)
     assert (noisy != noisy.round()).any()
     kept = np.minimum(UNEVEN, np.sqrt(UNEVEN * caps["most_squared"])).sum()
     assert made.manifest["scale_factor"] == pytest.approx(UNEVEN.sum() / kept, rel=0.15)
-    assert made.manifest["noise"]["losses"]["shape"] == [1, 150]
+    assert made.manifest["noise"]["losses"]["shape"] == [1, 600]
     sampled = crowdveil.release(traces, area, epsilon=1, max_steps=caps["most_squared"])
     assert sampled.manifest["caps"]["weight"] == 1
 
@@ -80,13 +80,17 @@ def test_weights_keep_every_step_and_the_losses_are_what_they_took(seeded):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("sizes", "unit", "whole_person"),
-    [(UNEVEN, "person", False), ([8] * 900, "person-day", False), ([8] * 900, "person-day", True)],
+    [
+        (UNEVEN, "person", False),
+        ([8] * 2500, "person-day", False),
+        ([8] * 2500, "person-day", True),
+    ],
 )
 def test_only_noise_separates_neighbours_where_losses_are_measured(sizes, unit, whole_person):
     others = visits(sizes, 168).to_pylist()
     own = [fix(-1, 0, 5) | {"time": int(START.timestamp()) + 3600 * hour} for hour in range(168)]
     kept = own[24:] if unit == "person-day" and not whole_person else []
-    pair, area = (table(own + others), table(kept + others)), town(grid="0.002deg", **WEEK)
+    pair, area = (table(own + others), table(kept + others)), town(grid="0.001deg", **WEEK)
     changes = check_without_page(*pair, area, epsilon=1, unit=unit, whole_person=whole_person)
     ((losses, moved, _),) = (each for each in changes if each[0].name == "losses")
     assert moved > 0.9 * losses.sensitivity.l1
