@@ -264,10 +264,14 @@ def test_a_table_of_trips(spark):
     assert (remote == local).all()
 
 
-def test_a_large_file_behind_a_url_does_not_pass_through_java(spark, save, tmp_path):
+def test_a_large_file_behind_a_url_does_not_pass_through_java(spark, connect_port, save, tmp_path):
+    from pyspark.sql.connect.session import SparkSession
+
     save(text(line="{person},{unix},{lat},{lon}") + "\n" * (17 << 20), "in/large.csv")
     spark.conf.set("fs.viewfs.mounttable.store.link./fixes", f"file://{tmp_path}/in")
     assert counts("viewfs://store/fixes/large.csv", engine="spark", where="lat > 0") == EXPECTED
+    remote = SparkSession(f"sc://127.0.0.1:{connect_port}").createDataFrame(table(ROWS[:1]))
+    assert counts([remote, f"file://{tmp_path}/in"]) == EXPECTED
 
 
 def test_the_package_for_s3_is_named(spark):

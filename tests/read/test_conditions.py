@@ -58,6 +58,13 @@ def test_a_condition_means_the_same_in_text_and_in_typed_columns(where, expected
     assert len(read(folder / "a.parquet", where=where)) == len(expected)
 
 
+def test_the_curator_is_told_how_many_were_left_out(folder, caplog):
+    caplog.set_level("INFO", "crowdveil")
+    for name in ("a.csv", "a.parquet"):
+        crowdveil.aggregate(folder / name, town(), where="speed < 20")
+    assert caplog.text.count("no readable value for it: 3") == 2
+
+
 def test_json_tables_positions_and_both_ends_of_a_trip(folder):
     assert kept(folder / "a.json", "speed < 20") == "a"
     assert len(read(TABLE, where="speed < 20")) == 1

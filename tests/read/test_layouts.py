@@ -189,6 +189,13 @@ def test_googles_location_history(kind, save):
     assert sorted(read(file)) == [("ann", MOMENT + n * 600 * 10**6, 48.5, -16.25) for n in (0, 1)]
 
 
+def test_a_timeline_with_a_byte_order_mark_and_one_that_is_cut(save):
+    whole = "\ufeff" + json.dumps(TIMELINES["records"])
+    assert len(read(save(whole, "ann.json"))) == 2
+    with pytest.raises(InputError, match="not whole JSON"):
+        read(save(whole[:-9], "ann.json"))
+
+
 @pytest.mark.parametrize(
     ("marks", "values"),
     [

@@ -78,6 +78,12 @@ def review_located(
         return
     _log.info("Read as %s.", "; ".join(fixes.layouts))
     _log.info("Rows used: %s", describe_tally({"inside": used, **outside}))
+    if isinstance(fixes, Fixes) and any(each.columns.condition for each in fixes.inputs.read):
+        seen = sum(each.rows * len(each.columns.fixes) for each in fixes.inputs.read)
+        unmet = seen - sum(found.rows_by_code.values())
+        _log.info(
+            "Rows that fail that condition, or have no readable value for it: %s", f"{unmet:,}"
+        )
     report_unusable("Rows", dropped)
     if swapped:
         _log.warning(

@@ -13,7 +13,7 @@ from crowdveil.model.grid import Grid, Places
 from crowdveil.model.lookups import PlaceGrid
 from crowdveil.model.period import time_zone
 from crowdveil.read.conditions import parse_condition, sealed
-from crowdveil.read.usual_names import fields_named
+from crowdveil.read.usual_names import fields_named, is_position, plain
 
 FIELDS = ("person", "time", "lat", "lon")
 # The ways to name where a row is. A point or a place's id stands for both coordinates.
@@ -136,8 +136,11 @@ class ReadOptions:
         """For the manifest. A query and a table's name may change from night to night."""
 
         def holds_ids(name: str) -> bool:
-            given = {self.chosen.get("person"), self.traveller, self.columns.get("trip")}
-            return name in given or "person" in fields_named([name], self.chosen)
+            """A name and a position may be the same column, so those count too."""
+            given = [self.columns.get("person", ""), *filter(None, [self.columns.get("trip")])]
+            return "person" in fields_named([name], {}) or any(
+                plain(own) == plain(name) or is_position(own) != is_position(name) for own in given
+            )
 
         marks = {"where": self.where and sealed(self.where, holds_ids), "sql": self.sql and "given"}
         return self._public | {name: mark for name, mark in marks.items() if mark}

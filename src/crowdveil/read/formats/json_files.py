@@ -116,13 +116,13 @@ def _records(path: Path, options: ReadOptions) -> Iterator[Record]:
         ),
     )
     try:
-        for value in json_values(path, options.encoding):
+        for value in _values(path, options.encoding):
             yield from flattener.records(value)
     except RecursionError:
         raise InputError(f"{path} is nested too deeply. Save it as a list of records.") from None
 
 
-def json_values(path: Path, encoding: str) -> Iterator[Any]:
+def _values(path: Path, encoding: str) -> Iterator[Any]:
     """One for each line, or None for a broken line, or one for the whole file."""
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         lines = iter(lambda: _within_limit(text.readline(_MOST_CHARACTERS), path), "")

@@ -8,15 +8,19 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+import ijson
+
+from crowdveil.model.errors import InputError
+from crowdveil.model.file_kinds import open_bytes
 from crowdveil.read.columns import fixed_columns
-from crowdveil.read.formats.json_files import json_values, start_of
+from crowdveil.read.formats.json_files import start_of
 from crowdveil.read.formats.text_rows import Track
 from crowdveil.read.options import ReadOptions
 
 _NAMES = ("time", "lat", "lon", "accuracy")
 _LISTS = ("locations", "timelineObjects", "semanticSegments", "rawSignals")
 _OPENING = re.compile(
-    rf'\ufeff?\s*(\{{\s*"({"|".join(_LISTS[1:])})"|\{{\s*"locations".*"latitudeE7"'
+    rf'\ufeff?\s*(\{{\s*"({"|".join(_LISTS[1:])})"|\{{\s*"(locations)".*"latitudeE7"'
     r'|\[\s*\{\s*"(startTime|endTime|visit|activity|timelinePath)".*"geo:)',
     re.DOTALL,
 )
@@ -42,19 +46,32 @@ def is_timeline(path: Path, encoding: str) -> bool:
 
 def timeline_parts(path: Path, options: ReadOptions) -> list[Track]:
     columns = fixed_columns(_NAMES, "@file", options, path)
-    rows = partial(_rows, path, options.encoding)
+    rows = partial(_rows, path)
     return [Track("Google's location history", path, columns, rows)]
 
 
-def _rows(path: Path, encoding: str) -> Iterator[list[str | None]]:
-    for whole in json_values(path, encoding):
-        lists = [whole, *(_at(whole, name) for name in _LISTS)]
-        for item in (item for each in lists if isinstance(each, list) for item in each):
-            for place, time in _FIXES:
-                if not place or _at(item, place.partition(".")[0]):
-                    yield from _row(_at(item, place), _time(item, time))
-            for point in _at(item, "timelinePath") or ():
-                yield from _row(_at(point, "point"), _at(point, "time") or _after(item, point))
+def _rows(path: Path) -> Iterator[list[str | None]]:
+    for item in _items(path):
+        for place, time in _FIXES:
+            if not place or _at(item, place.partition(".")[0]):
+                yield from _row(_at(item, place), _time(item, time))
+        points = _at(item, "timelinePath")
+        for point in points if isinstance(points, list) else ():
+            yield from _row(_at(point, "point"), _at(point, "time") or _after(item, point))
+
+
+def _items(path: Path) -> Iterator[Any]:
+    """Streamed, since years of records take gigabytes. A phone's export has two lists."""
+    start = start_of(path, "utf-8", 1 << 14)
+    opening = _OPENING.match(start)
+    name = opening and (opening[2] or opening[3])
+    for prefix in _LISTS[2:] if name in _LISTS[2:] else [name]:
+        with open_bytes(path) as stream:
+            stream.read(3 * start.startswith("\ufeff"))
+            try:
+                yield from ijson.items(stream, f"{prefix}.item" if prefix else "item")
+            except ijson.JSONError as error:
+                raise InputError(f"{path} is not whole JSON. Export it again.") from error
 
 
 def _at(value: Any, keys: str) -> Any:
@@ -87,7 +104,7 @@ def _row(place: Any, time: Any) -> Iterator[list[str | None]]:
     else:
         return
     accuracy = _at(place, "accuracy") or _at(place, "accuracyMeters")
-    yield [each if isinstance(each, str) else None for each in (time, lat, lon, accuracy)]
+    yield [None if each is None else str(each) for each in (time, lat, lon, accuracy)]
 
 
 def _degrees(units: Any) -> str:
