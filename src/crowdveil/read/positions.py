@@ -58,8 +58,8 @@ class Positions:
             rows = f"SELECT * EXCLUDE ({point}), {point}.y AS {lat}, {x} AS {lon} FROM ({rows})"
         if source and source.crs:
             rows = projected_sql(rows, self._projections[source.crs], end)
-        else:  # Some count from 0 to 360.
-            wrapped = f"if({lon} > 180 AND {lon} <= 360, {lon} - 360, {lon})"
+        else:  # Some count from 0 to 360. A CASE would slow a scan of Parquet by a tenth.
+            wrapped = f"{lon} - 360 * ({lon} > 180 AND {lon} <= 360)::DOUBLE"
             rows = f"SELECT * REPLACE ({wrapped} AS {lon}) FROM ({rows})"
         return f"SELECT *, NULL::VARCHAR AS {end}unlisted FROM ({rows})"
 
