@@ -286,6 +286,8 @@ class Job:
         run.account.deliver(
             result.save, lambda path: read_folder(path).is_same_draw(result._publication)
         )
+        if request.output is not None:  # also where it held this result already
+            result.folder = Path(request.output)
         return result
 
     def _noun(self, protects: str | None) -> str:
