@@ -58,7 +58,8 @@ def audited(traces, area, **options):
 def test_a_release_with_next_to_no_noise_falls_to_every_attack(commuters):
     found = audited(commuters, crowdveil.Area(**CITY), epsilon=1e6, max_steps=48)
     scores = found.scores
-    assert found.verdict == "exposed"
+    assert (found.verdict, found.recommendation) == ("exposed", "change first")
+    assert "--epsilon 1." in scores["verdict"]["changes"][0]
     assert min(scores["membership"]["auc"], scores["membership"]["auc_raw"]) > 0.95
     assert scores["membership"]["informed"]["auc"] == 1
     assert scores["localisation"]["gain"]["low"] > 0.1
@@ -82,7 +83,7 @@ def test_at_epsilon_one_no_attack_passes_the_ceiling(commuters, delta):
     assert membership["auc_raw"] > 0.95
     assert found.scores["localisation"]["outcome"] == "resisted"
     assert found.scores["noise"]["ratio"] == pytest.approx(1, abs=0.05)
-    assert found.verdict == "limited"
+    assert (found.verdict, found.recommendation) == ("limited", "publish with care")
     truth = crowdveil.aggregate(commuters, area).to_numpy()
     count, low, high = grids(release, "count", "low", "high")
     assert error["rmse"] == pytest.approx(rmse(count, truth))
@@ -104,7 +105,7 @@ def test_noise_below_the_stated_epsilon_breaks_the_ceiling(folk):
     with rehearsal(Stingy(1 / 64)):
         found = audited(folk, town(), epsilon=1)
     assert found.scores["membership"]["exceeds_ceiling"]
-    assert found.verdict == "broken"
+    assert (found.verdict, found.recommendation) == ("broken", "do not publish")
 
 
 def test_noise_below_the_manifest_is_seen_in_the_folder(commuters):

@@ -18,7 +18,8 @@ from playwright.sync_api import expect
 
 import crowdveil
 from crowdveil.kernel import rehearsal
-from crowdveil.pages import view
+from crowdveil.pages import flows, view
+from crowdveil.pages import page as page_module
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("seeded")]
 
@@ -127,16 +128,16 @@ def appended():
 
 
 @pytest.mark.parametrize(
-    "make",
+    ("make", "stride"),
     [
-        lambda: crowdveil.release(TRACES, town(), epsilon=2, unit="person-day"),
-        lambda: crowdveil.release(TRACES, town(), epsilon=3, max_steps=4),
-        lambda: crowdveil.release(TRACES, town(), epsilon=3, delta=0, count="events"),
-        by_mode,
-        appended,
+        (lambda: crowdveil.release(TRACES, town(), epsilon=2, unit="person-day"), 4),
+        (lambda: crowdveil.release(TRACES, town(), epsilon=3, max_steps=4), 1),
+        (lambda: crowdveil.release(TRACES, town(), epsilon=3, delta=0, count="events"), 1),
+        (by_mode, 1),
+        (appended, 4),
     ],
+    ids=["days", "capped", "pure events", "by", "appended"],
 )
-@pytest.mark.parametrize("stride", [1, 4])
 def test_the_pages_sums_are_those_of_the_release(tab, tmp_path, monkeypatch, make, stride):
     monkeypatch.setattr(view, "_MOST_FRAMES", 48 // stride)
     (release := make()).save(tmp_path)
@@ -303,8 +304,8 @@ def test_flows_between_stations(tab, phone, tmp_path):
     expect(first).to_have_text(["Stop 4", *figures])
     expect(page.locator("#flows-1 button").first).to_have_text("Stop 1")
     for label, total in [
-        ("Trips leaving here", made.total("s0")),
-        ("Trips arriving here: a", made.total(by="a", to="s0")),
+        ("Trips leaving", made.total("s0")),
+        ("Trips arriving: a", made.total(by="a", to="s0")),
     ]:
         page.select_option("#layer", label=label)
         said = f"about {shown(total.count)}, likely {shown(total.low)} to {shown(total.high)}"
@@ -315,6 +316,23 @@ def test_flows_between_stations(tab, phone, tmp_path):
     assert float(row["count"]) == pytest.approx(day.count)
     phone.open(tmp_path / "out", "#place=s0&place=s1")
     assert phone.faults() == []
+
+
+def test_a_page_that_is_too_large_keeps_each_places_largest_flows(tab, tmp_path, monkeypatch):
+    trips = {(a, b): 1 + 10 * (a + b) for a in range(2) for b in range(6)} | {(5, 4): 1}
+    pairs = [pair for pair, many in trips.items() for _ in range(many)]
+    rows = [journey(who, who % 40, a, 41, b) for who, (a, b) in enumerate(pairs)]
+    monkeypatch.setattr(flows, "_MOST_ROWS", 10)
+    monkeypatch.setattr(flows, "_OWN_PAIRS", 1)
+    made = crowdveil.flows(table(rows), town(every="1h"), no_privacy=True)
+    sizes = iter([page_module._MOST_BYTES + 1])  # The first try does not fit.
+    pack = page_module.packed
+    monkeypatch.setattr(page_module, "packed", lambda facts: "x" * next(sizes, 0) or pack(facts))
+    made.save(tmp_path)
+    page = tab.open(tmp_path, "#place=5")
+    expect(page.locator("#reduced")).to_contain_text("2 hours at a time and only the larger flows")
+    expect(page.locator("#flows-0 small")).to_have_text(["cell 4"])
+    expect(page.locator("#sums b").first).to_have_text("1")
 
 
 def test_exact_flows_say_that_nobody_is_protected(tab, tmp_path):

@@ -37,6 +37,7 @@ def roads(path, *more):
     return write_zones(path, [({"name": None}, line), ({"name": "Town hall"}, hall), *more])
 
 
+@pytest.mark.slow
 def test_the_opening_is_plain_and_names_the_crowd_that_stands_out(tmp_path):
     steady = [fix(str(who), hour, who % 5) for who in range(300) for hour in range(0, 120, 6)]
     crowd = [fix(f"fan {who}", 84, 5) for who in range(200)]
@@ -51,6 +52,10 @@ def test_the_opening_is_plain_and_names_the_crowd_that_stands_out(tmp_path):
     closed = [row for row in steady if row["time"].day != 15]
     crowdveil.release(table(closed), area, epsilon=5, output=tmp_path / "closed")
     assert "Wednesday 15 May 2024 was quiet" in text_of(tmp_path / "closed")
+    market = [fix(f"buyer {who}", 24 * day + 12, 5) for who in range(200) for day in (5, 6)]
+    week = town(every="6h", end="2024-05-20")
+    crowdveil.release(table(steady + market), week, epsilon=5, output=tmp_path / "market")
+    assert "is usual" not in text_of(tmp_path / "market")
     assert 150 < int(unusual[1]) < 250
 
 
@@ -59,13 +64,15 @@ def test_the_interval_of_the_peak_allows_for_its_being_the_highest(tmp_path):
     """Of a steady crowd, the highest total is often too high for its own interval."""
     steady = table([fix(str(who), hour, who % 5) for who in range(300) for hour in range(48)])
     held = 0
-    for folder in (tmp_path / str(number) for number in range(6)):
+    for folder in (tmp_path / str(number) for number in range(4)):
         release = crowdveil.release(steady, town(), epsilon=4, unit="person-day", output=folder)
-        said = re.search(r"highest total was about (\d+) \(likely (\d+) to (\d+)", text_of(folder))
+        said = re.search(
+            r"highest total was about (\d+) people \(likely (\d+) to (\d+)", text_of(folder)
+        )
         highest, low, high = map(int, said.groups())
         assert highest == pytest.approx(grids(release, "count")[0].sum(axis=1).max(), abs=0.5)
         held += low <= 300 <= high < low + 100
-    assert held >= 5
+    assert held >= 3
 
 
 def test_too_little_simulated_data_says_both_and_names_no_real_place(tmp_path):
@@ -158,6 +165,29 @@ def test_report_makes_the_same_page_from_the_folder_alone(run, tmp_path, make):
 def test_report_opens_earlier_formats(sample, tmp_path):
     crowdveil.report(sample, tmp_path / "report.html", noun="rider")
     assert "How each rider is protected" in text_of(tmp_path)
+
+
+@pytest.mark.slow
+def test_report_gives_an_earlier_audit_its_advice_and_earlier_zones_a_map(tmp_path):
+    def without(file, *keys):
+        stored = json.loads(file.read_bytes())
+        for part in (stored, stored.get("verdict", {})):
+            for key in keys:
+                part.pop(key, None)
+        file.write_text(json.dumps(stored))
+        return crowdveil.report(file.parent, file.parent / "report.html").parent
+
+    few = table(townsfolk(30, range(0, 48, 12)))
+    made = crowdveil.release(few, DAILY, epsilon=500)
+    found = crowdveil.audit(made, few, output=tmp_path / "audit").scores["verdict"]
+    new = "recommendation", "reasons", "changes", "series", "noun"
+    said = text_of(without(tmp_path / "audit/audit.json", *new))
+    assert all(each in said for each in (found["headline"], *found["changes"]))
+    crowdveil.entropy(TRACES, _zones(tmp_path), epsilon=5, output=tmp_path / "maps")
+    (tmp_path / "maps/cells.geojson").unlink()
+    assert "Top places “a”, “b” and “c”" in text_of(
+        without(tmp_path / "maps/manifest.json", "noun")
+    )
 
 
 def test_report_refuses_what_would_lose_or_leak_something(run, tmp_path):

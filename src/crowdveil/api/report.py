@@ -64,7 +64,7 @@ def _page(folder: Path, look: Look, noun: str | None) -> tuple[Page, bool]:
     if (file := folder / "compare.json").is_file():
         from crowdveil.attacks.comparison_page import render_comparison
 
-        return render_comparison(json.loads(file.read_bytes()), look), True
+        return render_comparison(json.loads(file.read_bytes()) | renamed, look), True
     if (folder / "hotspots.geojson").is_file():
         from crowdveil.clusters.page import render_hotspots
         from crowdveil.clusters.record import Search

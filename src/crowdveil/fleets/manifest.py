@@ -50,7 +50,7 @@ class FleetManifest(Record):
     area: AreaRecord
     fleets: list[str]
     inputs: int
-    noun: str  # what one id stands for
+    noun: str = "vehicle"  # what one id stands for
     form: Form
     max_visits: int | None
     privacy: Guarantee | None = None

@@ -31,7 +31,7 @@ class FlowView:
     def values(self) -> list[int | None]:
         return [None, *range(len(self.made.manifest.definitions.by))]
 
-    def layers(self, names: tuple[str, str]) -> list[dict[str, Any]]:
+    def layers(self, names: list[str]) -> list[dict[str, Any]]:
         """The trips out of each place and into it: of the whole, and then of each value."""
         made, frames = self.made, self.view.frame_of_step
         own, together = self._numbered(self.view.cells), np.zeros(made.grid.size, np.int64)
@@ -58,8 +58,8 @@ class FlowView:
                 layers.append({"name": name + said, "byCell": by_cell, **own_figures, **shared})
         return layers
 
-    def pairs(self, of_step: Ints, value: int | None) -> tuple[FlowTable, bool]:
-        """The largest, by the page's numbers of cells, and whether those are all."""
+    def pairs(self, of_step: Ints, value: int | None) -> tuple[FlowTable, bool, float]:
+        """The largest, by the page's cells; whether those are all; and the bound of the rest."""
         table, cells, frames = self.made.flows, self.view.cells, int(of_step[-1]) + 1
         assert table
         if frames == len(of_step) and (value is not None or table.by is None):
@@ -78,7 +78,8 @@ class FlowView:
         kept = _largest(found, _MOST_ROWS // len(self.values))
         is_all = len(kept) == len(found.count) and len(cells) == len(self.view.cells)
         columns = (each[kept] for each in vars(found).values() if each is not None)
-        return FlowTable(*columns), is_all
+        unlisted = (self.made.manifest.unlisted_high or 0) * self.view.stride
+        return FlowTable(*columns), is_all, float(np.delete(found.high, kept).max(initial=unlisted))
 
     def facts(self) -> tuple[list[dict[str, Any]], bool, FlowTable]:
         """For `assets/release/flows.js`; whether it has every pair; and the whole's pairs."""
@@ -86,15 +87,12 @@ class FlowView:
         for value in self.values:
             group = {}
             for name, of_step in [("period", 0 * frames), ("frames", frames)][: 1 + frames.any()]:
-                rows, complete = self.pairs(of_step, value)
+                rows, complete, unlisted = self.pairs(of_step, value)
                 keys = {"frame": rows.step, "origin": rows.origin, "destination": rows.destination}
-                # What a frame can hold of a pair that has no row in it.
-                unlisted = (self.made.manifest.unlisted_high or 0) * self.view.stride
-                cut = 0 if complete else np.quantile(rows.high, 0.5) if len(rows.high) else 0
                 group[name] = {
                     **{key: Rounded(each, 1) for key, each in keys.items()},
                     **figures(rows.count, rows.low, rows.high),
-                    "unlisted": float(max(unlisted, cut)),
+                    "unlisted": unlisted,
                 }
                 is_all &= complete
                 tables.append(rows)

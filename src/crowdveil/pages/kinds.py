@@ -15,25 +15,29 @@ class Kind:
     counted: str  # follows "how many" and the things, and leads up to the cells
     meaning: str
     adds_up: bool = False  # Nothing is counted twice in a sum over steps.
-    is_flows: bool = False
+    ways: tuple[str, str] = ("", "")  # of flows: what their origins and destinations have
     in_all: str = "{things}"  # what a sum over cells is a number of
 
+    @property
+    def is_flows(self) -> bool:
+        return any(self.ways)
 
-_TRIP = "One {noun} can make several, so it is not a number of {nouns}."
+
+_SEVERAL = " One {noun} can have several, so it is not a number of {nouns}."
 _KINDS = {
     "people": Kind(
         "Where the crowds were",
         "{nouns}",
         "were in each of",
-        "A count is the number of {nouns} in the source data that were last seen in that place "
-        "during that {step}. It is not the whole population, and it says nothing about journeys.",
+        "A count is the number of {nouns} in the source data last seen in that place during that "
+        "{step}. It is not the whole population, and it says nothing about journeys.",
     ),
     "visitors": Kind(
         "Where the visitors went",
         "{nouns}",
         "came to each of",
-        "A count is the number of different {nouns} in the source data that were seen in that "
-        "place at any time during that {step}. One {noun} can count in several places, so a sum "
+        "A count is the number of different {nouns} in the source data seen in that place at any "
+        "time during that {step}. One {noun} can count in several places, so a sum "
         "over places is a number of visits, not of {nouns}.",
         in_all="visits",
     ),
@@ -41,29 +45,29 @@ _KINDS = {
         "Where the nights were spent",
         "{nouns}",
         "had their home in each of",
-        "Each {noun} in the source data counts once in a {step}, in the place where it was seen on "
-        "most nights. That is a guess at a home, and not a census.",
+        "Each {noun} in the source data counts once in a {step}, in the place with most of that "
+        "{noun}’s nights. That is a guess at a home, and not a census.",
     ),
     "events": Kind(
         "Where the events happened",
         "events",
         "happened in each of",
         "A count is the number of events in the source data that happened in that place during "
-        "that {step}. One {noun} can have several, so it is not a number of {nouns}.",
+        f"that {{step}}.{_SEVERAL}",
         adds_up=True,
     ),
     "departures": Kind(
         "Where trips started",
         "trips",
         "started in each of",
-        f"A count is the number of trips that started in that place during that {{step}}. {_TRIP}",
+        f"A count is the number of trips that began in that place during that {{step}}.{_SEVERAL}",
         adds_up=True,
     ),
     "arrivals": Kind(
         "Where trips ended",
         "trips",
         "ended in each of",
-        f"A count is the number of trips that ended in that place during that {{step}}. {_TRIP}",
+        f"A count is the number of trips that ended in that place during that {{step}}.{_SEVERAL}",
         adds_up=True,
     ),
     "flows": Kind(
@@ -71,17 +75,17 @@ _KINDS = {
         "trips",
         "were made between",
         "A flow is the number of trips from one place to another. A trip counts when it starts, "
-        f"and only if both its ends are in the area. An arrow is not its route. {_TRIP}",
+        f"and only if both its ends are in the area. An arrow is not its route.{_SEVERAL}",
         adds_up=True,
-        is_flows=True,
+        ways=(" leaving", " arriving"),
     ),
     "commutes": Kind(
         "From home to work",
         "commuters",
         "went from home to work between",
-        "Each {noun} counts once in a {step}: from where it was seen on most nights to where it "
-        "spent most working hours. Both are guesses from the traces, and an arrow is not a route.",
-        is_flows=True,
+        "Each {noun} counts once in a {step}: from the place with most nights to the place "
+        "with most working hours. Both are guesses from the traces, and an arrow is not a route.",
+        ways=(" living there", " working there"),
     ),
 }
 
@@ -90,13 +94,9 @@ def kind_of(manifest: Manifest) -> Kind:
     kind, step = _KINDS[manifest.counted], step_in_words(manifest.area.every)
     words = {"noun": manifest.noun, "nouns": plural(manifest.noun)}
     words |= {"step": "step" if " " in step else step, "things": kind.things.format(**words)}
-    meaning = kind.meaning
-    if manifest.noun == "trip":
-        meaning = meaning.partition(" One {noun}")[0]
-    elif manifest.noun == "person":
-        meaning = meaning.replace("it was", "they were").replace("it spent", "they spent")
-    texts = {"things": kind.things, "in_all": kind.in_all, "meaning": meaning}
-    return replace(kind, **{name: text.format(**words) for name, text in texts.items()})  # type: ignore[arg-type]
+    meaning = kind.meaning.removesuffix(_SEVERAL) if manifest.noun == "trip" else kind.meaning
+    things, in_all, meaning = (each.format(**words) for each in (kind.things, kind.in_all, meaning))
+    return replace(kind, things=things, in_all=in_all, meaning=meaning)
 
 
 def sum_unit(kind: Kind, manifest: Manifest) -> str:

@@ -78,10 +78,14 @@ def _totals(
     if parts:
         runs = [each.by_run for each in parts]
         centre = sum(each["everywhere"] for each in runs)
-        variance = sum(len(cells) * (each["noise"] - len(cells) * each["saved"]) for each in runs)
+        noise, saved = (np.sum([each[key] for each in runs], 0) for key in ("noise", "saved"))
         luck, scale, bias = (np.max([r[key] for r in runs], 0) for key in ("luck", "scale", "bias"))
         shares = scale**2 + (1 + parts[0].together ** 2) * bias**2
-        variance = np.maximum(variance, 0) + luck * count + shares * count**2
+        variance = (
+            len(cells) * np.maximum(noise - len(cells) * saved, 0)
+            + luck * count
+            + shares * count**2
+        )
     else:  # Under a model, frames differ little.
         centre, samples = count, {int(count.argmax()), 0, len(count) // 2}
         variance = max(estimate.sum_variance(frames == frame, cells) for frame in samples)

@@ -45,8 +45,8 @@ def render_counts(
 
 
 def render_flows(made: Publication, sums: Sums, look: Look) -> Page:
-    things = _capital(kind_of(made.manifest).things)
-    ways = ("living", "working") if made.manifest.counted == "commutes" else ("leaving", "arriving")
+    kind = kind_of(made.manifest)
+    names = [_capital(kind.things) + way for way in kind.ways]
 
     def total(steps: Mask, cells: Mask) -> tuple[float, float, float]:
         found = sums(steps - 1, cells - 1, np.zeros(len(cells), np.int64), None)
@@ -55,7 +55,7 @@ def render_flows(made: Publication, sums: Sums, look: Look) -> Page:
     def data(view: View) -> tuple[dict[str, Any], FlowTable | None]:
         flows = FlowView(made, sums, view)
         groups, is_all, pairs = flows.facts()
-        layers = flows.layers((f"{things} {ways[0]} here", f"{things} {ways[1]} here"))
+        layers = flows.layers(names)
         return {"layers": layers, "flows": groups, "hasEveryPair": is_all}, pairs
 
     return _render(
@@ -85,6 +85,7 @@ def _render(
             | {"cells": cells, "around": around.facts(look), "addsUp": kind.adds_up}
             | {"isComplete": len(view.cells) == grid.size, "isExact": manifest.confidential}
             | {"dates": wording.period_in_words(made.period), "chartTitle": f"Each {step}"}
+            | {"inAll": kind.in_all if kind.in_all != kind.things else ""}
             | {"opening": int((by_frame / view.lengths).argmax())}
         )
         if len(facts) <= _MOST_BYTES or len(view.cells) == 1:

@@ -110,7 +110,7 @@ class Summary:
         top = [cell for cell in np.argsort(-sums, kind="stable")[:3] if sums[cell] > 0]
         roughly = "" if self.made.manifest.confidential else "about "
         first, *others = [f"“{self.names[cell]}”" for cell in top]
-        how = " leaving" * self.kind.is_flows + " on average" * (self._divisor > 1)
+        how = self.kind.ways[0] + " on average" * (self._divisor > 1)
         figure = f"{roughly}{about(sums[top[0]])} {self.kind.things}{how}"
         then = f" Next came {listed(others)}." if others else ""
         return f"The busiest place was {first}, with {figure}.{then}"
@@ -132,9 +132,8 @@ class Summary:
         peak = int(totals.argmax())
         count, low, high = self.total(np.arange(period.steps) == peak, self._everywhere)
         luck = _luck(low, high, period.steps)  # But no peak is below the average.
-        figure = self._figure(
-            count, math.floor(max(low - luck, self.overall[1] / period.steps)), high
-        )
+        low = math.floor(max(low - luck, self.overall[1] / period.steps))
+        figure = self._figure(count, low, high, self.kind.in_all)
         said = f"The highest total was {figure}, for {moment_in_words(period, peak)}."
         if period.slots_per_day < 4 or len(period.day_starts) < 3:
             return said
@@ -175,12 +174,15 @@ class Summary:
         counts, (low, high) = self._counts, map(view.summed, (estimates.low, estimates.high))
         daily = period.step_seconds * view.stride < DAY
         alike = period.slot_of_step[view.starts] if daily else 0 * view.starts
-        usual = np.full(counts.shape, np.inf)
+        usual, is_weekend = np.full(counts.shape, np.inf), period.weekday_of_step[view.starts] > 4
         for label in np.unique(alike):
             frames = np.flatnonzero((alike == label) & (view.lengths == view.stride))
             for some in np.array_split(frames, len(frames) // _LIKE_DAYS + 1):
                 if len(some) >= _LEAST_ALIKE:
                     usual[some] = np.median(counts[some], axis=0)
+                    if len(free := some[is_weekend[some]]) > 1:  # What each weekend has is usual.
+                        own = np.quantile(counts[free], 0.5, axis=0, method="lower")
+                        usual[free] = np.maximum(usual[free], own)
         if not (known := np.isfinite(usual)).any():
             return None
         level = np.where(known, usual, 0)
@@ -192,7 +194,7 @@ class Summary:
             return ""
         per = 1 if self.kind.adds_up else view.stride
         count, lowest, highest, typical = (x[frame, cell] / per for x in (counts, low, high, usual))
-        things = self.kind.things + " leaving" * self.kind.is_flows
+        things = self.kind.things + self.kind.ways[0]
         return (
             f"For {view.caption(frame)}, “{self.names[cell]}” had "
             f"{self._figure(count, lowest, highest, things)}, where about {about(typical)} is "

@@ -33,6 +33,7 @@ export class PlaceMap {
     if (scaleBar) L.control.scale({ imperial: false }).addTo(this.leaflet);
     [this.below, this.above] = [0, 1].map(() => this.box.appendChild(element("canvas")));
     this.leaflet.on("move zoom resize", () => this.drawSoon());
+    this.leaflet.on("movestart moveend", ({ type }) => this.drawSoon(type === "movestart"));
     new ResizeObserver(() => this.resize()).observe(this.box);
     onRestyle(() => this.resize());
     this.keepChoiceInView();
@@ -145,7 +146,8 @@ export class PlaceMap {
     this.drawAbove();
   }
 
-  drawSoon() {
+  drawSoon(isMoving = this.isMoving) {
+    this.isMoving = isMoving;
     cancelAnimationFrame(this.due);
     this.due = requestAnimationFrame(() => this.draw());
   }
@@ -194,6 +196,7 @@ export class PlaceMap {
 
   /** Every cell is stroked on a sheet of its own, and wiping the cells leaves the outer border. */
   drawBorder(context, view, { cells, colour, dashed }) {
+    if (this.isMoving && cells.length > 1000) return; // It would make the map lag.
     const paths = cells.map((cell) => this.shapes.path(cell, view));
     this.drawOn((this.sheet ??= element("canvas")), (sheet) => {
       view.enter(sheet);

@@ -47,7 +47,8 @@ export class Chosen {
     const name = others.length ? `${others.length + 1} places together` : first.name;
     const reading = view.reading(view.places.length ? view.places : null, ...view.shown);
     const mean = view.overPeriod && !facts.addsUp && FRAMES > 1 ? "on average " : "";
-    byId("reading").replaceChildren(element("b", {}, name), `: ${mean}${inWords(reading)}`);
+    const unit = facts.inAll && view.places.length !== 1 ? ` ${facts.inAll}` : "";
+    byId("reading").replaceChildren(element("b", {}, name), `: ${mean}${inWords(reading)}${unit}`);
   }
 
   showSums() {

@@ -60,6 +60,7 @@ function showControls() {
 let playing = null;
 byId("play").onclick = () => {
   playing = playing ? clearInterval(playing) : setInterval(() => change({ frame: (view.frame + 1) % FRAMES, overPeriod: false }), 300);
+  byId("reading").ariaLive = playing ? "off" : "polite";
   byId("play").textContent = playing ? "Pause" : "Play";
 };
 byId("time").max = FRAMES - 1;
