@@ -22,6 +22,8 @@ def read_layer(path: Path, crs: str | int | None, what: str) -> tuple[pa.Table, 
     """The attributes of some "zones" or "places", and their shapes in longitude and latitude."""
     import pyogrio  # GDAL is slow to load, and most runs do not need it.
 
+    # It would leave a note of the size beside a .tar.gz.
+    pyogrio.set_gdal_config_options({"CPL_VSIL_GZIP_WRITE_PROPERTIES": False})
     try:
         listed = pyogrio.list_layers(_gdal_name(path)).tolist()
         others = "Point|Line" if what == "zones" else "Polygon|Line"
