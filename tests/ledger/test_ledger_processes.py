@@ -46,7 +46,7 @@ def release(folder, output, epsilon=1, before=None, *given):
     """Runs in a process of its own."""
     os.chdir(folder)
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
-    result.render_page = lambda *_: "page " * 20_000  # Most of the time otherwise.
+    result.render_counts = lambda *_: {"report.html": "page " * 20_000}  # It takes time.
     if before:
         before(*given)
     terms = [f"--epsilon={epsilon}", "--delta=0", "--ledger=ledger", "--allow-empty", "-o", output]

@@ -41,6 +41,6 @@ def attempt(place, room):
 
 
 if __name__ == "__main__":
-    released.render_page = lambda *_: "page"  # Most of the time and the room otherwise.
+    released.render_counts = lambda *_: {"report.html": "page"}  # It takes time and room.
     rooms = [0, *(2**power for power in range(12, 20))]
     print(json.dumps([attempt(Path(sys.argv[1], "place"), room) for room in rooms]))
