@@ -211,7 +211,14 @@ def test_looks_cost_nothing_and_carry_over_to_appended_days(tmp_path):
     terms = {"epsilon": 2, "unit": "person-day", "ledger": ledger, "name": "monday"}
     monday = town(every="1d", end="2024-05-14")
     (junk := tmp_path / "junk.geojson").write_text("{")
-    for bad in ({"basemap": junk}, {"basemap": tmp_path / "none"}, {"title": "x" * 201}):
+    latin = roads(tmp_path / "latin.geojson")
+    latin.write_bytes(latin.read_bytes().replace(b"hall", b"h\xe4ll"))
+    for bad in (
+        {"basemap": junk},
+        {"basemap": latin},
+        {"basemap": tmp_path / "none"},
+        {"title": "x" * 201},
+    ):
         with pytest.raises(InputError, match=r"--basemap|--title"):
             crowdveil.release(TRACES, monday, **terms, **bad)
     assert not crowdveil.budget_show(ledger).charges

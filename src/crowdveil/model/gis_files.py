@@ -15,7 +15,7 @@ from crowdveil.model.arrays import Shapes
 from crowdveil.model.coordinate_systems import DEGREES, checked_crs, crs_name, shapes_in_degrees
 from crowdveil.model.errors import InputError
 
-_DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile)
+DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile)
 
 
 def read_layer(path: Path, crs: str | int | None, what: str) -> tuple[pa.Table, Shapes]:
@@ -25,14 +25,14 @@ def read_layer(path: Path, crs: str | int | None, what: str) -> tuple[pa.Table, 
     # It would leave a note of the size beside a .tar.gz.
     pyogrio.set_gdal_config_options({"CPL_VSIL_GZIP_WRITE_PROPERTIES": False})
     try:
-        listed = pyogrio.list_layers(_gdal_name(path)).tolist()
+        listed = pyogrio.list_layers(gdal_name(path)).tolist()
         others = "Point|Line" if what == "zones" else "Polygon|Line"
         layers = [name for name, kind in listed if kind and not re.search(others, kind)]
         first = layers[0] if layers else 0
-        meta, table = pyogrio.read_arrow(_gdal_name(path), layer=first, return_fids=True)
+        meta, table = pyogrio.read_arrow(gdal_name(path), layer=first, return_fids=True)
         geometry = meta["geometry_name"] or "wkb_geometry"
         shapes = shapely.from_wkb(table[geometry].to_numpy(), on_invalid="fix")
-    except (RuntimeError, KeyError, ValueError, shapely.errors.ShapelyError, *_DAMAGE) as error:
+    except (RuntimeError, KeyError, ValueError, shapely.errors.ShapelyError, *DAMAGE) as error:
         raise InputError(
             f"{path} cannot be read as {what} ({error}). Give GeoJSON, a GeoPackage or a shapefile."
         ) from error
@@ -96,7 +96,7 @@ def _are_degrees(shapes: Shapes) -> bool:
     return bool((np.abs(shapely.get_coordinates(shapes)) <= [180, 90]).all())
 
 
-def _gdal_name(path: Path) -> Path | str:
+def gdal_name(path: Path) -> Path | str:
     """A shapefile is several files, so it usually comes in an archive, often in a folder there."""
     name = path.name.lower()
     if name.endswith((".tar", ".tar.gz", ".tgz")):

@@ -11,7 +11,7 @@ import shapely
 
 from crowdveil.model.arrays import Ints, Shapes
 from crowdveil.model.errors import InputError
-from crowdveil.model.gis_files import in_degrees
+from crowdveil.model.gis_files import DAMAGE, gdal_name, in_degrees
 from crowdveil.model.manifest import Record
 
 _log = logging.getLogger(__name__)
@@ -45,17 +45,18 @@ class Basemap:
         shapes: list[shapely.Geometry] = []
         names: list[object] = []
         try:
-            for layer in (name for name, kind in pyogrio.list_layers(path.resolve()) if kind):
-                meta, table = pyogrio.read_arrow(path.resolve(), layer=layer)
+            for layer in (name for name, kind in pyogrio.list_layers(gdal_name(path)) if kind):
+                meta, table = pyogrio.read_arrow(gdal_name(path), layer=layer)
                 wkb = table[meta["geometry_name"] or "wkb_geometry"].to_numpy()
                 own = shapely.force_2d(shapely.from_wkb(wkb, on_invalid="fix"))
                 shapes += list(in_degrees(own, meta["crs"], None, path))
                 field = next((each for each in table.column_names if each.lower() == "name"), None)
                 names += table[field].to_pylist() if field else [None] * len(own)
         except InputError as error:  # Its remedy is an option for zones.
-            cause = str(error).partition(" Give their")[0]
-            raise InputError(f"{cause} Save the base map with its coordinate system.") from None
-        except (RuntimeError, KeyError, OSError, shapely.errors.ShapelyError) as error:
+            cause, option, _ = str(error).partition(" Give their")
+            remedy = " Save it with its coordinate system." * bool(option)
+            raise InputError(f"--basemap: {cause}{remedy}") from None
+        except (RuntimeError, KeyError, ValueError, shapely.errors.ShapelyError, *DAMAGE) as error:
             raise InputError(
                 f"--basemap {path} cannot be read ({error}). Give GeoJSON, a GeoPackage or a "
                 "shapefile."
