@@ -193,7 +193,7 @@ def inf_tda_flows(trips, unit):
     index = pd.MultiIndex.from_arrays([*zones, destination, origin])
 
     def run(cap):
-        counts = pd.Series(trips.counted(trips.capped(unit, cap, rng)).ravel(), index)
+        counts = pd.Series(trips.counted(trips.capped(unit, cap, rng)).ravel(), index, np.int32)
         noisy, flows = inf_tda(counts, (EPSILON, DELTA), cap), np.zeros(trips.truth.shape)
         flows[tuple(noisy.index.get_level_values(level) for level in (3, 2))] = noisy
         return flows * trips.truth.sum() / flows.sum()

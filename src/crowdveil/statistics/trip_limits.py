@@ -11,6 +11,7 @@ from crowdveil.model.flow_views import UNLIKE
 from crowdveil.model.measurement import Measurement
 from crowdveil.statistics.cap_choice import denoise, occupied
 
+_MOST_UNSEEN, _NEGLIGIBLE = 3, 0.04  # bins, and the share of the trips in the last one
 # A pair's squared error after estimation is at most half of its noise times its prior's deviation,
 # which is a part of its count. So they add up to about this, times the noise, times the trips.
 _UNRESOLVED = 0.1
@@ -29,9 +30,13 @@ class Norms:
     @classmethod
     def of(cls, seen: Measurement, ends: Ints, sizes: Self | None = None) -> Self:
         """Of sizes; or of squared lengths, in which a unit is taken to rank as in `sizes`."""
-        ends = ends[: bulk(seen)[1]]
-        seen = replace(seen, noisy=seen.noisy[:, : len(ends)])
-        units, _ = denoise(seen, np.sqrt(ends).astype(np.int64) if sizes else ends)
+        lengths, count = np.sqrt(ends).astype(np.int64) if sizes else ends, bulk(seen)[1]
+        units, _ = denoise(replace(seen, noisy=seen.noisy[:, : count + _MOST_UNSEEN]), lengths)
+        # A tail that is falling slowly holds many trips in too few units to show.
+        mass = units * lengths[: len(units)]
+        while count < len(mass) and mass[count - 1] > _NEGLIGIBLE * mass[:count].sum():
+            count += 1
+        ends, units = ends[:count], units[:count]
         middles = np.sqrt(ends * np.r_[float(ends[0]), ends[:-1] + 1.0])
         if sizes is None:
             return cls(ends, 1, middles, units, units * middles)
