@@ -54,8 +54,8 @@ class FlowsEstimate:
         return not self.detected or bool(variance.sum() > np.vdot(mean, mean))
 
     def sums(self, of_step: Ints, of_origin: Ints, of_destination: Ints) -> Sums:
-        """Of the groups that these labels make, from the measurements alone. Whatever the truth
-        is, it lies within 1.645 × √(variance + bias²) of the value nine times in ten."""
+        """Of the groups that these labels make, from the measurements alone. No model of the
+        flows enters the 90% interval, which is the value ± 1.645 × √(variance + bias²)."""
         kinds = (
             kind.sums(np.zeros(1, np.int64), of_origin, of_destination) for kind in self._kinds
         )
@@ -77,7 +77,7 @@ class FlowsEstimate:
         means, variances = [], []
         for kind in self._kinds:
             seen = {name: replace(each, values=each.values[0]) for name, each in kind.seen.items()}
-            total = max(kind.total, kind.total_sd / 10)
+            total = float(max(kind.total, kind.total_sd / 10))
             mean, variance = pairs_of(seen, total, kind.lost, self._ruler.bands, self._rings)
             means.append(mean)
             variances.append(variance + kind.unevenness(mean))
