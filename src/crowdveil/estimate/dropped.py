@@ -19,7 +19,7 @@ from crowdveil.model.arrays import Floats, Ints, Mask
 
 # An estimate moves only on strong evidence of a gathering, since a false one is costly. A count's
 # interval allows for it sooner, and a sum's, which a reader picks, sooner still. In log odds.
-_SOONER = np.array([0.0, 2.5, 4.5])[:, None]
+_SOONER = np.array([0.5, 4.5, 5.0])[:, None]
 _NEW = 1.5  # the log odds that a crowd is of newcomers, before the totals are seen
 _ORDINARY = 0.1  # the share by which the city's total differs from the typical day's
 
