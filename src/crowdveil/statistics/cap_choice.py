@@ -109,10 +109,12 @@ class Sizes:
 
 
 def merged(first: Measurement, second: Measurement) -> Measurement:
-    """Two readings of one sum, weighed by their precision. The second's noise is Gaussian."""
-    one, other = first.noise.variance, second.noise.variance
+    """Two readings of one sum, weighed by their precision. The noise is taken as the second's."""
+    one, other = first.noise.variance + 1e-9, second.noise.variance
     noisy = np.rint((first.noisy * other + second.noisy * one) / (one + other)).astype(np.int64)
-    noise = replace(second.noise, parameter=Fraction(one * other / (one + other)))
+    power = 0.5 if second.noise.distribution == "discrete_laplace" else 1
+    parameter = second.noise.parameter * Fraction((one / (one + other)) ** power)
+    noise = replace(second.noise, parameter=parameter)
     return replace(second, noisy=noisy, noise=noise)
 
 

@@ -29,7 +29,6 @@ from crowdveil.statistics.shares import Shares
 
 _BY_VALUE = ("counts", "totals", "habits", "losses", "dropped")  # by a breakdown, last
 _DROPPED_SHARE = Fraction(5, 100)
-_DOUBTFUL = 0.12  # the error of a scale factor, as a share of it
 _UNITS_TO_NOISE = 30  # in a bin of sizes, for each root of the largest size: more would be wasted
 
 
@@ -69,9 +68,8 @@ class People:
     def forecast(self, cap: int) -> Noise:
         """The most noise that the counts can get under this cap, with no ledger."""
         way = self._quietest(self.price, cap)
-        twice = self.max_steps is None and self.unit is not Unit.PERSON_DAY
-        sizes = self._shares.of_sizes(self.budget, [way.budget])
-        left = 1 - CHECK_SHARE - sizes * (2 if twice and not way.budget.is_pure else 1)
+        sizes = self._shares.of_sizes(self.budget, [way.budget]) + self._second_look(way.budget)
+        left = 1 - CHECK_SHARE - sizes
         share = left * (1 - sum(self._shares.at_most(way, self.most).values()))
         return way.budget.forecast(share, cap, way.squared)
 
@@ -99,7 +97,7 @@ class People:
         uneven = parts and choice.scale_factor > 1.01  # The capped may all have one value.
         if shares.get("losses") or uneven:
             # A unit that lost more would be left out. Rounding a weight down takes a little more.
-            keeps = way.keeps if self.capped == "steps" else math.isqrt(way.squared)
+            keeps = way.keeps if self.capped == "steps" else 0
             most = min(math.ceil(limit - keeps + limit / kept.one * (kept.one > 1)), limit)
             lost = rows.capped(limit).less(kept).weighted((), [most], [1], power=1)
         if shares.get("losses"):
@@ -182,13 +180,25 @@ class People:
             sizes = Sizes.of(seen, knots, self._plausible(seen, knots))
         way = self._best_way(sizes, budgets, cell_steps)
         session.choose(way.budget)
-        # Laplace noise was dear in ρ. Only a person-day's price has no room for a second look.
-        dear = len(budgets) > 1 and not way.budget.is_pure and self.unit is not Unit.PERSON_DAY
-        if dear and way.doubt > _DOUBTFUL:
+        if (
+            sizes
+            and (share := self._second_look(way.budget))
+            and self._shares.in_doubt(way, sizes.most, sizes.total / cell_steps)
+        ):
             seen = cap_choice.merged(seen, session.measure("sizes again", votes, share))
             sizes = Sizes.of(seen, knots, self._plausible(seen, knots))
             way = self._best_way(sizes, [way.budget], cell_steps)
         return sizes, way
+
+    def _second_look(self, budget: Budget) -> Fraction:
+        """The most for the sizes again. A person-day's price in ρ has no room for it."""
+        if (
+            self.max_steps
+            or self.most == 1
+            or (self.unit is Unit.PERSON_DAY and not budget.is_pure)
+        ):
+            return Fraction(0)
+        return Fraction(10 if budget.is_pure else 5, 100)
 
     def _plausible(self, histogram: Measurement, knots: Ints) -> int:
         """How many of the knots a unit may be at."""

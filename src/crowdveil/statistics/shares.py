@@ -1,7 +1,7 @@
 """Shares out the budget between the counts and the cheap measurements that sharpen them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from crowdveil.statistics.error_model import Way, expected_error
 _PERCENT = {"sizes": 5, "totals": 4, "lengths": 2, "habits": 39, "piles": 4, "losses": 10}
 _PERCENT_BY_DAY = {"sizes": 1, "totals": 2, "lengths": 1, "habits": 21, "piles": 2, "losses": 3}
 _LOSSES_COST = 0.02  # the most that measuring them should add to the error
+_DOUBTFUL = 0.12  # the error of a scale factor, as a share of it
 _PARTS = (Fraction(1, 2), Fraction(3, 4), Fraction(1))  # of the habits' share
 
 
@@ -85,6 +86,15 @@ class Shares:
         if "habits" in most:
             splits += [most | {"habits": most["habits"] * part} for part in _PARTS]
         return min(((error(split), split) for split in splits), key=lambda pair: pair[0])
+
+    def in_doubt(self, way: Way, limit: int, mean: float) -> bool:
+        """Whether a sharper scale factor is worth a share, which costs more under Laplace noise."""
+        if not way.budget.is_pure:
+            return way.doubt > _DOUBTFUL
+        worst, known = (
+            self.best(replace(way, doubt=d), limit, mean)[0] for d in (2 * way.doubt, 0)
+        )
+        return worst > 1.4 * known
 
     def _could_show(self, way: Way, limit: int, mean: float, share: float) -> bool:
         """Whether the losses would stand out if all that the sizes allow lay in one cell."""
