@@ -41,10 +41,11 @@ def test_the_cap_samples_each_units_events_uniformly(unit, kept, seeded):
     rows = [fix(f"p{person}", hour, cell) for person in range(500) for hour, cell in own]
     options = {"count": "events", "epsilon": 1e9, "unit": unit, "max_steps": 6}
     made = crowdveil.release(table(rows), town(), **options)
-    noisy, count = grids(made, "noisy", "count")
+    (noisy,) = grids(made, "noisy")
     assert noisy.sum() == 500 * kept
     assert noisy.sum(axis=0)[:3] / noisy.sum() == pytest.approx([0.5, 0.25, 0.25], abs=0.03)
-    assert count.sum() == pytest.approx(len(rows), rel=0.02)
+    assert noisy.sum() * made.manifest["scale_factor"] == pytest.approx(len(rows), rel=0.005)
+    assert made.total().low <= len(rows) <= made.total().high
 
 
 def test_without_noise_nothing_is_dropped(tmp_path, seeded):

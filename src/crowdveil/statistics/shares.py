@@ -92,7 +92,7 @@ class Shares:
         if not way.budget.is_pure:
             return way.doubt > _DOUBTFUL
         worst, known = (
-            self.best(replace(way, doubt=d), limit, mean)[0] for d in (2 * way.doubt, 0)
+            self.best(replace(way, doubt=d), limit, mean)[0] for d in (4 * way.doubt, 0)
         )
         return worst > 1.4 * known
 
