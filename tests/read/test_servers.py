@@ -115,6 +115,22 @@ def test_postgresql_and_its_password(postgres, run, tmp_path):
         assert not any(word in file.read_bytes() for word in (b"s3cr", b"My fixes"))
 
 
+@pytest.mark.parametrize(
+    "address",
+    [
+        Path("postgresql://ann:s3cr@db/fleet"),  # which drops a slash
+        "host=db user=ann password=s3cr",
+        "host=db password = 'a s3cr' user=ann",
+        "jdbc:postgresql://ann@db:s3cr@db/fleet",
+        "Server=db;Uid=ann;Pwd=s3cr;",
+    ],
+)
+def test_an_address_that_is_taken_for_a_path_shows_no_password(address):
+    with pytest.raises(InputError, match="no file or folder") as refusal:
+        counts(address)
+    assert "s3cr" not in str(refusal.value)
+
+
 class Bucket(BaseHTTPRequestHandler):
     """As much of S3's protocol as reading takes."""
 

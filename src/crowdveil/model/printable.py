@@ -7,7 +7,10 @@ from typing import Any
 
 # C0 and C1 controls, line separators, what reorders text, and bytes of a name that are not UTF-8.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_PASSWORD = re.compile(r"(://[^\s:/@]*:)\S*(?=@)|([?&]\w*(?:password|secret|token)\w*=)[^\s&]*")
+_PASSWORD = re.compile(
+    r"(://?[^\s:/]*:)\S*(?=@)"  # A Path keeps only one of the slashes.
+    r"|([?&]\w*(?:password|secret|token)\w*=|\b(?i:password|pwd) ?= ?)(?:'[^']*'|[^\s&]*)"
+)
 heading = ContextVar("heading", default="")  # of every log record, as set by `errors.about`
 
 
@@ -17,7 +20,7 @@ def printable(text: str) -> str:
 
 
 def without_passwords(text: str) -> str:
-    """Those in any URL."""
+    """Those in any URL or connection string."""
     return _PASSWORD.sub(r"\1\2***", text)
 
 
