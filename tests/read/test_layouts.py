@@ -246,3 +246,12 @@ def test_files_that_would_fill_the_memory_are_refused_in_little(tmp_path):
     assert "row 1,048,576 and column 100" in xlsx
     assert "row 1,000,001 and column 100" in ods
     assert "over 16 MB" in gpx
+
+
+@pytest.mark.parametrize("name", ["a.gpkg", "a.fgb"])
+def test_a_faulty_query_of_a_layer_is_not_repeated(name, tmp_path):
+    layer = geopandas.GeoDataFrame({"user": ["a"]}, geometry=[shapely.Point(5, 45)], crs=4326)
+    layer.to_file(tmp_path / name)
+    with pytest.raises(InputError, match="syntax error") as refusal:
+        read(tmp_path / name, sql="SELECT * FROM a WHERE user != 'zebra' ANDD 1")
+    assert "zebra" not in str(refusal.value)

@@ -18,6 +18,9 @@ from crowdveil.read.formats.geometry import coordinates
 from crowdveil.read.formats.text_rows import Block
 from crowdveil.read.options import ReadOptions
 
+# GDAL repeats a faulty query, which may name people.
+_ECHO = re.compile(r"In ExecuteSQL\(\): .*\): | Occurred around.*", re.DOTALL)
+
 
 def layer_parts(path: Path, options: ReadOptions) -> list["Layer"]:
     import pyogrio  # GDAL is slow to load.
@@ -75,4 +78,5 @@ def _explained(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except (RuntimeError, ValueError, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be read as a layer of points: {error}") from error
+        cause = _ECHO.sub("", str(error))
+        raise InputError(f"{path} cannot be read as a layer of points: {cause}") from None
