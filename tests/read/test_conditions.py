@@ -102,6 +102,14 @@ def test_anything_else_is_refused(where):
         crowdveil.inspect(TABLE, where=where)
 
 
+def test_no_row_chooses_the_part_of_a_date():
+    """An unknown part is an error that stops the query, and quotes the row's value."""
+    rows = TABLE.append_column("part", pa.array(["year", "year", "year", "timezone"]))
+    with pytest.raises(InputError, match="--where cannot be used"):
+        read(rows, where="date_part(trim(part), time::date) > 0")
+    assert len(read(rows, where="extract(day from time) = 13")) == 3
+
+
 @pytest.mark.slow
 def test_it_is_not_kept_but_an_append_must_repeat_it(tmp_path):
     rows, where = table(townsfolk(30)), "lat < 45.0123 and person not in ('zebra')"
@@ -121,3 +129,12 @@ def test_it_is_not_kept_but_an_append_must_repeat_it(tmp_path):
             append(other)
     # Nobody can try ids against the manifest, and a list of those who opted out may grow.
     assert append("LAT<45.0123 AND person NOT IN ('zebra', 'yak')").table.num_rows == 48 * 6
+
+
+@pytest.mark.parametrize(("column", "unit"), [("ride_id", "trip"), ("imei", "person")])
+def test_no_id_can_be_tried_against_the_manifest(column, unit):
+    rows = TABLE.append_column(column, pa.array(list("wxyz")))
+    terms = {"epsilon": 1, "unit": unit, "max_steps": 1, "allow_empty": True}
+    area = town(end="2024-05-14", every="1d")
+    made = [crowdveil.release(rows, area, where=f"{column} != '{x}'", **terms) for x in "wx"]
+    assert made[0].manifest["reading"] == made[1].manifest["reading"]

@@ -168,6 +168,9 @@ def _give_kinds(node: _Node, wanted: str, uses: list[tuple[str, str]]) -> None:
         raise _refusal(f"{function or node['class'].lower()} is not allowed in it")
     if function and node["qualified_name"]["path"] != [function]:
         raise _refusal(f"{function} must stand alone")
+    if function == "date_part" and not next(_children(node), {}).get("literal"):
+        # TRY does not catch the error of an unknown part, which would quote the row.
+        raise _refusal("date_part needs a fixed part, such as 'hour'")
     if _kind([node]) == _NUMBER and re.fullmatch(
         r"-?\d{16,}", node.get("literal", {}).get("text", "")
     ):

@@ -13,7 +13,7 @@ from crowdveil.model.grid import Grid, Places
 from crowdveil.model.lookups import PlaceGrid
 from crowdveil.model.period import time_zone
 from crowdveil.read.conditions import parse_condition, sealed
-from crowdveil.read.usual_names import fields_named, is_position, plain
+from crowdveil.read.usual_names import fields_named, is_position, noun_of, plain
 
 FIELDS = ("person", "time", "lat", "lon")
 # The ways to name where a row is. A point or a place's id stands for both coordinates.
@@ -138,7 +138,8 @@ class ReadOptions:
         def holds_ids(name: str) -> bool:
             """A name and a position may be the same column, so those count too."""
             given = [self.columns.get("person", ""), *filter(None, [self.columns.get("trip")])]
-            return "person" in fields_named([name], {}) or any(
+            usual = "person" in fields_named([name], {}) or noun_of(name) != "unit"
+            return usual or any(
                 plain(own) == plain(name) or is_position(own) != is_position(name) for own in given
             )
 
