@@ -126,7 +126,7 @@ def _call(name: str, given: dict[str, Any]) -> None:
         print(text, file=sys.stderr if command.confidential or (exact and not as_json) else None)
     if command.after and "output" in given and not as_json:
         caution = ". It has no noise: do not publish it." * exact
-        report = Path(getattr(result, "folder", given["output"]), "report.html")
+        report = Path(getattr(result, "folder", None) or given["output"], "report.html")
         text = command.after.format(**given, report=report) + caution
         print(printable(text))
 

@@ -63,6 +63,7 @@ def published(command: str, arguments: Mapping[str, Any]) -> Release:
         _log.info("%s is finished already, so nothing was read or spent.", append.folder)
         return append  # type: ignore[no-any-return]
     job = Job(arguments["traces"], read, arguments["engine"], request, arguments["noun"], look)
+    job = replace(job, is_nightly=is_nightly)
     if old:
         return job.appended(old, given, area)
     if given["count"] is None:
@@ -82,6 +83,7 @@ class Job:
     noun: str | None
     look: Look = field(default_factory=Look)
     is_prior: bool = False
+    is_nightly: bool = False
     definitions: Definitions = field(default_factory=Definitions)
 
     def __post_init__(self) -> None:
@@ -248,7 +250,8 @@ class Job:
         source.definitions = self.definitions
         days = where.period if isinstance(where, ChosenArea) else where[1]
         # What is followed by more days is paid for in ρ, which adds up far more slowly than ε.
-        price = replace(statistic.price, pure=None) if old or self.is_prior else statistic.price
+        is_followed = old or self.is_prior or self.is_nightly
+        price = replace(statistic.price, pure=None) if is_followed else statistic.price
         with Run(request, price, days, [source]) as run:
             drawn = run.draw(measure)
             terms = Terms.model_validate(drawn.facts["terms"])
