@@ -83,7 +83,9 @@ def test_at_epsilon_one_no_attack_passes_the_ceiling(commuters, delta):
     assert membership["auc_raw"] > 0.95
     assert found.scores["localisation"]["outcome"] == "resisted"
     assert found.scores["noise"]["ratio"] == pytest.approx(1, abs=0.05)
-    assert (found.verdict, found.recommendation) == ("limited", "publish with care")
+    # So few people on so many cells are safe, but their counts are of little use.
+    assert (found.verdict, found.recommendation) == ("limited", "change first")
+    assert "too rough" in found.scores["verdict"]["reasons"][0]
     truth = crowdveil.aggregate(commuters, area).to_numpy()
     count, low, high = grids(release, "count", "low", "high")
     assert error["rmse"] == pytest.approx(rmse(count, truth))
@@ -358,7 +360,7 @@ def test_each_part_of_an_appended_release_is_held_to_its_own_caps_and_noise():
     """People are seen 4 hours a day at first, and then all day."""
     hours = [*range(4), *range(24, 48)]
     rows = table([fix(f"p{n}", hour, (n + hour // 8) % 4) for n in range(150) for hour in hours])
-    first = released(rows, town(end="2024-05-14"), epsilon=20)
+    first = released(rows, town(end="2024-05-14"), epsilon=10)
     made = released(rows, {"end": "2024-05-15"}, append=first)
     early, late = made._publication.parts
     assert early.terms.caps != late.terms.caps
