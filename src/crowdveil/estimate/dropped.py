@@ -20,6 +20,7 @@ from crowdveil.model.arrays import Floats, Ints, Mask
 # An estimate moves only on strong evidence of a gathering, since a false one is costly. A count's
 # interval allows for it sooner, and a sum's, which a reader picks, sooner still. In log odds.
 _SOONER = np.array([0.5, 4.5, 5.0])[:, None]
+_LARGEST_CROWD = 2_000_000  # counts. A wider rise keeps the common factor, and takes no memory.
 _NEW = 1.5  # the log odds that a crowd is of newcomers, before the totals are seen
 _ORDINARY = 0.1  # the share by which the city's total differs from the typical day's
 
@@ -41,6 +42,7 @@ class Dropped:
     ) -> None:
         evidence, losses = remainder.evidence, remainder.evidence.losses
         rises = [each for each in changes if each.log_odds > CLEAR and each.size > 0]
+        rises = [each for each in rises if each.reach.size <= _LARGEST_CROWD]
         capped = [each for each in rises if evidence.scale_factor[each.block.steps].max() > 1]
         self._crowds = _crowds(capped, mean, remainder)
         self.total = total = float(mean.sum(dtype=np.float64)) + 1e-9
