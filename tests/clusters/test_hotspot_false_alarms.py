@@ -84,4 +84,5 @@ def test_each_appended_part_has_its_own_noise_and_cap():
     both = crowdveil.release(traces, later, append=first, epsilon=4, unit="person-day")
     found = crowdveil.hotspots(both, **TEST)
     assert found.clusters[0].p_value > 0.05
-    assert repr(found).count("discrete") == 2
+    (noises,) = (line for line in repr(found).splitlines() if line.startswith("  Noise"))
+    assert len(noises.split("; ")) == 2

@@ -64,7 +64,7 @@ def sums_of(command, area, **options):
 
 @pytest.mark.slow
 def test_people_and_their_caps(both_ways):
-    terms = {"epsilon": 20, "unit": "person-day", "max_steps": 5}
+    terms = {"epsilon": 2, "unit": "person-day", "max_steps": 9, "allow_empty": True}
     assert both_ways(sums_of(crowdveil.release, town(), **terms)).keys() >= {"habits", "counts"}
 
 

@@ -324,7 +324,7 @@ def test_ledgers_of_every_format_version_still_serve(sample, ledger):
     """Never regenerate these files: they stand for what users have stored."""
     shutil.copy(sample, ledger)
     terms = {"unit": "person-day", "area": town(every="1d", tz="Europe/Paris")}
-    stored = spend(ledger, "sample", traces="gone", **terms)
+    stored = spend(ledger, "sample", traces=TRACES[:0], **terms)
     expected = json.loads(sample.with_suffix(".json").read_bytes())
     assert stored.table["noisy"].to_pylist() == expected["noisy"]
     assert vars(crowdveil.budget_show(ledger)).items() >= expected["balance"].items()

@@ -185,3 +185,14 @@ def test_a_damaged_folder_is_refused_with_a_message(damage, release, run, tmp_pa
     refused = run("release", traces, "--append", old, *options)
     assert refused.status == 2
     assert not (tmp_path / "new").exists()
+
+
+def test_stored_flows_open_whole():
+    """Never regenerate this folder: it stands for what users have stored."""
+    opened = crowdveil.open_release(sample := SAMPLES[0].parents[1] / "flow_samples" / "3-by-mode")
+    stored = pq.read_table(sample / "flows.parquet")
+    assert opened.table == stored
+    assert opened.margins == pq.read_table(sample / "margins.parquet")
+    total = opened.total()
+    assert total.low < total.high
+    assert total.count == pytest.approx(sum(stored["count"].to_pylist()))
