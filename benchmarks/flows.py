@@ -7,7 +7,9 @@ import tempfile
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
+from unittest import mock
 
+import dp_accounting
 import duckdb
 import numpy as np
 import pandas as pd
@@ -78,10 +80,16 @@ class Trips:
         pairs = rows.origin * cells + rows.destination
         return np.bincount(pairs, minlength=cells**2).reshape(cells, cells)
 
-    def capped(self, unit, cap, rng):
+    def capped(self, unit, cap, rng, on_a_pair=None):
         rows = self.rows.sample(frac=1, random_state=rng)
-        keys = {"person": ["person"], "person-day": ["person", rows.second // DAY]}.get(unit)
-        return rows[rows.groupby(keys).cumcount() < cap] if keys else rows
+        if unit == "trip":
+            return rows
+        rows["day"] = rows.second // DAY * (unit == "person-day")
+        if on_a_pair:
+            rows = rows[
+                rows.groupby(["person", "day", "origin", "destination"]).cumcount() < on_a_pair
+            ]
+        return rows[rows.groupby(["person", "day"]).cumcount() < cap]
 
     @property
     def table(self):
@@ -155,29 +163,41 @@ def citi_bike(data):
     return Trips.located(sql, (-74.09, 40.70, -74.02, 40.76), 0.005, "2021-01-01", "2021-02-01")
 
 
-def opendp_flows(trips, unit, epsilon):
-    """A cap, OpenDP's Laplace noise and a threshold, the two chosen on the truth.
+def opendp_flows(trips, unit, epsilon, whole=None):
+    """Caps, OpenDP's Laplace or Gaussian noise, and a threshold, all chosen on the truth.
 
-    Gaussian noise is no better, since all of a unit's trips may be on one pair.
+    With `whole`, the noise is also enough to keep a person within that ε over all the days.
     """
     import opendp.prelude as dp
 
     dp.enable_features("contrib")
-    rng = np.random.default_rng(0)
+    rng, shape, days = np.random.default_rng(0), trips.truth.shape, np.ptp(trips.seconds) / DAY
+    b, sigma = 1 / epsilon, dp_accounting.get_sigma_gaussian(epsilon, DELTA)
+    if whole:  # Pooled by week, as crowdveil's price is.
+        b = max(b, days / whole)
+        sigma = max(sigma, (7 * days) ** 0.5 * dp_accounting.get_sigma_gaussian(whole, DELTA))
 
     def thresholded(noisy):
-        options = (noisy * (noisy > cut) for cut in np.geomspace(0.5, noisy.max(), 60))
+        options = (noisy * (noisy > cut) for cut in np.geomspace(0.5, noisy.max(), 40))
         return min(options, key=lambda each: np.sum((each - trips.truth) ** 2))
 
-    def error(cap):
-        noise = rng.laplace(0, cap / epsilon, trips.truth.shape)
-        return np.sum((thresholded(counts[cap] + noise) - trips.truth) ** 2)
+    def tried(cap, on_a_pair):
+        counts = trips.counted(trips.capped(unit, cap, rng, on_a_pair))
+        scale = sigma * (cap * on_a_pair) ** 0.5 if on_a_pair else b * cap
+        noisy = counts + (rng.normal if on_a_pair else rng.laplace)(0, scale, shape)
+        return np.sum((thresholded(noisy) - trips.truth) ** 2), bool(on_a_pair), scale, counts
 
-    caps = [1] if unit == "trip" else np.unique(np.geomspace(1, 400, 18).astype(int)).tolist()
-    counts = {cap: trips.counted(trips.capped(unit, cap, rng)) for cap in caps}
-    cap, integers = min(caps, key=error), dp.vector_domain(dp.atom_domain(T="i64"))
-    add_noise = dp.m.make_laplace(integers, dp.l1_distance(T="i64"), cap / epsilon)
-    return thresholded(np.reshape(add_noise(counts[cap].ravel().tolist()), trips.truth.shape))
+    caps = [1] if unit == "trip" else np.unique(np.geomspace(1, 400, 14).astype(int)).tolist()
+    tunings = (
+        tried(cap, each) for cap in caps for each in (None, 1, 2, 5, 15) if (each or 0) <= cap
+    )
+    _, gaussian, scale, counts = min(tunings, key=lambda tuning: tuning[0])
+    integers = dp.vector_domain(dp.atom_domain(T="i64"))
+    if gaussian:
+        add_noise = dp.m.make_gaussian(integers, dp.l2_distance(T=float), scale)
+    else:
+        add_noise = dp.m.make_laplace(integers, dp.l1_distance(T="i64"), scale)
+    return thresholded(np.reshape(add_noise(counts.ravel().tolist()), shape))
 
 
 def inf_tda_flows(trips, unit):
@@ -185,7 +205,11 @@ def inf_tda_flows(trips, unit):
 
     It takes the number of trips to be public, so its counts are scaled up to the true total.
     """
-    from InfTDA.mechanism import inf_tda
+    from InfTDA import differential_privacy, mechanism
+
+    def taking_lists(**terms):  # OpenDP cannot take the read-only arrays that pandas 3 gives it.
+        add_noise = differential_privacy.make_gaussian_noise(**terms)
+        return lambda counts: add_noise(counts.tolist())
 
     origin, destination = (each.ravel() for each in np.indices(trips.truth.shape))
     columns, rng = trips.shape[1], np.random.default_rng(0)
@@ -193,8 +217,10 @@ def inf_tda_flows(trips, unit):
     index = pd.MultiIndex.from_arrays([*zones, destination, origin])
 
     def run(cap):
-        counts = pd.Series(trips.counted(trips.capped(unit, cap, rng)).ravel(), index, np.int32)
-        noisy, flows = inf_tda(counts, (EPSILON, DELTA), cap), np.zeros(trips.truth.shape)
+        counts = pd.Series(trips.counted(trips.capped(unit, cap, rng)).ravel(), index)
+        with mock.patch.object(mechanism, "make_gaussian_noise", taking_lists):
+            noisy = mechanism.inf_tda(counts, (EPSILON, DELTA), cap)
+        flows = np.zeros(trips.truth.shape)
         flows[tuple(noisy.index.get_level_values(level) for level in (3, 2))] = noisy
         return flows * trips.truth.sum() / flows.sum()
 
@@ -218,9 +244,8 @@ def accuracy(load, targets):
             }
             if unit == "person-day":
                 whole = runs[0][3]["privacy"]["epsilon_whole_period"]
-                each_day = whole * DAY / np.ptp(trips.seconds)
                 yield Figure(f"{unit}: ε for the whole period", whole)
-                peers["OpenDP at that ε"] = opendp_flows(trips, unit, min(each_day, EPSILON))
+                peers["OpenDP at that ε"] = opendp_flows(trips, unit, EPSILON, whole)
             for peer, flows in peers.items():
                 for name, value in trips.scores(flows).items():
                     yield Figure(f"{unit}: {name}, {peer}", value)

@@ -59,8 +59,9 @@ def by_step(
     means, own = shrunk(sharpened(prior, slices, pools), slices, calm=_CALM)
     # The slices and the period meet, and the less certain gives way.
     gap = (usual - means.sum(axis=0)) / (own.sum(axis=0) + variance + TINY)
+    means = np.maximum(means + own * gap, means / 20)
+    means *= usual.sum() / means.sum()
     for run, mean, doubt in zip(runs, means, own, strict=True):
-        mean = np.maximum(mean + doubt * gap, mean / 20)
         doubt += steps.unevenness(mean)
         for step, each in zip(run, _within(mean, doubt, ends[run], doubts[run]), strict=True):
             for origin, to, count, noise in bursts[step]:

@@ -144,6 +144,7 @@ class _Spending:
         self.ruler, self.parts = Ruler.of(flows.grid), rows.axes[-1].size
         self.pairs, self.whole = flows.grid.size**2 * self.parts, 0 * flows.fine[1]
         self.given = flows.max_steps or (1 if flows.most == 1 else None)
+        self.full_weight = 1  # the trips of a unit at the latest limit
         self.lengths: dict[str, tuple[Contributions, Norms]] = {}
         ends = np.union1d(ladder(1, flows.most, 2**0.5), [self.given or 1])
         votes = rows.histogram(flows.pooling.pool, ends)
@@ -223,14 +224,14 @@ class _Spending:
         one = views.norm_of_trip(power)
         if budget.is_pure or self.given or self.sizes.ends[-1] == 1:
             return None, self.sizes.scaled(one, power, power)
-        if "sizes again" in self.session.shares:  # Lengths would not show either.
-            return None, self.sizes.scaled(one, 2, 1.5)
         if name not in self.lengths:
             rows = self.rows.viewed(list(views.named.values()), self.ruler)
             ends = ladder(one, one * int(self.sizes.ends[-1]) ** 2, 2)
             votes = rows.histogram(self.flows.pooling.pool, ends, (views.slices, *rows.axes[1:]), 2)
             seen = self.session.measure(f"{name} lengths", votes, _HISTOGRAM)
-            self.lengths[name] = rows, Norms.of(seen, ends, self.sizes)
+            shows = bulk(seen)[0] > _SEEN - 2  # Otherwise, some trips are taken to be repeated.
+            norms = Norms.of(seen, ends, self.sizes) if shows else self.sizes.scaled(one, 2, 1.4)
+            self.lengths[name] = rows, norms
         return self.lengths[name]
 
     def _better_budget(self) -> Budget:
@@ -253,9 +254,8 @@ class _Spending:
         budget = self.session.budgets[0]
         own = self._error(budget, self._norms("period", budget)[1])
         ratio = 2 * (most * self._noise(budget)) ** 2 / self.flows.grid.size / own
-        share = Fraction(
-            math.ceil(100 * min(ratio ** (1 / 3 if budget.is_pure else 0.5), 0.2)), 100
-        )
+        best = ratio ** (1 / 3 if budget.is_pure else 1 / 2)
+        share = Fraction(min(math.ceil(100 * best), 20), 100)
         axes = Axis.by_step("whole", self.whole), self.rows.axes[-1]
         summed = self.rows.weighted((), [most], [WEIGHT], 1).sum(*axes)
         self.session.measure("trips", summed, share * self.flows.thinning(budget))

@@ -87,6 +87,7 @@ class Norms:
 
         between = np.rint(np.sqrt(self.ends[1:] * self.ends[:-1].astype(float))).astype(np.int64)
         limits = np.union1d(self.ends, between).tolist()
+        least_kept = min(least_kept, self.weighed(limits[-1])[0])
         return min((error(each), each) for each in limits if self.weighed(each)[0] >= least_kept)
 
 
