@@ -115,8 +115,8 @@ def _margins(
 
 
 def _with_total(mean: Values, variance: Values, total: float) -> Values:
-    """The least certain give way."""
-    leeway = np.minimum(variance / mean, 4 * mean) + 4e-4 * mean
+    """Those that are least certain for their size give way, as their errors go the same way."""
+    leeway = np.minimum(variance / mean**2, 4) + 4e-4
     for _ in range(3):
         step = (total - float(mean.sum())) / (float(np.vdot(mean, leeway)) + TINY)
         mean = mean * np.exp(np.clip(step * leeway, -1, 1))
