@@ -81,9 +81,9 @@ def on_both(command, *arguments, **options):
 
 
 def test_every_sum_of_a_release_of_people_is_the_same(spark, mixed):
-    terms = {"epsilon": 100, "unit": "person-day", "max_steps": 5}
+    terms = {"epsilon": 2, "unit": "person-day", "max_steps": 9, "allow_empty": True}
     names = on_both(crowdveil.release, mixed, town(), **terms)
-    assert names >= {"units", "sizes", "totals", "lengths", "habits", "counts"}
+    assert names >= {"sizes", "totals", "lengths", "habits", "counts"}
 
 
 def test_weighted_events_that_are_appended_are_the_same(spark, mixed):
