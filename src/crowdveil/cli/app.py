@@ -118,7 +118,8 @@ def _call(name: str, given: dict[str, Any]) -> None:
     try:
         result = getattr(crowdveil, function_of(name))(**given)
     except CrowdveilError as error:
-        if as_json and not signals.received():  # The cause may be confidential, so it is left out.
+        # For a scheduler. The cause may be confidential, so it is left out.
+        if as_json and command.after and not signals.received():
             print(json.dumps({"outcome": _OUTCOMES.get(type(error), "refused")}))
         raise
     exact = given.get("no_privacy", False)
