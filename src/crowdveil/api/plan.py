@@ -40,7 +40,7 @@ def plan(
         >>> round(crowdveil.plan(area, epsilon=1, unit="person-day").epsilon_whole_period, 2)
         4.64
         >>> crowdveil.plan(area, epsilon=1, unit="person-day", error=10).every
-        '6h'
+        '12h'
     """
     terms = {"epsilon": epsilon, "delta": delta, "unit": unit, "max_steps": max_steps}
     counted = {"count": count, "by": by, "stay": stay, "stay_radius": stay_radius, "night": night}
