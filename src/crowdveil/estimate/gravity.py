@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import optimize, sparse
+import scipy  # Its slow parts load when they are used, and a release of counts uses none.
+from scipy import sparse
 
 from crowdveil.estimate.neighbours import Neighbours
 from crowdveil.estimate.shrinking import TINY, Pool, Reading, Values, sharpened, shrunk
@@ -105,7 +106,7 @@ def _margins(
     cut = np.array([(each - sds * noise).clip(0) for each in guesses for sds in (0, 0.5, 2)])
     rough = np.maximum(other, near).clip(0)
     trust = 1 / np.sqrt(variances + rough + 0.1 * rough**2)
-    shares, _ = optimize.nnls((cut * trust).reshape(len(cut), -1).T, (values * trust).ravel())
+    shares, _ = scipy.optimize.nnls((cut * trust).reshape(len(cut), -1).T, (values * trust).ravel())
     prior = np.tensordot(shares, cut, 1) + 0.01 * min(noise, total / len(sd[0]))
     mean, variance = shrunk(prior / sd, Reading(values / sd, 1.0), 0.1)
     return np.array(

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # Its slow parts load when they are used, and a release of counts uses none.
+from scipy import special
 
 Values = np.ndarray  # mostly of single precision, as a table may have tens of millions
 Pool = Callable[[Values], Values]
@@ -128,6 +129,6 @@ def _posterior(
         votes = shares * (chances @ (counts / mixed)) + belief
         return -counts @ np.log(mixed) - belief @ np.log(shares), shares * votes.sum() - votes
 
-    fit = optimize.minimize(misfit, start, jac=True, bounds=[(-25, 5)] * len(start))
+    fit = scipy.optimize.minimize(misfit, start, jac=True, bounds=[(-25, 5)] * len(start))
     total, first, second = np.tensordot(special.softmax(fit.x), table, 1) @ likelihood
     return np.array([first / total, np.maximum(second / total - (first / total) ** 2, 0)])

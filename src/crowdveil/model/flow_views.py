@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import spatial
+import scipy  # Its slow parts load when they are used, and a release of counts uses none.
 
 from crowdveil.model.arrays import Ints
 from crowdveil.model.axis import Axis
@@ -35,7 +35,7 @@ class Ruler:
         points = np.rint(_EARTH_METRES * sphere).astype(np.int64)
         if ends is None:
             across = max(float(np.linalg.norm(np.ptp(points, axis=0))), 2)
-            nearest = np.median(spatial.cKDTree(points).query(points, [2])[0])
+            nearest = np.median(scipy.spatial.cKDTree(points).query(points, [2])[0])
             first = min(max(1.1 * nearest, 1), across)
             count = min(int(math.log(across / first, _BAND_RATIO)), _MOST_BANDS)
             ends = [0, *(round(end**2) for end in np.geomspace(first, across, count, False))]
