@@ -39,7 +39,7 @@ def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal has an ε.
     try:
-        root_command(*(name for name in sys.argv[1:2] if name in COMMANDS))(prog_name="crowdveil")
+        root_command()(prog_name="crowdveil")
     except (CrowdveilError, OSError) as error:
         _fail(str(error), 3 if isinstance(error, BudgetError) else 2)
     except MemoryError:
@@ -80,8 +80,7 @@ def _fail(message: str, status: int) -> None:
 
 
 @cache
-def root_command(only: str | None = None) -> Any:
-    """Reading every command's signature takes 0.1 s, so a run asks only for its own."""
+def root_command() -> Any:
     root = typer.Typer(
         help="Publish where crowds are without revealing where people are.",
         callback=_root,
@@ -93,7 +92,7 @@ def root_command(only: str | None = None) -> Any:
     groups = {name: typer.Typer(help=text, no_args_is_help=True) for name, text in GROUPS.items()}
     for name, group in groups.items():
         root.add_typer(group, name=name)
-    for name, command in ({only: COMMANDS[only]} if only else COMMANDS).items():
+    for name, command in COMMANDS.items():
         group_name, _, last = name.rpartition(" ")
         text = f"{summary(function_of(name))}\n\n{command.note}".replace("`", "")
         groups.get(group_name, root).command(last, help=text)(_callback(name))
