@@ -77,7 +77,10 @@ def little_data(data):
     for people in (3, 12, 50):
         case = data.cab_week.with_first(people)
         for unit in ("person", "person-day"):
-            errors = [case.rmse(*case.columns(each, "count")) for each in _releases(case, unit)]
+            errors = [
+                case.rmse(*case.columns(each, "count"))
+                for each in _releases(case, unit, allow_empty=True)
+            ]
             allowed = 1.05 * rivals.best_plain(case, unit).rmse + 0.02
             yield Figure(f"RMSE with {people} cabs per {unit}", np.mean(errors), at_most=allowed)
 
@@ -110,9 +113,9 @@ def sudden_crowd(data):
     yield Figure("% of releases that show over half of it", 100 * np.mean(np.array(shown) > 50))
 
 
-def _releases(case, unit):
+def _releases(case, unit, **options):
     for _ in range(REPEATS):
-        yield crowdveil.release(case.traces, case.area, epsilon=1, unit=unit)
+        yield crowdveil.release(case.traces, case.area, epsilon=1, unit=unit, **options)
 
 
 ROWS = {
