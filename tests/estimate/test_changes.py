@@ -156,3 +156,13 @@ def test_a_sparse_day_under_laplace_noise_gains_nobody():
         measured = part(rng, truth, sd=1.5, factor=2, sides=(), laplace=True)
         count = estimated(measured, grid="0.005deg").mean.sum()
         assert abs(count - truth.sum()) < 4 * 2 * 1.5 * truth.size**0.5
+
+
+def test_a_slight_rise_of_the_whole_town_is_not_heaped_on_its_centre():
+    rng, steps, centre = np.random.default_rng(0), between(48, 72), around(0.045, 0.045, 0.015)
+    usual, errors = rates(5), []
+    for _ in range(4):
+        truth = rng.poisson(usual * (1 + 0.15 * steps[:, None]))
+        estimate = estimated(part(rng, truth, sd=25, sides=("totals", "habits")))
+        errors.append(estimate.mean[steps][:, centre].sum() / truth[steps][:, centre].sum() - 1)
+    assert np.abs(errors).max() < 0.1

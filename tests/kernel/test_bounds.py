@@ -53,6 +53,10 @@ def every_sum(session, rule, cap):
         "in L2": rows.weighted([cell], each, weights, 2, part).sum(part, cell),
         "entropy": rows.entropy((part, step, cell), cap, 4, 1024),
     }
+    lost = rows.less(weighted).parted([cell], 2, 2)
+    lost = lost.weighted([cell], [2, 32], [4, 1], 2, layer := lost.axes[-2])
+    for name, limit in (("roomy", 9), ("tight", 1)):
+        sums[name] = lost.sum_with([POOL, layer, cell], weighted, [POOL, BAND, cell], limit, 4)
     sums["stacked"] = stacked([sums["totals"], sums["units"]])
     if rule is Rule.LAST and part.size == 1:
         sums["sensor"] = rows.through(SENSOR)
@@ -140,6 +144,22 @@ def test_sums_match_a_plain_loop(rule):
     counts, weighted = in_session(sums, rows)
     assert counts.exact.tolist() == own.sum(axis=0).tolist()
     assert weighted.exact.tolist() == (factors @ stays).tolist()
+
+
+def test_a_second_sum_gets_the_room_that_the_first_leaves():
+    """Three of six steps are lost. They take 6² of a room of 10², and 3 × 2 fits in 8²."""
+
+    def both(session):
+        (rows,) = session.contributions(GRID, PERIOD, Rule.LAST)
+        kept, cell = rows.capped(3), rows.axes[1]
+        lost = rows.less(kept).weighted([cell], [9], [2])
+        return lost.sum_with(
+            [POOL, cell], kept, [POOL, Axis.by_step("band", np.zeros(12, int)), cell], 4, 5
+        )
+
+    summed = in_session(both, rows_of("a", extremes[0][:6]))
+    assert summed.exact[0, :, 0].tolist() == [6, 6]
+    assert (summed.exact.sum(), summed.of_unit.l2_squared) == (12, 100)
 
 
 def test_a_second_cap_leaves_the_first_as_it_was():

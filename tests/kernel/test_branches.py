@@ -84,6 +84,13 @@ def test_the_check_falls_back_on_gaussian_noise_within_its_share(seeded):
     assert many.left > few.left == none.left == Fraction(97, 100)
 
 
+def test_the_check_stays_pure_for_four_times_its_share(seeded):
+    few = session()
+    few.require_someone(lambda: count(value=170), stay_pure=True)
+    assert (few.budgets, few.left) == ([Budget(1, 0)], Fraction(88, 100))
+    assert sum(1 / each.noise.scale for each in few.measurements.values()) <= 0.12 + 1e-9
+
+
 def gaussian_delta(rho, epsilon):
     mu = (2 * rho) ** 0.5
     ends = stats.norm.logcdf([mu / 2 - epsilon / mu, -mu / 2 - epsilon / mu])

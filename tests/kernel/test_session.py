@@ -46,9 +46,9 @@ def test_a_run_that_states_a_guarantee_sees_no_rows():
         in_session(lambda session: session.unprotected(*unpack(town())), [fix("a", 1, 1)])
 
 
-@pytest.mark.parametrize("delta", [0, 1e-6])
+@pytest.mark.parametrize(("delta", "stay_pure"), [(0, True), (1e-6, False), (1e-6, True)])
 @pytest.mark.parametrize("epsilon", [0.01, 1, 30, 3000])
-def test_an_empty_input_passes_once_in_200_runs_at_most(epsilon, delta):
+def test_an_empty_input_passes_once_in_200_runs_at_most(epsilon, delta, stay_pure):
     """From the exact law of each look's noise, and the least noise that passes it."""
     price, noises = Price.of(Budget(epsilon, delta), Unit.PERSON).or_pure(), {}
 
@@ -61,7 +61,8 @@ def test_an_empty_input_passes_once_in_200_runs_at_most(epsilon, delta):
                 return Measurement(name, exact + drawn * (name == look), noise, sensitivity)
 
         with suppress(InputError):
-            return Session(price, [], Fixed(), False, lambda: 1).require_someone(lambda: NOBODY)
+            session = Session(price, [], Fixed(), False, lambda: 1)
+            return session.require_someone(lambda: NOBODY, stay_pure=stay_pure)
 
     assert not passes(None, 0)
     chance = 0

@@ -72,7 +72,8 @@ def test_weights_keep_every_step_and_the_losses_are_what_they_took(seeded):
     assert (noisy != noisy.round()).any()
     kept = np.minimum(UNEVEN, np.sqrt(UNEVEN * caps["most_squared"])).sum()
     assert made.manifest["scale_factor"] == pytest.approx(UNEVEN.sum() / kept, rel=0.15)
-    assert made.manifest["noise"]["losses"]["shape"] == [1, 600]
+    assert made.manifest["noise"]["habits"]["shape"] == [1, 8 + len(caps["habits"]["losses"]), 600]
+    assert caps["habits"]["losses"]
     sampled = crowdveil.release(traces, area, epsilon=1, max_steps=caps["most_squared"])
     assert sampled.manifest["caps"]["weight"] == 1
 
@@ -92,8 +93,9 @@ def test_only_noise_separates_neighbours_where_losses_are_measured(sizes, unit, 
     kept = own[24:] if unit == "person-day" and not whole_person else []
     pair, area = (table(own + others), table(kept + others)), town(grid="0.001deg", **WEEK)
     changes = check_without_page(*pair, area, epsilon=1, unit=unit, whole_person=whole_person)
-    ((losses, moved, _),) = (each for each in changes if each[0].name == "losses")
-    assert moved > 0.9 * losses.sensitivity.l1
+    moved = {each.name: (each.sensitivity, l1, squared) for each, l1, squared in changes}
+    limit, l1, squared = moved.get("losses") or moved["habits"]
+    assert l1 > 0.9 * limit.l1 if "losses" in moved else squared > 0.8 * limit.l2_squared
 
 
 def test_events_are_estimated_up_to_a_stated_limit(seeded):
@@ -121,3 +123,29 @@ def test_the_plan_finds_the_finest_step_and_grid_for_an_error():
     for wrong in ({"error": 0}, {"error": 3, "people": 9}, {}):
         with pytest.raises(crowdveil.InputError):
             crowdveil.plan(town(), **wrong)
+
+
+def test_residents_among_passers_by_show_in_full(seeded):
+    """The bound leaves them a fraction of their steps. The rest is read from the losses."""
+    hours = int(START.timestamp()) + 3600 * np.arange(168)
+    person, time = np.repeat(np.arange(-100, 0), 168), np.tile(hours, 100)
+    place = {"lat": np.full(len(time), 45.0105), "lon": np.full(len(time), 5.0105)}
+    traces = pa.concat_tables(
+        [visits(UNEVEN // 3 + 1, 168), pa.table({"person": person, "time": time, **place})]
+    )
+    made = crowdveil.release(traces, town(grid="0.001deg", **WEEK), epsilon=1)
+    count, noisy = (
+        each.reshape(168, -1)[:, 10 * 30 + 10] for each in grids(made, "count", "noisy")
+    )
+    assert made.manifest["caps"]["habits"]["losses"]
+    assert noisy.mean() < 75
+    assert count.mean() == pytest.approx(100, rel=0.15)
+
+
+def test_a_thin_tail_of_heavy_units_is_in_the_total_of_events(seeded):
+    sizes = np.random.default_rng(0).pareto(1.3, 3000).astype(int) + 1
+    traces = visits(np.ones(3000), 48).take(np.repeat(np.arange(3000), sizes))
+    made = crowdveil.release(traces, town(), count="events", epsilon=1)
+    total, limit = made.total(), made.manifest["caps"]["most_counted"]
+    assert "dropped" in made.manifest["noise"]
+    assert total.low <= np.minimum(sizes, limit).sum() <= total.high

@@ -38,38 +38,51 @@ class Footprints:
         def matrix(values: Floats, columns: Ints, width: int) -> sparse.csr_array:
             return sparse.csr_array((values, (person, columns)), (people.people, width))
 
-        def weighted(columns: Ints, width: int, one: int, weight: int, limit: int) -> Floats:
-            own = sparse.csr_array(
-                (values, (unit, columns)), (people.people * pooling.spans, width)
-            )
-            room = weight**2 * limit // np.maximum(own.power(2).sum(axis=1), 1)
-            scaled: Floats = values * np.minimum(np.floor(np.sqrt(room)), weight // one)[unit]
-            return scaled
+        def norms(values: Floats, units: Ints, columns: Ints) -> Floats:
+            shape = people.people * pooling.spans, columns.max(initial=0) + 1
+            return np.asarray(sparse.csr_array((values, (units, columns)), shape).power(2).sum(1))
 
         if caps.weight > 1 and caps.most_squared:
-            values = weighted(step * cells + cell, steps * cells, 1, caps.weight, caps.most_squared)
+            room, norm = (
+                caps.weight**2 * caps.most_squared,
+                norms(values, unit, step * cells + cell),
+            )
+            values *= _factors(room, norm, caps.weight)[unit]
         by = self.part.measurements["counts"].noisy[0, 0].size  # the values of a breakdown
         added = {
             "counts": matrix(values, step * cells + cell, steps * cells),
             "totals": matrix(values, step * by + cell % by, steps * by),
         }
+        lost, units = self._lost(people, kept, values), self._units(people)
+
+        def of_losses(values: Floats, rows: Ints, name: str) -> sparse.csr_array:
+            shape = people.people, self.part.measurements[name].noisy.size
+            return sparse.csr_array((values, (people.person, rows * cells + people.cell)), shape)
+
         if (losses := self.part.measurements.get("losses")) is not None:
             apart = len(losses.noisy) == pooling.spans
             rows = (pooling.span_of_step if apart else pooling.pool_of_step)[people.step]
-            lost = np.full(len(rows), float(caps.weight))
-            lost[kept] -= values
-            # Of a unit beyond the limit, the kernel has sampled the rows that these stand for.
-            size = np.bincount(self._units(people))[self._units(people)]
-            own = np.bincount(self._units(people), lost)[self._units(people)]
-            beyond = caps.weight * np.maximum(size - (caps.most_counted or size), 0)
-            lost *= 1 - beyond / np.maximum(own, 1)
-            spots = people.person, rows * cells + people.cell
-            added["losses"] = sparse.csr_array((lost, spots), (people.people, losses.noisy.size))
+            added["losses"] = of_losses(lost, rows, "losses")
+        if (dropped := self.part.measurements.get("dropped")) is not None:
+            spots = people.person, pooling.span_of_step[people.step] * by + people.cell % by
+            added["dropped"] = sparse.csr_array((lost, spots), (people.people, dropped.noisy.size))
         if habits := caps.habits:
-            band = pooling.pool_of_step[step] * pooling.bands + pooling.band_of_step[step]
-            where = band * cells + cell, pooling.pools * pooling.bands * cells
-            habit = weighted(*where, caps.weight, habits.weight, habits.most_squared)
-            added["habits"] = matrix(habit, *where)
+            room = habits.weight**2 * habits.most_squared
+            left: Floats | int = room
+            first = pooling.pool_of_step * (pooling.bands + len(habits.losses))
+            if habits.losses:  # They take their part of a unit's room first.
+                weights = np.array(habits.losses) // caps.weight
+                limits, norm = room // np.square(habits.losses), norms(lost, units, people.cell)
+                layer = (norm > limits[0] * caps.weight**2) * (len(limits) - 1)
+                factors = _factors((limits * np.square(habits.losses))[layer], norm, weights[layer])
+                lost, left = lost * factors[units], room - factors**2 * norm
+            columns = (first + pooling.band_of_step)[step] * cells + cell
+            factors = _factors(left, norms(values, unit, columns), habits.weight // caps.weight)
+            width = self.part.measurements["habits"].noisy.size
+            added["habits"] = matrix(values * factors[unit], columns, width)
+            if habits.losses:
+                rows = first[people.step] + pooling.bands + layer[units]
+                added["habits"] += of_losses(lost, rows, "habits")
         return added
 
     def spans_by_pool(self, people: Tracks) -> Ints:
@@ -81,6 +94,15 @@ class Footprints:
 
     def _units(self, people: Tracks) -> Ints:
         return people.person * self.pooling.spans + self.pooling.span_of_step[people.step]
+
+    def _lost(self, people: Tracks, kept: Ints, values: Floats) -> Floats:
+        caps, units = self.part.terms.caps, self._units(people)
+        lost = np.full(len(units), float(caps.weight))
+        lost[kept] -= values
+        # Of a unit beyond the limit, the kernel has sampled the rows that these stand for.
+        size, own = np.bincount(units)[units], np.bincount(units, lost)[units]
+        beyond = caps.weight * np.maximum(size - (caps.most_counted or size), 0)
+        return np.asarray(lost * (1 - beyond / np.maximum(own, 1)))
 
     def _kept(self, people: Tracks, priority: Floats) -> Ints:
         caps, unit = self.part.terms.caps, self._units(people)  # in order already
@@ -102,3 +124,8 @@ class Footprints:
         squared = running - (running - added)[np.searchsorted(unit, unit)]
         within: Ints = kept[squared <= caps.most_squared]
         return within
+
+
+def _factors(room: Floats | int, norms: Floats, weight: Ints | int) -> Floats:
+    """By unit, the largest whole number up to the weight that keeps its squared length in room."""
+    return np.asarray(np.minimum(np.floor(np.sqrt(room // np.maximum(norms, 1))), weight))

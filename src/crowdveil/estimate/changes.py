@@ -12,14 +12,14 @@ from scipy import special
 
 from crowdveil.estimate.effects import fit
 from crowdveil.estimate.evidence import Evidence
-from crowdveil.estimate.extents import Change, locate
+from crowdveil.estimate.extents import FAINTEST, Change, locate
 from crowdveil.estimate.remainder import ADDED, MULTIPLIED, Block, Remainder
 from crowdveil.estimate.scan import Judge, moving_sums, suspects
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.measurement import Noise
 
 # All in log odds.
-CLEAR, _FAINTEST = 3.0, -2.5
+CLEAR = 3.0
 _SHARPENING = 1.0  # what a suspect may gain when its exact extent is found
 _BESIDE = 7.0  # against a change going on beside one that was found
 _MOST_DOUBT = 12.0
@@ -75,7 +75,7 @@ def find_changes(
             done = _overlap(ends, block) > 0.3
             if not (smoothed and _is_ordinary(block, kind, judge, remainder, smoothed)):
                 change = locate(remainder, judge, block, kind, days, doubt)
-                if change.log_odds > (CLEAR if clear else _FAINTEST):
+                if change.log_odds > (CLEAR if clear else FAINTEST):
                     fit(change, remainder)
                     found += [change] if smoothed else _follow(change, remainder, judge, days)
                     clear |= change.log_odds > CLEAR
@@ -116,10 +116,10 @@ def _follow(change: Change, remainder: Remainder, judge: Judge, days: Ints) -> l
     for last in found:
         while last.log_odds > 1 and last.block.size <= _LARGEST_TRAIL and len(found) < _MOST_TRIES:
             block, gain = _likeliest_beside(last, remainder, judge)
-            if gain < _BESIDE + _FAINTEST + _SHARPENING:
+            if gain < _BESIDE + FAINTEST + _SHARPENING:
                 break
             beside = locate(remainder, judge, block, last.kind, days, _BESIDE, rivals=False)
-            if beside.log_odds > _FAINTEST:
+            if beside.log_odds > FAINTEST:
                 fit(beside, remainder)
                 found.append(beside)
             if beside.log_odds < 1:

@@ -109,6 +109,7 @@ def estimate_typical(evidence: Evidence, cycle: Cycle, neighbours: Neighbours) -
     levels = estimate_levels(
         weighted_sum(share, means.values),
         means.variance(share),
+        evidence.tail / len(cycle.slot_of_step),
         float(share @ totals),
         float(share**2 @ totals_noise),
         neighbours,
@@ -151,7 +152,7 @@ def _merge(evidence: Evidence, cycle: Cycle) -> _SlotMeans:
         spread = shared / cycle.steps_in_slot
         in_band = shared.sum(axis=1, keepdims=True) / cycle.weights[habits.steps][0]
         # The bias is the same in every part, so it does not average out.
-        doubt = habits.variance + len(evidence.habits) * (habits.bias * habits.values) ** 2
+        doubt = habits.variance + len(evidence.habits) * (habits.uneven * habits.values) ** 2
         doubt += (habits.removed / 3) ** 2 + in_band * (2 * noise - variance)
         gap = habits.values - evidence.sum_by(bands, first=habits.steps.start)
         # A habit far from its counts is one of people who stay put, whom it weighs down.

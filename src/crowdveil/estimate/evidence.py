@@ -31,6 +31,8 @@ class Habits:
     values: Floats  # (bands, cells)
     variance: float
     bias: float  # likely error as a share of a value, from weighting units down
+    uneven: float  # the same, in a cell of ordinary people
+    longest: float  # the length that a unit's habit is cut to
     removed: Floats | float = 0.0  # from the values, where they may have weighed more or less
 
 
@@ -39,8 +41,9 @@ class Losses:
     """What the cap dropped in each cell, over all the parts that measured it."""
 
     steps: Mask
-    values: Floats
-    variance: float
+    values: Floats  # (layers, cells). Where there are two, the first is of units that lose less.
+    variance: Floats  # by layer
+    most: Floats  # by layer, what one unit can lose in a cell
     most_factor: float  # of a unit that is there all the time
 
 
@@ -56,7 +59,7 @@ class Evidence:
     totals_variance: Floats  # infinite where they were not measured
     scale_factor: Floats
     scale_error: Floats  # as a share of the factor
-    heavy_tails: bool
+    tail: float  # the scale of Laplace noise in a count, or 0 if it is Gaussian
     parts: Sequence[MeasuredPart]
     habits: list[Habits]
     removed: Floats | None = None  # people who are taken not to have been there
@@ -70,7 +73,10 @@ class Evidence:
             first += part.period.steps
         counts = [part.measurements["counts"] for part in parts]
         noisy = np.vstack([each.noisy for each in counts]) if counts[1:] else counts[0].noisy
-        laplace = any(each.noise.distribution == "discrete_laplace" for each in counts)
+        tails = [
+            each.noise.scale * own[0][0] * (each.noise.distribution == "discrete_laplace")
+            for each, own in zip(counts, by_step, strict=True)
+        ]
         scale, variance, luck, totals, totals_variance, factor, error = np.hstack(by_step)
         return cls(
             noisy,
@@ -81,10 +87,14 @@ class Evidence:
             totals_variance,
             factor,
             error,
-            laplace,
+            max(tails),
             parts,
             habits,
         )
+
+    @property
+    def heavy_tails(self) -> bool:
+        return self.tail > 0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -122,30 +132,74 @@ class Evidence:
             luck=luck,
             totals=sum_by(slots, self.totals, shares),
             totals_variance=totals_variance,
+            habits=[],
             removed=None,
         )
 
     def factor_of(self, step: int, steps: float) -> float:
         """The scale factor of a unit that has so many steps from `step` on."""
-        ends = np.cumsum([part.period.steps for part in self.parts])
-        return _factor_of(self.parts[int((ends <= step).sum())], steps)
+        return _factor_of(self.parts[self._part_of(step)], steps)
+
+    def against_crowd(self, steps: slice, cells: Ints, people: float, precision: float) -> float:
+        """The log odds that the habits give against so many more people in each of these counts.
+
+        They must hold the crowd, though least of it if all its people stay put.
+        """
+        least = held = variance = 0.0
+        for habits in self.habits:
+            first = habits.steps.start
+            bands = habits.band_of_step[max(steps.start - first, 0) : max(steps.stop - first, 0)]
+            part = self.parts[self._part_of(first)]
+            if not len(bands) or part.terms.caps.of != "steps" or not part.terms.privacy:
+                continue
+            stay = min(len(bands), part.terms.privacy.unit.most_steps(part.period))
+            kept = stay / _factor_of(part, stay)
+            length = kept * np.linalg.norm(np.bincount(bands)) / len(bands)
+            taken = (stay - kept) / self.losses.most[0] if self.losses else 0
+            room = math.sqrt(max(1 - taken**2, 0))
+            least += len(bands) * len(cells) * min(room * habits.longest / length, 1)
+            values = habits.values[np.ix_(np.unique(bands), cells)]
+            held, variance = held + values.sum(), variance + habits.variance * values.size
+        return max(people * least - held, 0) ** 2 / (variance + least**2 / precision + 1e-9) / 2
+
+    def _part_of(self, step: int) -> int:
+        return int((np.cumsum([part.period.steps for part in self.parts]) <= step).sum())
 
     @cached_property
     def losses(self) -> Losses | None:
-        have = ["losses" in part.measurements for part in self.parts]
-        values, variance, most = np.zeros(self.shape[1]), 0.0, 1.0
-        for part in compress(self.parts, have):
-            pools, scale = part.measurements["losses"].noisy, 1 / part.terms.caps.weight
-            values += pools.sum(axis=0) * scale
-            variance += _variance(part, "losses", scale) * len(pools)
-            most = max(most, _factor_of(part, np.inf))
-        steps = np.repeat(have, [part.period.steps for part in self.parts])
-        return Losses(steps, values, variance, most) if any(have) else None
+        layers = list(map(_read_losses, self.parts))
+        if not (count := max(map(len, layers))):
+            return None
+        values, variance, most = np.zeros((count, self.shape[1])), np.zeros(count), np.zeros(count)
+        for own in layers:
+            for index, (lost, noise, of_unit) in enumerate(own, count - len(own)):
+                values[index] += lost
+                variance[index] += noise
+                most[index] = max(most[index], of_unit)
+        steps = np.repeat(list(map(bool, layers)), [part.period.steps for part in self.parts])
+        factor = max(_factor_of(part, np.inf) for part in compress(self.parts, layers))
+        return Losses(steps, values, variance, most, factor)
+
+    @property
+    def dropped(self) -> Floats:
+        """The share of the people in each step."""
+        return 1 - 1 / self.scale_factor
 
     @property
     def bias(self) -> Floats:
         """The likely error of a cell, as a share of its count, from what a cap dropped."""
-        return _UNEVEN_LOSS * (1 - 1 / self.scale_factor)
+        return _UNEVEN_LOSS * self.dropped
+
+    @cached_property
+    def clumping(self) -> Floats:
+        """The variance, for each event in a count, from those that were dropped in piles."""
+        piles = []
+        for part in self.parts:
+            caps, privacy = part.terms.caps, part.terms.privacy
+            most = (caps.most_counted or 0) * (caps.of == "events")
+            piles.append(math.sqrt(most / privacy.unit.most_steps(part.period)) if privacy else 0)
+        by_step: Floats = np.repeat(piles, [part.period.steps for part in self.parts])
+        return by_step * self.dropped / 2
 
     @cached_property
     def count_sums(self) -> Floats:
@@ -199,8 +253,45 @@ def _read_habits(part: MeasuredPart, steps: slice) -> list[Habits]:
     pools = part.measurements["habits"].noisy
     bands = Pooling.of(part.period, terms.privacy.unit, cap.band_seconds).band_of_step
     variance = _variance(part, "habits", scale) * len(pools)
-    bias = float(np.hypot(1 - 1 / cap.scale_factor, cap.scale_error))
-    return [Habits(steps, bands, pools.sum(axis=0) * scale, variance, bias)]
+    values = pools[:, : bands.max() + 1].sum(axis=0) * scale
+    times, error = _calibration(part, values.sum(axis=0), variance * len(values), cap.scale_error)
+    cut = 1 - 1 / max(cap.scale_factor * times, 1)
+    bias, uneven = math.hypot(cut, error), math.hypot(_UNEVEN_LOSS * cut, error)
+    longest = math.sqrt(cap.most_squared)
+    return [Habits(steps, bands, values * times, variance * times**2, bias, uneven, longest)]
+
+
+def _read_losses(part: MeasuredPart) -> list[tuple[Floats, float, float]]:
+    """By layer: what was dropped in each cell, the variance of that, and the most of one unit."""
+    caps = part.terms.caps
+    name = "losses" if "losses" in part.measurements else "habits"
+    if name == "habits" and not (caps.habits and caps.habits.losses and name in part.measurements):
+        return []
+    weights = caps.habits.losses if caps.habits and name == "habits" else [caps.weight]
+    pools, length = part.measurements[name].noisy, part.measurements[name].sensitivity.l2_squared
+    layers = pools.sum(axis=0).reshape(-1, pools.shape[-1])[-len(weights) :]
+    return [
+        (layer / weight, _variance(part, name, 1 / weight) * len(pools), length**0.5 / weight)
+        for layer, weight in zip(layers, weights, strict=True)
+    ]
+
+
+def _calibration(
+    part: MeasuredPart, habits: Floats, variance: float, error: float
+) -> tuple[float, float]:
+    """What the habits' own factor is off by, and the error that is left. Cells' habits must add up
+    to their counts, and all of them to the totals."""
+    scale, of_count, _, totals, of_total, *_ = _read(part)
+    counts = part.measurements["counts"].noisy.sum(axis=0, dtype=np.float64) * scale
+    noise, level = variance + of_count * part.period.steps, np.maximum(habits, 0)
+    level *= habits > 3 * variance**0.5
+    reach = 2 * noise**0.5 + 2 * error * level  # beyond which a cell is one of people who stay put
+    gap, total = np.clip(counts - habits, -reach, reach), max(habits.sum(), 0)
+    weights = level / (noise + (0.02 * level) ** 2)
+    of_sum = total / (variance * len(habits) + of_total * part.period.steps)
+    precision = weights @ level + of_sum * total + 1 / (error**2 + 1e-6)
+    more = (weights @ gap + of_sum * (np.sum(totals) - habits.sum())) / precision
+    return float(np.clip(1 + more, 0.5, 2)), float(precision**-0.5)
 
 
 def _factor_of(part: MeasuredPart, steps: float) -> float:

@@ -15,7 +15,9 @@ from crowdveil.model.arrays import Floats, Ints, Mask
 _DISTRICT = 4.0  # how much better a district must fit than the whole area
 _CLOSURE = 1.5  # for a drop to nothing, beside one of any other size
 _SURE = 50.0
+FAINTEST = -2.5  # A change that is less likely than this is left out.
 _EVERYWHERE = 5.0  # against people who turn up in every cell alike
+_LOSSES = 1.5, 6.0  # what chance gives a block's losses, and the most that they add beyond that
 
 _LEAST_SEEN = 0.4  # What happens on most days is no change: the other days are.
 
@@ -51,7 +53,7 @@ def locate(
     rivals: bool = True,
 ) -> Change:
     """Moves the block's six ends, in turn, to where they fit best."""
-    whole = remainder.whole
+    whole, evidence = remainder.whole, remainder.evidence
 
     def side(axis: int, terms: Floats) -> _Side:
         """Changes often end with the period, and at midnight."""
@@ -89,10 +91,22 @@ def locate(
     if kind != ADDED and size > 0 and gain > _SURE:  # Its usual limit only guards against noise.
         size = min(excess / information / seen, 20)
     if kind == ADDED:  # Under a tight cap one kept step stands for many, and is kept by luck.
-        evidence = remainder.evidence
         gain /= 1 + size * (evidence.luck / evidence.variance)[block.steps].mean() / 2
-    odds = gain - doubt - rivals * judge.rivals(information, kind) + _CLOSURE * (size < -0.8)
-    odds -= steps.cost + rows.cost + columns.cost
+    against = doubt + rivals * judge.rivals(information, kind) - _CLOSURE * (size < -0.8)
+    against += steps.cost + rows.cost + columns.cost
+    cells = (cells := remainder.raster[block[1:]])[cells >= 0]
+    if size > 0 and evidence.habits and remainder.surplus:  # People who stay long lose steps.
+        read, variance = remainder.surplus.in_cells(cells)
+        lost = (np.maximum(read, 0) ** 2 / variance).max() / 2
+        against -= np.clip(lost - _LOSSES[0], 0, _LOSSES[1])
+    if against + FAINTEST < gain < _SURE and block[1:] != whole[1:]:
+        # A busy district is where a slight change of the whole area shows first.
+        own = remainder.beside_the_city(block, kind)
+        own[:, 0] *= own[kind, 0] * size > 0
+        gain = min(gain, judge.gain(own, kind, block.size) / seen)
+        if kind == ADDED:
+            gain -= evidence.against_crowd(block.steps, cells, size, information * seen)
+    odds = gain - against
     log_odds = float(min(odds, gain - 5)) if seen > _LEAST_SEEN else -np.inf
     inside = steps.inside, rows.inside, columns.inside
     return Change(block, kind, size, information * seen, log_odds, reach, inside)

@@ -14,6 +14,7 @@ from crowdveil.estimate.intervals import Z_90, nonnegative
 from crowdveil.estimate.levels import Levels
 from crowdveil.estimate.neighbours import Neighbours, raster
 from crowdveil.estimate.remainder import Contrast, Remainder
+from crowdveil.estimate.scan import under_laplace
 from crowdveil.estimate.smooth import Smooth
 from crowdveil.estimate.sums import SumTerms, plain_sum, sum_terms
 from crowdveil.model.arrays import Floats, Ints, Mask
@@ -21,7 +22,8 @@ from crowdveil.model.grid import Grid
 from crowdveil.model.period import Period
 from crowdveil.model.publication import MeasuredPart
 
-_SEEING_THINGS = 1e-3  # the chance that noise alone passes for people
+# The chance that noise alone passes for people, without and with the check that anyone is there.
+_SEEING_THINGS = 1e-3, 1e-2
 _CHANCE = 0.9  # the least variance of a count, as a share of Poisson's
 _DAILY_DOUBT = 1.5  # more, in log odds, against a change that comes back every day
 
@@ -54,6 +56,7 @@ class CountsEstimate:
                 variance += levels.noise[cells]
             self.mean[:, cells] = mean
             variance += mean**2 * (evidence.scale_error**2 + evidence.bias**2)[:, None]
+            variance += mean * evidence.clumping[:, None]
             self.variance[:, cells] += variance
         self._dropped = Dropped(self.mean, self.variance, remainder, changes)
 
@@ -81,7 +84,7 @@ def _smooth(
     levels = smooth.typical.levels
     error = (levels.variance + levels.mean + 0.025 * levels.mean**2).sum()  # of a step, roughly
     doubt = doubt_for(float(np.minimum(error / evidence.variance, grid.size).sum()))
-    shows = _shows(levels, evidence.heavy_tails)
+    shows = _shows(levels, evidence)
     if len(cycle.phase) == period.steps:
         return evidence, smooth, doubt, shows
     contrast = Contrast(evidence, smooth, places)
@@ -108,9 +111,13 @@ def _add_daily_changes(usual: Evidence, smooth: Smooth, places: Ints, doubt: flo
     return daily.variance
 
 
-def _shows(levels: Levels, heavy_tails: bool) -> bool:
+def _shows(levels: Levels, evidence: Evidence) -> bool:
     """The city's total or one cell's level stands clear of the noise."""
-    chances = np.array([1, 1 / len(levels.mean)]) * _SEEING_THINGS / 2
-    # A sum of few Laplace draws has a long tail, which exp(−√2 z) bounds.
-    limits = -np.log(chances) / np.sqrt(2) if heavy_tails else -special.ndtri(chances)
-    return bool((np.array(levels.clarity) > limits).any())
+    steps, cells = evidence.shape
+    checked = any("units" in part.measurements for part in evidence.parts)
+    chances = np.array([1, 1 / cells]) * _SEEING_THINGS[checked] / 2
+    gains = np.maximum(levels.clarity, 0) ** 2 / 2
+    if evidence.heavy_tails:
+        draws = steps * np.array([1 if np.isfinite(evidence.totals_variance).any() else cells, 1])
+        gains = under_laplace(gains, 1 if evidence.habits else draws)
+    return bool((gains > special.ndtri(chances) ** 2 / 2).any())

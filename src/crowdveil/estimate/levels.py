@@ -32,9 +32,15 @@ class Levels:
 
 
 def estimate_levels(
-    noisy: Floats, variance: Floats, total: float, total_variance: float, neighbours: Neighbours
+    noisy: Floats,
+    variance: Floats,
+    tail: float,
+    total: float,
+    total_variance: float,
+    neighbours: Neighbours,
 ) -> Levels:
-    """`total` is a separate, noisy reading of the sum of the levels."""
+    """Far out, the noise's density falls by e over each `tail` at most. `total` is a separate,
+    noisy reading of the sum of the levels."""
     sd = np.sqrt(variance)
     precision = 1 / total_variance + 1 / variance.sum()
     average = (total / total_variance + noisy.sum() / variance.sum()) / precision / len(noisy)
@@ -44,12 +50,13 @@ def estimate_levels(
     features = np.array([_log_mean(ring, noisy, variance, average) for ring in rings])
 
     sample = np.linspace(0, len(noisy) - 1, min(len(noisy), _FITTED_CELLS)).astype(int)
-    shape = _fit(_Bins(noisy[sample] / average, sd[sample] / average), features[:, sample])
+    known = np.array([noisy / average, sd / average, sd / (tail + 1e-30)])
+    shape = _fit(_Bins(*known[:, sample]), features[:, sample])
 
     def posterior(tilt: float) -> Floats:
         parts = []
         for cells in chunks(len(noisy), 100):
-            bins = _Bins(noisy[cells] / average, sd[cells] / average)
+            bins = _Bins(*known[:, cells])
             parts.append(bins.moments(shape, features[:, cells], tilt * average))
         return np.multiply(np.concatenate(parts, axis=1), [[average], [average**2]])
 
@@ -73,15 +80,15 @@ def _log_mean(ring: Floats, noisy: Floats, variance: Floats, average: float) -> 
 class _Bins:
     """For each cell, bins that cover the levels which its noisy one allows."""
 
-    def __init__(self, noisy: Floats, sd: Floats) -> None:
+    def __init__(self, noisy: Floats, sd: Floats, knee: Floats) -> None:
         top = np.maximum(noisy + 4.5 * sd, 2 * sd)[:, None]
         bottom = np.maximum(noisy - 4.5 * sd, 0.6 * sd)[:, None]
         towards_zero = bottom * np.array([1e-30, 1e-3, 0.01, 0.04, 0.12, 0.3, 0.6])
         edges = np.hstack([towards_zero, bottom + (top - bottom) * np.linspace(0, 1, 14)])
         self.log_edges = np.log(edges)
         self.levels = np.sqrt(edges[:, 1:] * np.maximum(edges[:, :-1], edges[:, 1:] / 10))
-        misfit = ((self.levels - noisy[:, None]) / sd[:, None]) ** 2
-        self.log_likelihood = (misfit.min(axis=1, keepdims=True) - misfit) / 2
+        misfit = special.huber(knee[:, None], (self.levels - noisy[:, None]) / sd[:, None])
+        self.log_likelihood = misfit.min(axis=1, keepdims=True) - misfit
         self.likelihood = np.exp(self.log_likelihood)
 
     def prior(self, shape: Floats, features: Floats) -> Floats:

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from crowdveil.estimate.chunks import chunks, zeros
+from crowdveil.estimate.chunks import chunks, weighted_sum, zeros
 from crowdveil.estimate.evidence import Evidence, sum_by
 from crowdveil.estimate.smooth import Smooth
+from crowdveil.estimate.surplus import Surplus
 from crowdveil.model.arrays import Floats, Ints
 
 ADDED, MULTIPLIED = 0, 1  # A change is the same in every count, or follows those expected there.
+_CITY_CHANGE = 0.3  # the share by which the whole area may well rise or fall
 
 
 class Block(NamedTuple):
@@ -107,12 +110,34 @@ class Remainder:
 
     def of_totals(self) -> Floats:
         """What the totals add to the terms of a change that multiplies the whole area."""
-        usual, expected = self._model_of_totals()
-        excess = self.evidence.totals - usual - self._added
-        expected = np.maximum(expected + self._added, 0)
+        excess, expected = self._in_totals()
         terms = np.zeros((2, 2, len(excess)))
         terms[MULTIPLIED] = np.array([excess, expected]) * expected / self.evidence.totals_variance
         return terms
+
+    def beside_the_city(self, block: Block, kind: int) -> Floats:
+        """A district's terms, less what a change of the whole area in its steps would explain."""
+        city = self.by_step(self.whole._replace(steps=block.steps))[MULTIPLIED].sum(axis=1)
+        totals, terms = self._in_totals(), np.zeros(3)
+        for piece in self.pieces(block):
+            shape = piece.expected if kind == MULTIPLIED else 1.0 * (piece.precision > 0)
+            terms[:2] += piece.terms()[kind].sum(axis=(1, 2, 3))
+            terms[2] += np.sum(piece.precision * shape * piece.expected)
+            excess, expected = totals[:, piece.steps]
+            own = shape.sum(axis=(1, 2))
+            terms += np.array([excess, own, expected]) @ (
+                own / self.evidence.totals_variance[piece.steps]
+            )
+        shared = np.array([city[0], terms[2]]) * terms[2] / (city[1] + _CITY_CHANGE**-2)
+        return np.array([terms[:2] - shared] * 2)
+
+    @cached_property
+    def surplus(self) -> Surplus | None:
+        if not (losses := self.evidence.losses):
+            return None
+        return Surplus.of(
+            losses, weighted_sum(losses.steps * self.evidence.dropped, self.smooth.counts)
+        )
 
     def seen(self, steps: slice) -> float:
         """The share of a change in these steps that shows in the excess."""
@@ -124,6 +149,12 @@ class Remainder:
         self.people[block.steps, places[real]] += people[:, real]
         self.variance[block.steps, places[real]] += variance[:, real]
         self._added[block.steps] += people[:, real].sum(axis=1)
+
+    def _in_totals(self) -> Floats:
+        """By step, their excess and what a change multiplies."""
+        usual, expected = self._model_of_totals()
+        excess = self.evidence.totals - usual - self._added
+        return np.array([excess, np.maximum(expected + self._added, 0)])
 
     def _model(self, steps: slice, places: Ints) -> tuple[Floats, Floats, Floats | float]:
         """What the counts are compared with, what a change multiplies, and the lasting excess."""

@@ -24,6 +24,12 @@ def best_size(excess: Floats, information: Floats, kind: int) -> Floats:
     return np.minimum(np.maximum(excess / information, least), most)
 
 
+def under_laplace(gain: Floats, draws: Floats | float) -> Floats:
+    """A normal's gain as Chernoff's exponent for a sum of so many Laplace draws."""
+    root = np.sqrt(1 + 4 * np.maximum(gain, 0) / draws)
+    return np.asarray(draws * (root - 1 - np.log((1 + root) / 2)))
+
+
 @dataclass(frozen=True)
 class Judge:
     """Weighs the evidence for a change, in logs of likelihood."""
@@ -36,11 +42,8 @@ class Judge:
         excess, information = terms[kind, 0], terms[kind, 1] + 1e-30
         size = best_size(excess, information, kind)
         gain: Floats = size * (excess - size * information / 2)
-        if self.heavy_tails:  # Chernoff's exponent for a sum of Laplace draws.
-            if kind == MULTIPLIED:  # The busy cells outweigh the rest.
-                counts = counts**0.5
-            root = np.sqrt(1 + 4 * np.maximum(gain, 0) / counts)
-            gain = counts * (root - 1 - np.log((1 + root) / 2))
+        if self.heavy_tails:  # In a product, the busy cells outweigh the rest.
+            gain = under_laplace(gain, counts**0.5 if kind == MULTIPLIED else counts)
         return gain
 
     def rivals(self, information: Floats, kind: int) -> Floats:

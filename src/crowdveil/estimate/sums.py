@@ -5,12 +5,15 @@ because something happened there. So nothing here leans on a day being typical.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from crowdveil.estimate.chunks import chunks
 from crowdveil.estimate.dropped import Dropped
 from crowdveil.estimate.evidence import Evidence, Habits
+from crowdveil.estimate.intervals import Z_90
+from crowdveil.estimate.surplus import Surplus
 from crowdveil.model.arrays import Floats, Ints, Mask
 
 _TOGETHER = 1.5  # a block's bias from the cap, beside that of a typical cell
@@ -41,8 +44,36 @@ def plain_sum(
     # What the cap dropped is missing from every measurement.
     # The factor is right for the whole release, but a day or district may have lost more or less.
     together = (_TOGETHER * by_cell[2].sum()) ** 2 * max(1 - inside / dropped.total, 0)
-    variance += scaled**2 + common**2 + np.sum(by_cell[1:] ** 2) + together
-    return float(plain + shift + by_cell[0].sum()), float(max(variance - saved, 0))
+    variance = max(variance + common**2 + np.sum(by_cell[1:] ** 2) + together - saved, 0)
+    plain += shift + by_cell[0].sum()
+    if dropped.surplus and dropped.surplus.losses.steps[steps].any():
+        more = Leeway.of(evidence, dropped.surplus, columns).beyond(plain)
+        plain, variance = plain + more / 2, (variance**0.5 + abs(more) / 2 / Z_90) ** 2
+    return float(plain), float(variance + scaled**2)
+
+
+@dataclass(frozen=True)
+class Leeway:
+    """Losses that no cell shows clearly may show in several together, and be of any steps."""
+
+    surplus: Floats  # by layer and cell
+    variance: Floats
+    shares: Floats  # by cell, of all that was dropped
+    ends: tuple[float, float]  # how far a sum can be off for that, as shares of it
+
+    @classmethod
+    def of(cls, evidence: Evidence, surplus: Surplus, cells: Ints) -> Self:
+        factors, usual = evidence.scale_factor[surplus.losses.steps], surplus.usual.sum(axis=0)
+        ends = 1 / factors.max() - 1, max(surplus.losses.most_factor / factors.min() - 1, 0)
+        shares = usual[cells] / (usual.sum() + 1e-9)
+        return cls(surplus.values[:, cells], surplus.variance[:, cells], shares, ends)
+
+    def beyond(self, plain: float) -> float:
+        """How far one end of the interval moves out. Over the whole area the factor is right."""
+        read, sd = self.surplus.sum(axis=1), np.sqrt(self.variance.sum(axis=1))
+        more = np.clip(np.abs(read) / sd - 1, 0, 1) @ (read + np.sign(read) * sd)
+        least, most = np.multiply(self.ends, max(plain, 0) * (1 - self.shares.sum()))
+        return float(np.clip(more, least, most))
 
 
 def _by_totals(evidence: Evidence, steps: Mask, cells: Ints) -> tuple[float, float]:
@@ -93,6 +124,7 @@ class SumTerms:
     together: float
     total: float
     habits: list[tuple[Floats, Floats, Floats, Floats]]  # `inside` by run and band, then `_gaps`
+    leeway: Leeway | None
 
 
 def sum_terms(
@@ -117,4 +149,5 @@ def sum_terms(
         inside = np.zeros((len(starts), len(part.values)))
         np.add.at(inside, (runs[part.steps], part.band_of_step), variance[part.steps])
         habits.append((inside, *_gaps(evidence, part, cells)))
-    return SumTerms(plain, crowds, by_run, uneven, _TOGETHER, dropped.total, habits)
+    leeway = Leeway.of(evidence, dropped.surplus, cells) if dropped.surplus else None
+    return SumTerms(plain, crowds, by_run, uneven, _TOGETHER, dropped.total, habits, leeway)

@@ -5,19 +5,15 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
+from crowdveil.estimate.factors import measured_factor
 from crowdveil.estimate.intervals import Z_90
 from crowdveil.estimate.protocol import BoundsSums, Estimate
 from crowdveil.model.arrays import Floats, Mask
 from crowdveil.model.publication import MeasuredPart
 
-# What a value loses to the cap, over what it would at the common rate. Most are much alike, but
-# one may be that of the taxis.
-_LOG_RATIOS = np.linspace(-7, 7, 1401)
-_LOG_PRIOR = np.logaddexp(
-    *(np.log(p / sd) - (_LOG_RATIOS / sd) ** 2 / 2 for p, sd in ((0.7, 0.25), (0.3, 1.5)))
-)
+# Most values lose to the cap at about the common rate, but one may be that of the taxis.
+_DOUBTS = {0.25: 0.7, 1.5: 0.3}
 
 
 def apart(part: MeasuredPart) -> list[MeasuredPart]:
@@ -27,22 +23,7 @@ def apart(part: MeasuredPart) -> list[MeasuredPart]:
 
 
 def _rescaled(own: MeasuredPart) -> MeasuredPart:
-    def summed(*names: str) -> tuple[float, float]:
-        """From those of the measurements that there are, with the variance."""
-        found = [own.measurements[name] for name in names if name in own.measurements]
-        precisions = np.array(
-            [1 / (each.noisy.size * each.noise.variance + 1e-6) for each in found]
-        )
-        sums = np.array([each.noisy.sum(dtype=np.float64) for each in found])
-        return float(precisions @ sums / precisions.sum()), float(1 / precisions.sum())
-
-    (kept, kept_variance), (dropped, variance) = summed("counts", "totals"), summed("dropped")
-    rates = (own.terms.scale_factor - 1) * np.exp(_LOG_RATIOS)
-    variances = variance + rates**2 * (kept_variance + (0.01 * kept) ** 2)
-    misfit = (dropped - rates * max(kept, 0)) ** 2 / variances + np.log(variances)
-    chances = np.cumsum(special.softmax(_LOG_PRIOR - misfit / 2))
-    low, factor, high = 1 + np.interp([0.05, 0.5, 0.95], chances, rates)
-    error = min((high - low) / 2 / Z_90 / factor, 1)
+    factor, error = measured_factor(own.terms.scale_factor, _DOUBTS, own.measurements)
     return replace(own, terms=own.terms.only_terms(scale_factor=factor, scale_error=error))
 
 

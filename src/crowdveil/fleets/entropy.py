@@ -56,7 +56,7 @@ def estimate_entropy(
     main = readings.get("entropy") or readings["counts"]
     noisy, noise = _noisy_levels(main, readings.get("stays"))
     noises = np.full(len(noisy), noise)
-    levels = estimate_levels(noisy, noises, noisy.sum(), noises.sum(), neighbours)
+    levels = estimate_levels(noisy, noises, 0.0, noisy.sum(), noises.sum(), neighbours)
     mean, variance = _by_step(main, *_evened(levels, noise, neighbours))
     unseen = max(levels.clarity) < main.standing_out(len(noisy))
     faint = bool(unseen or 3 * levels.variance.sum() > (levels.mean**2).sum())

@@ -163,27 +163,14 @@ class Contributions:
     ) -> "Bounded":
         """Multiplies a unit by its weight, or by less if its norm Σnᵖ passes the limit.
 
-        The factor is the largest whole number w with wᵖ × norm ≤ room, where the room is that of
-        a norm at the limit. The root is only a guess: the integer comparison has the last word.
-        Each key of `among` has its own limit and weight, and a unit that has k of those keys gets
-        a k-th of each room.
+        Its room is that of a norm at the limit. Each key of `among` has its own limit and weight,
+        and a unit that has k of those keys gets a k-th of each room.
         """
         rooms = [(w * self.one) ** power * limit for w, limit in zip(weights, limits, strict=True)]
         room, weight = (
             f"{list(map(int, each))}[{among.name if among else 0} + 1]" for each in (rooms, weights)
         )
-        keys = "person, span" + (f", {among.name}" if among else "")
-        factors = self._work.table(
-            f"""SELECT {keys}, guess - ({" * ".join(["guess"] * power)} * norm > {room})::INTEGER
-                AS factor
-            FROM (
-                SELECT *, least({weight}, floor(({room} / greatest(norm, 1)) ^ (1 / {power})))
-                    ::BIGINT AS guess
-                FROM {self._norms(over, power, among)}
-            )"""
-        )
-        rows = f"""SELECT * EXCLUDE (span, factor) REPLACE (n * factor AS n)
-            FROM ({self._labelled(self._rows)}) JOIN {factors} USING ({keys})"""
+        rows = self._fitted(self._norms(over, power, among), room, weight, power, among)
         most, room_of_all = max(weights), max(rooms)
         squares = [(axes, squared * most**2) for axes, squared in self._squares]
         total = self._total and self._total * most
@@ -230,6 +217,26 @@ class Contributions:
     @property
     def _keys(self) -> str:
         return ", ".join([*(axis.name for axis in self.axes), *["late"] * self._work.late])
+
+    def _fitted(
+        self, norms: str, room: str, weight: str, power: Power = 2, among: Axis | None = None
+    ) -> str:
+        """The rows times the largest whole number w, up to the weight, with wᵖ × norm ≤ room.
+
+        The root is only a guess: the integer comparison has the last word.
+        """
+        keys = "person, span" + (f", {among.name}" if among else "")
+        factors = self._work.table(
+            f"""SELECT {keys}, guess - ({" * ".join(["guess"] * power)} * norm > {room})::INTEGER
+                AS factor
+            FROM (
+                SELECT *, least({weight}, floor(({room} / greatest(norm, 1)) ^ (1 / {power})))
+                    ::BIGINT AS guess
+                FROM {norms}
+            )"""
+        )
+        return f"""SELECT * EXCLUDE (span, factor) REPLACE (n * factor AS n)
+            FROM ({self._labelled(self._rows)}) JOIN {factors} USING ({keys})"""
 
     def _sampled(self, rows: str, more_keys: str, cap: int) -> str:
         """The rows whose keyed hash is below the unit's (cap + 1)-th, so `cap` at most."""
@@ -341,6 +348,28 @@ class Bounded(Contributions):
         else:
             self._known["sum"] = axes, (exact := self._totals(axes))
         return self._sum(exact, Sensitivity(min(squares), total), axes)
+
+    def sum_with(
+        self,
+        own: Sequence[Axis],
+        other: Contributions,
+        axes: Sequence[Axis],
+        limit: int,
+        weight: int,
+    ) -> Sum:
+        """The other's sum and then this one, end to end on their second axes, for the cost of one.
+
+        The other is weighted as by `weighted`, but into the room that a unit's squared length in
+        this sum leaves. So the squares of both together stay within that room.
+        """
+        first = self.sum(*own)
+        room = max(first.of_unit.l2_squared, (weight * other.one) ** 2 * limit)
+        used = f"SELECT person, span, norm AS used FROM {self._norms(own, 2, None)}"
+        norms = f"{other._norms(axes, 2, None)} LEFT JOIN ({used}) USING (person, span)"
+        rows = other._fitted(norms, f"({room} - coalesce(used, 0))", str(weight))
+        second = other._bounded(rows)._totals(axes)
+        exact = np.hstack([second, first.exact.reshape(len(second), -1, *second.shape[2:])])
+        return self._sum(exact, Sensitivity(room), [axis for axis in axes if axis in own])
 
     def sizes_by_norm(self, by: Axis, edges: Ints, over: Sequence[Axis]) -> Sum:
         """As `histogram` of the squared length, but a unit's one vote is its whole size."""

@@ -126,11 +126,14 @@ class Session:
         self.measurements[name] = self._noise.measure(name, summed.exact, summed.of_unit, noise)
         return self.measurements[name]
 
-    def require_someone(self, units: Callable[[], Sum], share: Fraction = CHECK_SHARE) -> float:
+    def require_someone(
+        self, units: Callable[[], Sum], share: Fraction = CHECK_SHARE, stay_pure: bool = False
+    ) -> float:
         """Whether a result exists is public too, so it is decided from a noisy number of units.
 
         A glance settles most inputs, and leaves the rest of the share to the result. The last look
-        is Gaussian where it can be, since that sees fewer units. It gives the number seen.
+        is Gaussian where it can be, since that sees fewer units; to `stay_pure` and see as few
+        takes four times the share. It gives the number seen.
         """
         if self._allow_empty:
             return 0
@@ -149,7 +152,9 @@ class Session:
         if not number and len(self._accounts) > 1:
             number = look("units closer", share * 5 / 8, 0.0015)
         if not number:
-            self.choose(self.budgets[-1])
+            stay_pure &= len(self._accounts) > 1
+            self.choose(self.budgets[0 if stay_pure else -1])
+            share *= 4 if stay_pure else 1
             number = look("units again", share - (1 - self.left), _FALSE_PASS - sum(chances))
         if not number:
             raise TooFew

@@ -12,7 +12,7 @@ from crowdveil.model.measurement import Measurement, Noise, Sensitivity
 from crowdveil.model.period import Period
 from crowdveil.model.unit import Unit
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MEANINGFUL_EPSILON = 10.0
 
 
@@ -99,6 +99,8 @@ class HabitCap(Record):
     band_seconds: int
     scale_factor: PositiveFloat
     scale_error: float
+    # What 1 is in each row of losses that follows the bands: of the lighter units, then the rest.
+    losses: list[PositiveInt] = []
 
 
 class TripVector(Record):

@@ -1,6 +1,7 @@
 """Chooses caps, and the factors that make up for them, from noisy histograms alone."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Self
@@ -8,6 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from crowdveil.estimate.factors import measured_factor
 from crowdveil.kernel import Budget
 from crowdveil.model.arrays import Floats, Ints
 from crowdveil.model.measurement import Measurement
@@ -15,7 +17,6 @@ from crowdveil.statistics.error_model import Way
 
 KNOT_WEIGHT = 256  # what one unit adds to the histogram of sizes
 WEIGHT = 64  # what 1 becomes where units are weighted, so that the weights are whole numbers
-SPARE_SIZES, SPARE_PILES = 3, 1  # bins of events kept beyond the last that shows
 _PRIOR = np.log(
     [0.895, 0.005, 0.1]
 )  # that a bin is as its neighbours suggest, far fuller, or empty
@@ -31,6 +32,11 @@ class Choice:
     @classmethod
     def of(cls, way: Way) -> Self:
         return cls(way.cap, round(1 / way.kept, 6), way.doubt)
+
+    def remeasured(self, measurements: Mapping[str, Measurement]) -> "Choice":
+        doubt = min(self.scale_error / (1 - 1 / self.scale_factor) + 0.4, 1.5)
+        factor, error = measured_factor(self.scale_factor, {doubt: 1}, measurements)
+        return Choice(self.cap, round(factor, 6), round(error, 6))
 
     def and_then(self, other: "Choice") -> "Choice":
         """This cap, with a factor that also makes up for what a second limit drops."""
@@ -105,6 +111,7 @@ class Sizes:
             shifted=float(shares @ np.abs(each / kept - 1)),
             scatter=max(float(shares @ (each**2 / sampled)) / kept**2 - 1, 0),
             rows=float(shares @ (each * np.minimum(self.knots, cap))) / kept,
+            lost=math.sqrt(shares @ (each * (self.knots * (1 - each)) ** 2) / kept),
         )
 
 
@@ -118,7 +125,7 @@ def merged(first: Measurement, second: Measurement) -> Measurement:
     return replace(second, noisy=noisy, noise=noise)
 
 
-def occupied(histogram: Measurement, spare: int) -> int:
+def occupied(histogram: Measurement, spare: int = 3) -> int:
     """How many bins there are before those in which noise would pass for huge units.
 
     A tail goes on unseen for a while, so `spare` are kept beyond the last that shows.
@@ -156,7 +163,7 @@ def _least_error(kept: Floats, variances: Floats, mean_count: float) -> int:
     """
     noise = variances / kept**2
     remaining = 1 / (1 / noise + 1 / (0.05 * mean_count * np.sqrt(noise)))
-    bias = 1.5 * mean_count * (1 - kept)
+    bias = 0.5 * mean_count * (1 - kept)
     return int(np.argmin(remaining / np.sqrt(kept) + bias**2))
 
 

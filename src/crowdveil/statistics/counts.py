@@ -24,7 +24,7 @@ from crowdveil.model.unit import Unit
 from crowdveil.statistics import cap_choice
 from crowdveil.statistics.cap_choice import Choice, Sizes
 from crowdveil.statistics.error_model import Way
-from crowdveil.statistics.habits import measure_habits
+from crowdveil.statistics.habits import Lost, measure_habits
 from crowdveil.statistics.shares import Shares
 
 _BY_VALUE = ("counts", "totals", "habits", "losses", "dropped")  # by a breakdown, last
@@ -70,12 +70,14 @@ class People:
         way = self._quietest(self.price, cap)
         sizes = self._shares.of_sizes(self.budget, [way.budget]) + self._second_look(way.budget)
         left = 1 - CHECK_SHARE - sizes
-        share = left * (1 - sum(self._shares.at_most(way, self.most).values()))
+        share = left * self._shares.least_for_counts(way, self.most)
         return way.budget.forecast(share, cap, way.squared)
 
     def measure(self, session: Session) -> Measured:
         (rows,) = session.contributions(self.grid, self.period, self.rule)
-        return self.spend(rows, session, session.require_someone(rows.units))
+        # Where Laplace noise is the quieter under any cap, the check must not rule it out.
+        stay_pure = self._quietest(self.price, self.max_steps or self.most, 0.88).budget.is_pure
+        return self.spend(rows, session, session.require_someone(rows.units, stay_pure=stay_pure))
 
     def spend(self, rows: Contributions, session: Session, units: float = 0) -> Measured:
         """Uses all that the session has left. About so many `units` have been seen."""
@@ -88,28 +90,35 @@ class People:
         )
         left = session.left
         kept, way, choice = self._keep(rows, way, sizes, session)
-        counts, habits = kept.sum(step, cell, *parts), None
-        if share := self._shares.at_most(way, limit).get("totals"):
+        counts, habits, lost = kept.sum(step, cell, *parts), None, None
+        if not mean and (share := self._shares.at_most(way, limit).get("totals")):
             totals = session.measure("totals", kept.sum(step, *parts), share * left)
-            mean = mean or max(float(totals.noisy.sum()), 1) / cell_steps
-        split = self._shares.best(way, limit, mean)[1] if mean else {}
+            mean = max(float(totals.noisy.sum()), 1) / cell_steps
+        split = self._shares.best(way, limit, mean, "totals" in session.shares)[1] if mean else {}
         shares = {name: share * left for name, share in split.items()}
-        uneven = parts and choice.scale_factor > 1.01  # The capped may all have one value.
-        if shares.get("losses") or uneven:
+        if "totals" in shares.keys() - session.shares.keys():
+            session.measure("totals", kept.sum(step, *parts), shares["totals"])
+        riding = self._shares.rides(way, limit, shares)
+        # The capped may all have one value. And the sizes miss a thin tail of heavy units.
+        has_tail = self.capped != "steps" and not way.budget.is_pure
+        uneven = choice.scale_factor > 1.01 and (parts or has_tail)
+        if riding or "losses" in shares or uneven:
             # A unit that lost more would be left out. Rounding a weight down takes a little more.
             keeps = way.keeps if self.capped == "steps" else 0
             most = min(math.ceil(limit - keeps + limit / kept.one * (kept.one > 1)), limit)
-            lost = rows.capped(limit).less(kept).weighted((), [most], [1], power=1)
-        if shares.get("losses"):
+            lost = Lost(rows.capped(limit).less(kept), most)
+        if lost and "losses" in shares:
             by = self._shares.axis_of_losses
-            session.measure("losses", lost.sum(by, cell, *parts), shares["losses"])
-        if uneven:
+            session.measure("losses", lost.bounded.sum(by, cell, *parts), shares["losses"])
+        if lost and uneven:
             by = Axis.by_step("day", self._pooling.span_of_step)
-            session.measure("dropped", lost.sum(by, part), _DROPPED_SHARE * left)
+            session.measure("dropped", lost.bounded.sum(by, *parts), _DROPPED_SHARE * left)
         if "habits" in shares:
-            longest = self._longest_habit(way)
-            habits = measure_habits(kept, self._pooling, session, shares, way, longest, mean)
+            longest, along = self._longest_habit(way), lost if riding else None
+            habits = measure_habits(kept, along, self._pooling, session, shares, way, longest, mean)
         session.measure("counts", counts, session.left)
+        if uneven and not parts:
+            choice = choice.remeasured(session.measurements)
         terms = Terms(
             mechanism="dp",
             counted=self.counted,
@@ -155,9 +164,10 @@ class People:
     def _least_cap(self) -> int:
         return min(self.max_steps or 1, self.most)
 
-    def _quietest(self, price: Price, cap: int) -> Way:
+    def _quietest(self, price: Price, cap: int, if_pure: float = 1) -> Way:
+        """The counts get only that part of a pure budget."""
         ways = (Way(each.budget, cap, self._longest(cap)) for each in price.branches)
-        return min(ways, key=lambda way: way.variance(1))
+        return min(ways, key=lambda way: way.variance(if_pure if way.budget.is_pure else 1))
 
     def _longest(self, cap: int) -> int:
         """The squared length that a unit's counts can reach."""
@@ -192,11 +202,8 @@ class People:
 
     def _second_look(self, budget: Budget) -> Fraction:
         """The most for the sizes again. A person-day's price in ρ has no room for it."""
-        if (
-            self.max_steps
-            or self.most == 1
-            or (self.unit is Unit.PERSON_DAY and not budget.is_pure)
-        ):
+        is_direct = self.unit is Unit.PERSON_DAY or self.capped != "steps"
+        if self.max_steps or self.most == 1 or (is_direct and not budget.is_pure):
             return Fraction(0)
         return Fraction(10 if budget.is_pure else 5, 100)
 

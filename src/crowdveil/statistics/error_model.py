@@ -1,10 +1,11 @@
 """The error to expect of a release after estimation, from public facts and noisy sizes alone.
 
 It serves only to rank the ways of measuring, so it is rough. A count is its cell's level, which all
-steps show together, plus a departure from that, which only its own step shows.
+steps show together, plus departures from that, which only its own step shows.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -16,7 +17,8 @@ from crowdveil.model.measurement import Noise
 from crowdveil.model.pooling import Pooling
 
 _UNEVEN = 1.5  # the standard deviation of the logarithm of the cells' levels
-_VARYING = 0.25  # how far a count departs from its level, as a share of it, beyond chance
+# How far a count departs from its level, as a share of it: on its own, and with the whole area.
+_VARYING, _TOGETHER = 0.2, 0.15
 _OWN_PLACES = 0.17  # of what a bound shifts between units, the part that shifts between cells
 _NEWCOMERS = 0.15  # those who lose nothing, and whom the scale factor makes too many
 _SURE = 0.25  # the likely error of a scale factor, beside the cautious one that is stated
@@ -41,6 +43,7 @@ class Way:
     shifted: float = 0.0  # the mean by which a row counts for more or less than 1, after scaling
     scatter: float = 0.0  # the variance of what it counts for
     rows: float = 1.0  # those of the unit that a kept row belongs to, on average
+    lost: float = 0.0  # those that this unit loses, as a root mean square
 
     @property
     def keeps(self) -> float:
@@ -52,7 +55,7 @@ class Way:
         """Its standard deviation after scaling, if the counts had the whole budget."""
         return math.sqrt(self.variance(1) + 1e-4) / self.kept
 
-    def variance(self, share: float) -> float:
+    def variance(self, share: float | Fraction) -> float:
         """Of a count's noise, before scaling. Whole numbers hide a faint noise altogether."""
         amount, weight = share * float(self.budget.amount), self.weight
         if self.budget.is_pure:
@@ -62,8 +65,11 @@ class Way:
         return noise.variance / weight**2
 
 
-def expected_error(way: Way, pooling: Pooling, mean: float, counts: float, habits: float) -> float:
-    """The mean squared error of counts with this mean, if these are the shares of the budget."""
+def expected_error(
+    way: Way, pooling: Pooling, cells: int, mean: float, shares: Mapping[str, Fraction]
+) -> float:
+    """The mean squared error of counts with this mean, which get what these shares leave."""
+    counts, habits = float(1 - sum(shares.values())), float(shares.get("habits", 0))
     levels, steps = mean * _LEVELS, len(pooling.band_of_step)
     noise = way.variance(counts) / way.kept**2 + 1e-12
     precision = steps / noise
@@ -77,5 +83,9 @@ def expected_error(way: Way, pooling: Pooling, mean: float, counts: float, habit
     unseen, seen = of_count / (of_count + departure), levels**2 / (levels**2 + of_level)
     shifted = way.shifted + _NEWCOMERS * (1 - way.kept)
     bias = math.hypot(_OWN_PLACES * shifted, _SURE * way.doubt) * levels * seen
-    errors: Floats = departure * unseen + of_level * seen * unseen**2 + bias**2
+    of_city = _TOGETHER**-2 + cells * _MASSES @ (levels**2 / (of_count + departure) / _LEVELS)
+    if totals := shares.get("totals"):
+        of_city += (cells * mean * way.kept) ** 2 / (way.variance(totals) + 1e-12)
+    errors: Floats = departure * unseen + (of_level + levels**2 / of_city) * seen * unseen**2
+    errors += bias**2
     return float(_MASSES @ (errors / _LEVELS)) * (1 + _TIE * (1 - way.kept))

@@ -56,7 +56,7 @@ class Events(People):
 
     def _plausible(self, histogram: Measurement, knots: Ints) -> int:
         up_to_the_cap = int((knots <= (self.max_steps or 0)).sum())
-        return max(cap_choice.occupied(histogram, cap_choice.SPARE_SIZES), up_to_the_cap)
+        return max(cap_choice.occupied(histogram), up_to_the_cap)
 
     def _ways(self, sizes: Sizes, budget: Budget) -> Iterator[Way]:
         """The lengths are guessed here, and measured once the cap is known."""
@@ -81,8 +81,6 @@ class Events(People):
         limits = cap_choice.length_limits(way.cap**2, way.squared)
         votes = kept.sizes_by_norm(self._pooling.pool, limits, rows.axes[:2])
         piles = session.measure("piles", votes, self._shares.most["piles"] * session.left)
-        count = cap_choice.occupied(piles, cap_choice.SPARE_PILES)
-        piles, limits = replace(piles, noisy=piles.noisy[:, :count]), limits[:count]
         variances = limits / float(session.left * way.budget.amount)
         mean = max(float(piles.noisy.sum()), 1) / (self.grid.size * self.period.steps)
         limit = cap_choice.choose_length(piles, limits, variances, mean)

@@ -9,15 +9,17 @@ from crowdveil.kernel import Budget
 from crowdveil.model.axis import Axis
 from crowdveil.model.pooling import Pooling
 from crowdveil.statistics.error_model import Way, expected_error
+from crowdveil.statistics.habits import MOST_TAKEN
 
 # The most that each takes, in percent. The counts get the rest, since they alone show what is
 # unusual. Person-days are more numerous, so their histograms need less; and pooling them costs more
-# over the whole period, so there the losses come out of the habits' share.
-_PERCENT = {"sizes": 5, "totals": 4, "lengths": 2, "habits": 39, "piles": 4, "losses": 10}
+# over the whole period. The habits' share also pays for more totals, or for the losses alone.
+_PERCENT = {"sizes": 5, "totals": 4, "lengths": 2, "habits": 49, "piles": 4, "losses": 10}
 _PERCENT_BY_DAY = {"sizes": 1, "totals": 2, "lengths": 1, "habits": 21, "piles": 2, "losses": 3}
-_LOSSES_COST = 0.02  # the most that measuring them should add to the error
+_LOSSES_COST = 0.02  # the most that measuring them alone should add to the error
 _DOUBTFUL = 0.12  # the error of a scale factor, as a share of it
-_PARTS = (Fraction(1, 2), Fraction(3, 4), Fraction(1))  # of the habits' share
+# Eighths of the habits' share that they take, and that the totals take.
+_SPLITS = ((0, 0), (0, 2), (0, 4), (4, 0), (4, 2), (4, 4), (6, 0), (6, 2), (8, 0))
 
 
 @dataclass(frozen=True)
@@ -64,17 +66,24 @@ class Shares:
             useless["totals"] = self.cells * shares.get("totals", 0) ** 2 < 1
             useless["habits"] = (self._steps_in_habit + 1) * shares.get("habits", 0) < 2
             useless["lengths"] = True
-        shares = {name: share for name, share in shares.items() if not useless.get(name)}
-        if self.by_day and "habits" in shares:
-            shares["habits"] -= shares.get("losses", 0)
-        return shares
+        if useless["losses"] and "habits" in shares and not self.by_day:
+            shares["habits"] -= Fraction(_PERCENT["losses"], 100)
+        return {name: share for name, share in shares.items() if not useless.get(name)}
 
-    def best(self, way: Way, limit: int, mean: float) -> tuple[float, dict[str, Fraction]]:
+    def least_for_counts(self, way: Way, limit: int) -> Fraction:
+        shares = self.at_most(way, limit)
+        return 1 - sum(shares.values()) + shares.get("losses", Fraction(0)) * ("habits" in shares)
+
+    def best(
+        self, way: Way, limit: int, mean: float, totals_taken: bool = False
+    ) -> tuple[float, dict[str, Fraction]]:
         """The least error in counts of this mean, and the shares that give it."""
 
         def error(shares: dict[str, Fraction]) -> float:
-            counts, habits = 1 - sum(shares.values()), shares.get("habits", 0)
-            return expected_error(way, self.pooling, mean, float(counts), float(habits))
+            if self.rides(way, limit, shares):
+                taken = shares["habits"] * MOST_TAKEN
+                shares = shares | {"habits": shares["habits"] - taken, "losses": taken}
+            return expected_error(way, self.pooling, self.cells, mean, shares)
 
         most = self.at_most(way, limit)
         if losses := most.get("losses"):  # Less where the error follows the noise closely.
@@ -82,10 +91,23 @@ class Shares:
             most["losses"] *= Fraction(round(100 * _LOSSES_COST / cost), 100)
             if not self._could_show(way, limit, mean, float(most["losses"])):
                 del most["losses"]
-        splits = [{name: s for name, s in most.items() if name not in ("habits", "lengths")}]
-        if "habits" in most:
-            splits += [most | {"habits": most["habits"] * part} for part in _PARTS]
+        spare, splits = most.pop("habits", Fraction(0)), []
+        for of_habits, of_totals in _SPLITS if spare else _SPLITS[:1]:
+            if of_totals and totals_taken:
+                continue
+            split = {name: share for name, share in most.items() if of_habits or name != "lengths"}
+            if of_habits and not way.budget.is_pure:
+                split.pop("losses", 0)  # They ride along.
+            eighth = (spare - split.get("losses", 0)) / 8
+            split["habits"] = of_habits * eighth
+            split["totals"] = split.get("totals", 0) + of_totals * eighth
+            splits.append({name: share for name, share in split.items() if share})
         return min(((error(split), split) for split in splits), key=lambda pair: pair[0])
+
+    def rides(self, way: Way, limit: int, shares: dict[str, Fraction]) -> bool:
+        """Whether the losses are measured along with the habits."""
+        is_gaussian = not way.budget.is_pure
+        return is_gaussian and "habits" in shares and "losses" in self.at_most(way, limit)
 
     def in_doubt(self, way: Way, limit: int, mean: float) -> bool:
         """Whether a sharper scale factor is worth a share, which costs more under Laplace noise."""

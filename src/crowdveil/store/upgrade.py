@@ -11,10 +11,16 @@ _JOINED = ("counts", "totals", "habits")
 
 
 def upgraded(stored: Publication) -> Publication:
+    """Before format 4, the habits held no losses, which is what their default says."""
+    version = stored.manifest.format_version
+    if version >= FORMAT_VERSION:
+        return stored
+    return replace(_in_parts(stored) if version < 3 else stored, older=stored)
+
+
+def _in_parts(stored: Publication) -> Publication:
     """Before format 3, appended parts shared their caps, and their measurements lay end to end."""
     manifest = stored.manifest
-    if manifest.format_version >= FORMAT_VERSION:
-        return stored
     events = manifest.counted == "events"
     caps = manifest.caps.model_copy(update={"of": "events" if events else "steps"})
     measurements, split, parts = dict(stored.measurements), dict(manifest.budget_split), []
@@ -38,4 +44,4 @@ def upgraded(stored: Publication) -> Publication:
     noise = {name: NoiseRecord.of(each) for name, each in measurements.items()}
     changes = {"caps": caps, "parts": parts, "noise": noise, "budget_split": split}
     today = manifest.model_copy(update=changes)
-    return replace(stored, manifest=today, measurements=measurements, older=stored)
+    return replace(stored, manifest=today, measurements=measurements)

@@ -89,8 +89,25 @@ function plainSum(terms, size, cells, from, to) {
   sums.variance += (terms.together * sums.biased) ** 2 * Math.max(1 - sums.count / terms.total, 0);
   const [totals, habits] = [byTotals(terms, cells.length, from, to), byHabits(terms.habits, size, cells, from, to)];
   const { shift, saved } = habits.saved > totals.saved ? habits : totals;
-  return { plain: sums.plain + shift, variance: sums.variance + sums.crowds ** 2 - saved, scaled: sums.scaled };
+  const isCovered = terms.leeway && terms.covered.slice(from, to).some(Boolean);
+  const more = isCovered ? beyond(terms.leeway, cells, sums.plain + shift) : 0;
+  const sd = Math.sqrt(Math.max(sums.variance + sums.crowds ** 2 - saved, 0)) + Math.abs(more) / 2 / Z_90;
+  return { plain: sums.plain + shift + more / 2, variance: sd ** 2, scaled: sums.scaled };
 }
+
+/** How far one end of the interval moves out, for losses that show in these cells together. */
+function beyond({ surplus, sd, shares, ends: [least, most] }, cells, plain) {
+  const over = (values, power = 1) => cells.reduce((sum, cell) => sum + values[cell] ** power, 0);
+  let more = 0;
+  surplus.forEach((layer, at) => {
+    const [read, error] = [over(layer), Math.sqrt(over(sd[at], 2))];
+    more += within(Math.abs(read) / error - 1, 0, 1) * (read + Math.sign(read) * error);
+  });
+  const elsewhere = Math.max(plain, 0) * (1 - over(shares));
+  return within(more, least * elsewhere, most * elsewhere);
+}
+
+const within = (value, least, most) => Math.min(Math.max(value, least), most);
 
 function byTotals(terms, cells, from, to) {
   const over = (values) => values.slice(from, to).reduce((sum, value) => sum + value, 0);
