@@ -22,6 +22,7 @@ from crowdveil.model.arrays import Floats, Ints
 _LARGEST = 2_000_000  # counts. A wider rise keeps the common factor, and takes no memory.
 _NEW = 1.5  # the log odds that a crowd is of newcomers, before the totals are seen
 _ORDINARY = 0.1  # the share by which the city's total differs from the typical day's
+_UNPROVEN = 0.25  # the most that a crowd gains without the losses to show it: few people stay put
 _STAYS = np.linspace(0, 1, 30)  # from passing by to staying throughout
 _STAY_PRIOR = (1 + 2 * _STAYS) / np.sum(1 + 2 * _STAYS)
 
@@ -59,7 +60,7 @@ def find_crowds(
         crowds.append(Crowd(change, cells, people, is_local))
     usual = remainder.smooth.typical_totals
     noise = np.minimum(evidence.totals_variance, evidence.variance * evidence.shape[1])
-    noise += (_ORDINARY * usual) ** 2
+    noise += (_ORDINARY * usual) ** 2 + (1 + evidence.luck) * np.maximum(usual, 0)
     risen = in_crowds * (evidence.totals - usual - in_crowds / 2) / noise
     surplus = None
     if losses:
@@ -79,7 +80,7 @@ def _judge(crowd: Crowd, new: float, evidence: Evidence, surplus: Surplus | None
     new *= evidence.parts[0].terms.caps.of == "steps"
     if not (surplus and crowd.is_local and surplus.losses.steps[change.block.steps].all()):
         ratios = np.r_[common, 1 + _STAYS * (of_stayers - 1)] / common
-        crowd.ratio = 1 + float(new * _STAY_PRIOR @ (ratios[1:] - 1))
+        crowd.ratio = 1 + min(float(new * _STAY_PRIOR @ (ratios[1:] - 1)), _UNPROVEN)
         crowd.error = float(np.abs(ratios - crowd.ratio).max() / Z_90)
         return
     # What was kept of the crowd may itself be measured too low.
@@ -96,8 +97,11 @@ def _judge(crowd: Crowd, new: float, evidence: Evidence, surplus: Surplus | None
     read, variance = surplus.in_cells(crowd.cells[core])
     variance += (lost[1] * people[core].sum()) ** 2
     fits = -((read - gains * people[core].sum()) ** 2 / variance).sum(axis=1) / 2
-    gain = special.softmax(fits + np.log(prior)) @ gains
+    chances, sums = special.softmax([np.log(prior), fits + np.log(prior)], axis=1), gains.sum(axis=1)
+    (guess, gain), spreads = chances @ gains, chances @ sums**2 - (chances @ sums) ** 2
+    if guess.sum() > _UNPROVEN:  # As far as the losses leave it open, the guess is taken back.
+        gain -= min(spreads[1] / spreads[0], 1) * guess * (1 - _UNPROVEN / guess.sum())
     surplus.values[:, crowd.cells] -= np.outer(gain, people)
     crowd.ratio = 1 + float(gain.sum())
-    allowed = gains[fits >= fits.max() - Z_90**2 / 2].sum(axis=1)
+    allowed = sums[fits >= fits.max() - Z_90**2 / 2]
     crowd.error = float(np.abs(allowed - gain.sum()).max() / Z_90)
