@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from replay import LeakError, check_without_page
 
 import crowdveil
 from crowdveil.kernel import Contributions
+from crowdveil.model.measurement import Measurement, Noise, Sensitivity
+from crowdveil.statistics.cap_choice import occupied
 
 OTHERS = townsfolk(150)
 
@@ -160,3 +163,11 @@ def test_habits_whose_noise_cannot_be_drawn_are_left_out():
     rows, area = table(townsfolk(50, range(96))), town(end="2024-05-17")
     terms = {"epsilon": 3e-3, "max_steps": 50_000, "unit": "person-day", "allow_empty": True}
     assert crowdveil.release(rows, area, count="events", **terms).manifest["caps"]["max_steps"]
+
+
+@pytest.mark.parametrize(("at", "height", "bins"), [(20, 45, 8), (7, 45, 11), (20, 60, 24)])
+def test_a_lone_bin_of_huge_units_must_be_clearer_than_a_tail(at, height, bins):
+    noisy = np.r_[[60] * 5, [0] * 25][None]
+    noisy[0, at] = height
+    noise = Noise("discrete_gaussian", Fraction(100))
+    assert occupied(Measurement("sizes", noisy, noise, Sensitivity(1))) == bins

@@ -137,3 +137,10 @@ def test_a_misspelt_value_is_told(caplog):
 def test_a_breakdown_costs_no_more():
     plain, split = (crowdveil.plan(town(), epsilon=1, by=by) for by in (None, "mode=a,b,c"))
     assert (split.noise_sd, split.epsilon) == (plain.noise_sd, plain.epsilon)
+
+
+def test_a_cap_on_visits_above_all_cells_and_steps_drops_nothing():
+    made = crowdveil.release(
+        table(townsfolk(600)), town(every="1d"), count="visitors", max_steps=40, epsilon=1
+    )
+    assert (made.manifest["caps"]["max_steps"], made.manifest["scale_factor"]) == (12, 1)

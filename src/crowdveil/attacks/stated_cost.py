@@ -96,24 +96,25 @@ def _costs(part: MeasuredPart, most_steps: int, pure: bool) -> Iterator[tuple[st
     cap = min(caps.max_steps, most_steps) if caps.of == "steps" else caps.max_steps
     longest = cap if caps.of == "steps" else cap**2
     squared = min(caps.most_squared or longest, longest)
-    limits = {
+    limits: dict[str, tuple[int, int | Fraction]] = {
         "counts": (caps.weight, squared),
         "totals": (
             caps.weight,
             squared if caps.of == "steps" else min(cap, math.isqrt(cap * squared)) ** 2,
         ),
     }
-    if "losses" in part.measurements:  # A unit of the most rows keeps no more than this.
-        most = caps.most_counted or most_steps
-        lost = math.floor(most - math.sqrt(min(cap, most) * min(squared, cap)))
-        limits["losses"] = caps.weight, lost**2
-    if habits := caps.habits:
-        limits["habits"] = habits.weight, habits.most_squared
+    most = caps.most_counted or most_steps  # A unit of so many rows loses at least this.
+    lost = math.floor(most - math.sqrt(min(cap, most) * min(squared, cap)))
+    limits["losses"] = limits["dropped"] = caps.weight, lost**2
+    if habits := caps.habits:  # Alone, a habit is no longer than the sum of its counts.
+        whole = Fraction(math.isqrt(caps.weight**2 * cap * squared), caps.weight) ** 2
+        own = Fraction(habits.most_squared)
+        limits["habits"] = habits.weight, own if habits.losses else min(own, whole)
     for name, measurement in part.measurements.items():
         weight, length = limits.get(name, (0, 0))
         stored, noise = measurement.sensitivity, measurement.noise
         if pure:
-            total = math.isqrt(length) if name == "losses" else cap
+            total = math.isqrt(int(length)) if name in ("losses", "dropped") else cap
             yield name, max(weight * total, stored.l1 or 0) / noise.parameter
         else:  # Laplace noise of scale b costs the ρ of Gaussian noise with σ = b.
             power = 2 if noise.distribution == "discrete_laplace" else 1

@@ -97,7 +97,10 @@ def _judge(crowd: Crowd, new: float, evidence: Evidence, surplus: Surplus | None
     read, variance = surplus.in_cells(crowd.cells[core])
     variance += (lost[1] * people[core].sum()) ** 2
     fits = -((read - gains * people[core].sum()) ** 2 / variance).sum(axis=1) / 2
-    chances, sums = special.softmax([np.log(prior), fits + np.log(prior)], axis=1), gains.sum(axis=1)
+    chances, sums = (
+        special.softmax([np.log(prior), fits + np.log(prior)], axis=1),
+        gains.sum(axis=1),
+    )
     (guess, gain), spreads = chances @ gains, chances @ sums**2 - (chances @ sums) ** 2
     if guess.sum() > _UNPROVEN:  # As far as the losses leave it open, the guess is taken back.
         gain -= min(spreads[1] / spreads[0], 1) * guess * (1 - _UNPROVEN / guess.sum())

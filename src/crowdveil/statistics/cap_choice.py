@@ -128,13 +128,18 @@ def merged(first: Measurement, second: Measurement) -> Measurement:
 def occupied(histogram: Measurement, spare: int = 3) -> int:
     """How many bins there are before those in which noise would pass for huge units.
 
-    A tail goes on unseen for a while, so `spare` are kept beyond the last that shows.
+    A tail goes on unseen for a while, so `spare` are kept beyond the last that shows. A bin far
+    from the rest must be clearer, since so many could show by chance.
     """
     noisy = histogram.noisy.sum(axis=0)
     sd = histogram.noise.scale * math.sqrt(len(histogram.noisy))
     clear = 4 if histogram.noise.distribution == "discrete_gaussian" else 8.5
-    shows = (noisy > clear * sd) | (np.convolve(noisy, [1, 1, 1], "same") > clear * sd * 3**0.5)
-    return min(int(np.flatnonzero(shows).max(initial=0)) + 1 + spare, len(noisy))
+    heights = np.maximum(noisy, np.convolve(noisy, [3**-0.5] * 3, "same"))
+    last = 0
+    for number, at in enumerate(np.flatnonzero(heights > clear * sd).tolist()):
+        if not number or at <= last + spare or heights[at] > 1.35 * clear * sd:
+            last = at
+    return min(last + 1 + spare, len(noisy))
 
 
 def length_limits(longest_squared: int, cap: int) -> Ints:

@@ -66,12 +66,13 @@ class People:
         return either if self._quietest(either, self._least_cap).budget.is_pure else price
 
     def forecast(self, cap: int) -> Noise:
-        """The most noise that the counts can get under this cap, with no ledger."""
+        """The most noise that the counts get under this cap, with no ledger and enough units."""
         way = self._quietest(self.price, cap)
         sizes = self._shares.of_sizes(self.budget, [way.budget]) + self._second_look(way.budget)
         left = 1 - CHECK_SHARE - sizes
-        share = left * self._shares.least_for_counts(way, self.most)
-        return way.budget.forecast(share, cap, way.squared)
+        share = self._shares.least_for_counts(way, self.most)
+        share -= _DROPPED_SHARE * self._has_tail(way.budget)
+        return way.budget.forecast(share * left, cap, way.squared)
 
     def measure(self, session: Session) -> Measured:
         (rows,) = session.contributions(self.grid, self.period, self.rule)
@@ -99,9 +100,9 @@ class People:
         if "totals" in shares.keys() - session.shares.keys():
             session.measure("totals", kept.sum(step, *parts), shares["totals"])
         riding = self._shares.rides(way, limit, shares)
-        # The capped may all have one value. And the sizes miss a thin tail of heavy units.
-        has_tail = self.capped != "steps" and not way.budget.is_pure
-        uneven = choice.scale_factor > 1.01 and (parts or has_tail)
+        # Under a breakdown, the capped may all have one value.
+        uneven = choice.scale_factor > 1.01 and bool(parts or self._has_tail(way.budget))
+        uneven &= limit**2 < way.drawable(kept.one, _DROPPED_SHARE * left)
         if riding or "losses" in shares or uneven:
             # A unit that lost more would be left out. Rounding a weight down takes a little more.
             keeps = way.keeps if self.capped == "steps" else 0
@@ -202,10 +203,14 @@ class People:
 
     def _second_look(self, budget: Budget) -> Fraction:
         """The most for the sizes again. A person-day's price in ρ has no room for it."""
-        is_direct = self.unit is Unit.PERSON_DAY or self.capped != "steps"
-        if self.max_steps or self.most == 1 or (is_direct and not budget.is_pure):
+        no_room = self.unit is Unit.PERSON_DAY and not budget.is_pure
+        if self.max_steps or self.most == 1 or no_room or self._has_tail(budget):
             return Fraction(0)
         return Fraction(10 if budget.is_pure else 5, 100)
+
+    def _has_tail(self, budget: Budget) -> bool:
+        """The sizes miss a thin tail of heavy units, so what is dropped is worth measuring."""
+        return self.capped != "steps" and not budget.is_pure
 
     def _plausible(self, histogram: Measurement, knots: Ints) -> int:
         """How many of the knots a unit may be at."""

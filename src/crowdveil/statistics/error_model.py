@@ -55,6 +55,15 @@ class Way:
         """Its standard deviation after scaling, if the counts had the whole budget."""
         return math.sqrt(self.variance(1) + 1e-4) / self.kept
 
+    def drawable(self, one: int, share: Fraction) -> float:
+        """The largest squared length that this share can measure, where 1 is `one`.
+
+        The budget is charged by then, so nothing may stop the release: neither noise too large for
+        the samplers, nor one unit's squares passing 64 bits.
+        """
+        noise = Way(self.budget, 1, 1, one).variance(share / 2) * one**2
+        return min(1e17 / max(noise, 1), 2.0**60 / one**2)
+
     def variance(self, share: float | Fraction) -> float:
         """Of a count's noise, before scaling. Whole numbers hide a faint noise altogether."""
         amount, weight = share * float(self.budget.amount), self.weight

@@ -17,7 +17,6 @@ from crowdveil.statistics import cap_choice
 from crowdveil.statistics.cap_choice import WEIGHT, Choice
 from crowdveil.statistics.error_model import Way
 
-_MOST_VARIANCE = 1e17  # well inside what the samplers can draw
 MOST_TAKEN = Fraction(1, 5)  # of the habits' room by the losses, on average
 # Units that lose under a quarter of the most are summed apart, with a quarter of the noise, if that
 # is still so many times a habit's length.
@@ -50,9 +49,7 @@ def measure_habits(
     axes, share = (pooling.pool, pooling.band, kept.axes[1], *parts), shares["habits"]
     limited = "lengths" in shares and longest > way.squared
     choice, weight = Choice(longest, 1.0, 0.0), WEIGHT if limited or lost else 1
-    # The budget is charged by now, so noise that is too large to draw must not stop the release.
-    one = kept.one * weight
-    drawable = _MOST_VARIANCE / max(Way(way.budget, 1, 1, one).variance(share / 2) * one**2, 1)
+    drawable = way.drawable(kept.one * weight, share)
     if drawable < (way.cap**2 if way.budget.is_pure else way.squared if limited else longest):
         return None
     if limited:

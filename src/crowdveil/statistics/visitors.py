@@ -19,6 +19,10 @@ from crowdveil.statistics.events import MOST_EVENTS, Events
 class Visitors(Events):
     counted, capped, rule = "visitors", "visits", Rule.ANY
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "max_steps", self.max_steps and min(self.max_steps, self.most))
+
     @cached_property
     def most(self) -> int:
         return max(min(self.grid.size * self.unit.most_steps(self.period), MOST_EVENTS), 2)
