@@ -166,3 +166,11 @@ def test_a_slight_rise_of_the_whole_town_is_not_heaped_on_its_centre():
         estimate = estimated(part(rng, truth, sd=25, sides=("totals", "habits")))
         errors.append(estimate.mean[steps][:, centre].sum() / truth[steps][:, centre].sum() - 1)
     assert np.abs(errors).max() < 0.1
+
+
+def test_busy_cells_are_empty_when_the_whole_town_is():
+    rng, rush = np.random.default_rng(0), np.isin(np.arange(48) % 24, [7, 8, 9, 17, 18])
+    truth = rng.poisson(np.outer(rush, rng.lognormal(4, 1, 100)) * rng.gamma(10, 0.1, (48, 100)))
+    estimate = estimated(part(rng, truth, sd=4, sides=()))
+    assert rmse(estimate.mean[~rush], 0) < 0.35 * 4
+    assert held(estimate, truth, ~rush) > 0.97

@@ -44,8 +44,9 @@ class CountsEstimate:
         span = period.slots_per_day if period.slots_per_day > 1 else 7
         self.mean, self.variance = smooth.counts, remainder.variance
         for cells in chunks(grid.size, period.steps):
-            mean = smooth.counts[:, cells] + remainder.people[:, cells]
-            variance = smooth.variance(cells) + daily_variance[slots, cells]
+            variance = smooth.variance(cells)
+            mean = smooth.calmed(cells, variance.mean(axis=0)) + remainder.people[:, cells]
+            variance += daily_variance[slots, cells]
             restore_strays(evidence, cells, mean, variance)
             mean = nonnegative(mean, span)
             # The filter averages over busy and quiet days, but chance grows with each count.

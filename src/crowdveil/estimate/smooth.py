@@ -17,6 +17,7 @@ from crowdveil.model.period import Period
 # Real departures stray further than the filter's normal ones, so their variance is raised by this
 # share. Not in faint cells: rounding to whole people widens those intervals enough.
 _LONG_TAILS = 0.12
+_STANDS_OUT = 2  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,20 @@ class Smooth:
         """As one day that is the mean of all."""
         cycle = replace(self.cycle, slot_of_step=np.arange(len(self.cycle.phase)))
         return replace(self, counts=self.cycle.means(self.counts), cycle=cycle)
+
+    def calmed(self, cells: slice, variance: Floats) -> Floats:
+        """The counts of some cells, whose mean `variance` is given, with their quiet steps cleared.
+
+        The filters treat all steps alike, so a cell with high peaks keeps its noise all night. But
+        a count strays from its share of the whole area by about that share, unless it stands out.
+        """
+        counts, level = self.counts[:, cells], self.typical.levels.mean[cells]
+        share = np.outer(np.maximum(self.totals, 0) / max(self.totals.mean(), 1e-9), level)
+        gap, spread = counts - share, share + share**2
+        noise = variance * np.maximum(1 - spread / (level + level**2), 0)
+        spread += np.maximum(gap**2 - _STANDS_OUT**2 * variance, 0)
+        calmed: Floats = counts - gap * noise / (noise + spread + 1e-12)
+        return calmed
 
     def variance(self, cells: slice) -> Floats:
         """Of the counts of some cells."""
