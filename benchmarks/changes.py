@@ -118,6 +118,12 @@ class Changes:
     def residents(self):
         return self.crowd(60, 0, self.steps, [self.rng.choice([self.busy, self.anywhere])])
 
+    def new_quarter(self):
+        return self.crowd(200, 0, self.steps, self.town.around(self.anywhere, 9))
+
+    def wide_quarter(self):
+        return self.crowd(300, 0, self.steps, self.town.around(self.anywhere, 25))
+
     def parade(self):
         cells = self.town.around(self.anywhere, 25)
         route = cells[np.lexsort((self.town.lon[cells], self.town.lat[cells]))][:8]
@@ -193,6 +199,6 @@ ROWS = {
         kinds=_FEWER,
     ),
     "changes-check-ins": lambda data: followed(
-        Town.of(data.check_ins), "person", "residents stadium festival camp"
+        Town.of(data.check_ins), "person", "residents new_quarter stadium festival camp"
     ),
 }

@@ -174,3 +174,19 @@ def test_busy_cells_are_empty_when_the_whole_town_is():
     estimate = estimated(part(rng, truth, sd=4, sides=()))
     assert rmse(estimate.mean[~rush], 0) < 0.35 * 4
     assert held(estimate, truth, ~rush) > 0.97
+
+
+@pytest.mark.parametrize(("people", "shows"), [(12, True), (2, False)])
+def test_residents_too_few_in_each_cell_show_in_their_district(people, shows):
+    rng, district = np.random.default_rng(0), around(0.075, 0.025, 0.025)
+    others = rng.poisson(rates(5))
+    truth = others + people * district
+    kept = rng.binomial(others, 0.5) + rng.binomial(people * district, [[0.1]] * 120)
+    factor = truth.sum() / kept.sum()
+    estimate = estimated(
+        part(rng, truth, sd=15, factor=factor, sides=("losses",), kept=kept, cap=2)
+    )
+    error = (estimate.mean - truth)[:, district].sum()
+    assert abs(error) < 0.15 * people * district.sum() * 120 or not shows
+    assert total_holds(estimate, truth, between(0, 120), district)
+    assert total_holds(estimate, truth, between(24, 72), district)

@@ -127,6 +127,18 @@ def appended():
     return crowdveil.release(TRACES, {"end": "2024-05-15"}, append=first)
 
 
+def with_residents():
+    """Too few in each of the first cells for their losses to show there alone."""
+    rng = np.random.default_rng(0)
+    people = np.repeat(np.arange(1500), rng.lognormal(1.2, 0.8, 1500).astype(int))
+    rows = [fix(f"p{n}", rng.integers(48), rng.integers(6)) for n in people]
+    places = [{"lat": 45.0005, "lon": 5.0005 + n % 6 / 1000} for n in range(36)]
+    rows += [fix(f"r{n}", hour, 0) | at for n, at in enumerate(places) for hour in range(48)]
+    made = crowdveil.release(table(rows), town(grid="0.001deg"), epsilon=1, max_steps=12)
+    assert made.manifest["caps"]["habits"]["losses"]
+    return made
+
+
 @pytest.mark.parametrize(
     ("make", "stride"),
     [
@@ -135,8 +147,9 @@ def appended():
         (lambda: crowdveil.release(TRACES, town(), epsilon=3, delta=0, count="events"), 1),
         (by_mode, 1),
         (appended, 4),
+        (with_residents, 1),
     ],
-    ids=["days", "capped", "pure events", "by", "appended"],
+    ids=["days", "capped", "pure events", "by", "appended", "losses"],
 )
 def test_the_pages_sums_are_those_of_the_release(tab, tmp_path, monkeypatch, make, stride):
     monkeypatch.setattr(view, "_MOST_FRAMES", 48 // stride)

@@ -5,6 +5,7 @@ from elsewhere in the city, or are just out more, are capped as all others are. 
 were measured, they tell which it was, and how long the newcomers stayed.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.extents import Change
 from crowdveil.estimate.intervals import Z_90
 from crowdveil.estimate.remainder import ADDED, Remainder
+from crowdveil.estimate.residents import Readings, districts
 from crowdveil.estimate.surplus import Surplus
 from crowdveil.model.arrays import Floats, Ints
 
@@ -23,29 +25,26 @@ _LARGEST = 2_000_000  # counts. A wider rise keeps the common factor, and takes 
 _NEW = 1.5  # the log odds that a crowd is of newcomers, before the totals are seen
 _ORDINARY = 0.1  # the share by which the city's total differs from the typical day's
 _UNPROVEN = 0.25  # the most that a crowd gains without the losses to show it: few people stay put
+_NEARLY_ALL = 0.8
+_UNEVEN = 0.3  # how far the cells of a district differ, as a share
 _STAYS = np.linspace(0, 1, 30)  # from passing by to staying throughout
 _STAY_PRIOR = (1 + 2 * _STAYS) / np.sum(1 + 2 * _STAYS)
 
 
 @dataclass
 class Crowd:
-    change: Change
+    steps: slice
     cells: Ints
     people: Floats  # under the common factor
-    is_local: bool
     ratio: float = 1.0  # its likely factor, over the common one
     error: float = 0.0  # of that ratio
-
-    @property
-    def steps(self) -> slice:
-        return self.change.reach.steps
 
 
 def find_crowds(
     changes: list[Change], mean: Floats, remainder: Remainder
 ) -> tuple[list[Crowd], Surplus | None]:
-    """Also the losses that they leave unexplained."""
-    evidence, losses, crowds = remainder.evidence, remainder.evidence.losses, []
+    """Also the losses that they leave unexplained. Residents are moved to their cells in `mean`."""
+    evidence, losses, found = remainder.evidence, remainder.evidence.losses, []
     in_crowds = np.zeros(len(mean))
     for change in changes:
         is_rise = change.log_odds > CLEAR and change.size > 0 and change.reach.size <= _LARGEST
@@ -57,7 +56,7 @@ def find_crowds(
         remainder.people[steps, cells] -= people  # Crowds may overlap.
         is_local = bool(change.kind == ADDED or 2 * people.sum(axis=0).max() > people.sum())
         in_crowds[steps] += is_local * people.sum(axis=1)
-        crowds.append(Crowd(change, cells, people, is_local))
+        found.append((Crowd(steps, cells, people), change, is_local))
     usual = remainder.smooth.typical_totals
     noise = np.minimum(evidence.totals_variance, evidence.variance * evidence.shape[1])
     noise += (_ORDINARY * usual) ** 2 + (1 + evidence.luck) * np.maximum(usual, 0)
@@ -65,20 +64,63 @@ def find_crowds(
     surplus = None
     if losses:
         surplus = Surplus.of(losses, weighted_sum(losses.steps * evidence.dropped, mean))
-    for crowd in crowds:
+    for crowd, change, is_local in found:
         new = float(special.expit(_NEW + risen[crowd.steps].sum()))
-        _judge(crowd, new * crowd.is_local, evidence, surplus)
+        # The losses of those who never leave are read with the residents'.
+        if not surplus or change.block.shape[0] < _NEARLY_ALL * len(mean):
+            _judge(crowd, change, new * is_local, evidence, surplus if is_local else None)
+    crowds = [crowd for crowd, *_ in found]
+    if surplus:
+        _settle(crowds, list(_residents(mean, remainder, surplus)), mean)
     return crowds, surplus
 
 
-def _judge(crowd: Crowd, new: float, evidence: Evidence, surplus: Surplus | None) -> None:
+def _residents(mean: Floats, remainder: Remainder, surplus: Surplus) -> Iterator[Crowd]:
+    """What was kept of them is what the counts hold beyond the estimate."""
+    evidence, losses = remainder.evidence, surplus.losses
+    weights = losses.steps / evidence.scale_factor
+    counted = evidence.sum_by(np.zeros(len(mean), np.int64), weights)[0]
+    beyond, sd = counted - weighted_sum(weights, mean), np.sqrt(weights**2 @ evidence.variance)
+    for layer, variance in enumerate(surplus.variance):
+        readings = Readings(surplus.values[layer], variance, counted, evidence.heavy_tails)
+        for cells, lost, doubt in districts(readings, remainder.raster):
+            surplus.uneven[layer, cells] += doubt + (_UNEVEN * lost) ** 2
+            # From here, all is for each step that they lost.
+            weighed = lost / (lost @ lost)
+            kept = max(weighed @ beyond[cells], 1e-3)
+            most = weighed @ counted[cells] + Z_90 * sd * np.linalg.norm(weighed)
+            possible = np.clip(most * (losses.most_factor - 1), 0, 1)
+            people = np.outer(losses.steps, kept * lost) / weights.sum()
+            ratio = (kept + possible) * lost.sum() / people.sum()
+            # The habits lack what was kept of them, so a sum that leans on those may too.
+            error = np.sqrt(doubt).sum() / people.sum() + 1 / Z_90
+            yield Crowd(slice(0, len(mean)), cells, people, float(ratio), float(error))
+
+
+def _settle(crowds: list[Crowd], residents: list[Crowd], mean: Floats) -> None:
+    """The area's total held them all along, but they were spread over its ordinary counts."""
+    if not residents:
+        return
+    moved, fixed = (sum(crowd.people.sum() for crowd in each) for each in (residents, crowds))
+    share = min(moved / max(mean.sum() - fixed, 1), 0.5)
+    mean *= 1 - share
+    for crowd in crowds:
+        mean[crowd.steps, crowd.cells] += share * crowd.people
+    for crowd in residents:
+        mean[:, crowd.cells] += crowd.people
+    crowds += residents
+
+
+def _judge(
+    crowd: Crowd, change: Change, new: float, evidence: Evidence, surplus: Surplus | None
+) -> None:
     """Weighs the common factor against those of newcomers who stay ever longer."""
-    change, first = crowd.change, crowd.change.block.steps.start
+    first = change.block.steps.start
     common, length = evidence.scale_factor[first], change.block.shape[0]
     of_stayers = evidence.factor_of(first, length)
     # A unit's events can pile up in one step, so their number says nothing of its size.
     new *= evidence.parts[0].terms.caps.of == "steps"
-    if not (surplus and crowd.is_local and surplus.losses.steps[change.block.steps].all()):
+    if not (surplus and surplus.losses.steps[change.block.steps].all()):
         ratios = np.r_[common, 1 + _STAYS * (of_stayers - 1)] / common
         crowd.ratio = 1 + min(float(new * _STAY_PRIOR @ (ratios[1:] - 1)), _UNPROVEN)
         crowd.error = float(np.abs(ratios - crowd.ratio).max() / Z_90)

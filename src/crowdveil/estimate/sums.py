@@ -44,10 +44,12 @@ def plain_sum(
     # What the cap dropped is missing from every measurement.
     # The factor is right for the whole release, but a day or district may have lost more or less.
     together = (_TOGETHER * by_cell[2].sum()) ** 2 * max(1 - inside / dropped.total, 0)
-    variance = max(variance + common**2 + np.sum(by_cell[1:] ** 2) + together - saved, 0)
-    plain += shift + by_cell[0].sum()
-    if dropped.surplus and dropped.surplus.losses.steps[steps].any():
-        more = Leeway.of(evidence, dropped.surplus, columns).beyond(plain)
+    variance += common**2 + np.sum(by_cell[1:] ** 2) + together
+    plain += by_cell[0].sum()
+    counted = max(plain, 0) + Z_90 * variance**0.5  # The habits hardly hold those who lose most.
+    plain, variance = plain + shift, max(variance - saved, 0)
+    if dropped.surplus and (span := steps[dropped.surplus.losses.steps].mean()):
+        more = Leeway.of(evidence, dropped.surplus, columns).beyond(plain, counted, span)
         plain, variance = plain + more / 2, (variance**0.5 + abs(more) / 2 / Z_90) ** 2
     return float(plain), float(variance + scaled**2)
 
@@ -59,21 +61,32 @@ class Leeway:
     surplus: Floats  # by layer and cell
     variance: Floats
     shares: Floats  # by cell, of all that was dropped
-    ends: tuple[float, float]  # how far a sum can be off for that, as shares of it
+    ends: tuple[float, float]  # the least and the most that a sum can be multiplied by for that
+    whole: float  # the steps of a unit that is always there, for each that it loses
 
     @classmethod
     def of(cls, evidence: Evidence, surplus: Surplus, cells: Ints) -> Self:
         factors, usual = evidence.scale_factor[surplus.losses.steps], surplus.usual.sum(axis=0)
-        ends = 1 / factors.max() - 1, max(surplus.losses.most_factor / factors.min() - 1, 0)
+        most = max(surplus.losses.most_factor, 2)
+        ends = 1 / factors.max(), max(most / factors.min(), 1)
         shares = usual[cells] / (usual.sum() + 1e-9)
-        return cls(surplus.values[:, cells], surplus.variance[:, cells], shares, ends)
+        return cls(
+            surplus.values[:, cells], surplus.variance[:, cells], shares, ends, most / (most - 1)
+        )
 
-    def beyond(self, plain: float) -> float:
-        """How far one end of the interval moves out. Over the whole area the factor is right."""
+    def beyond(self, plain: float, counted: float, span: float) -> float:
+        """How far one end of the interval moves out. Over the whole area the factor is right.
+
+        The block's `span` of the steps has that share of the losses that the noise allows. It may
+        have all of them, but that counts only where they show. `counted` is the most that was kept.
+        """
         read, sd = self.surplus.sum(axis=1), np.sqrt(self.variance.sum(axis=1))
-        more = np.clip(np.abs(read) / sd - 1, 0, 1) @ (read + np.sign(read) * sd)
-        least, most = np.multiply(self.ends, max(plain, 0) * (1 - self.shares.sum()))
-        return float(np.clip(more, least, most))
+        rises = read > -sd
+        shares = np.clip(np.abs(read) / sd - 1, span * rises, 1)
+        more = shares @ (read + np.where(rises, sd, -sd))
+        least, most = (self.ends[0] - 1) * max(plain, 0), max(self.ends[1] * counted - plain, 0)
+        elsewhere = 1 - self.shares.sum()
+        return float(np.clip(max(more, more * self.whole), least * elsewhere, most * elsewhere))
 
 
 def _by_totals(evidence: Evidence, steps: Mask, cells: Ints) -> tuple[float, float]:
@@ -140,6 +153,7 @@ def sum_terms(
     gap = evidence.totals - evidence.count_sums
     summed = {"noise": variance, "shift": gain * gap, "saved": gain * variance}
     shares = {"luck": evidence.luck, "scale": evidence.scale_error, "bias": evidence.bias}
+    summed["span"] = covered / max(covered.sum(), 1)
     summed["everywhere"] = evidence.count_sums + evidence.shape[1] * summed["shift"]
     by_run = {name: np.add.reduceat(each, starts) for name, each in summed.items()}
     for name, each in (shares | {"covered": 1.0 * covered}).items():

@@ -77,6 +77,7 @@ def _packed_leeway(leeway: Leeway) -> dict[str, Any]:
         "sd": [Rounded(np.sqrt(layer), fine) for layer in leeway.variance],
         "shares": Rounded(leeway.shares, 1e7),
         "ends": list(map(float, leeway.ends)),
+        "whole": float(leeway.whole),
     }
 
 

@@ -89,28 +89,34 @@ function plainSum(terms, size, cells, from, to) {
   sums.variance += (terms.together * sums.biased) ** 2 * Math.max(1 - sums.count / terms.total, 0);
   const [totals, habits] = [byTotals(terms, cells.length, from, to), byHabits(terms.habits, size, cells, from, to)];
   const { shift, saved } = habits.saved > totals.saved ? habits : totals;
-  const isCovered = terms.leeway && terms.covered.slice(from, to).some(Boolean);
-  const more = isCovered ? beyond(terms.leeway, cells, sums.plain + shift) : 0;
-  const sd = Math.sqrt(Math.max(sums.variance + sums.crowds ** 2 - saved, 0)) + Math.abs(more) / 2 / Z_90;
+  const variance = sums.variance + sums.crowds ** 2;
+  const counted = Math.max(sums.plain, 0) + Z_90 * Math.sqrt(variance);
+  const span = added(terms.span.slice(from, to));
+  const more = span ? beyond(terms.leeway, cells, sums.plain + shift, counted, span) : 0;
+  const sd = Math.sqrt(Math.max(variance - saved, 0)) + Math.abs(more) / 2 / Z_90;
   return { plain: sums.plain + shift + more / 2, variance: sd ** 2, scaled: sums.scaled };
 }
 
 /** How far one end of the interval moves out, for losses that show in these cells together. */
-function beyond({ surplus, sd, shares, ends: [least, most] }, cells, plain) {
+function beyond({ surplus, sd, shares, ends: [least, most], whole: steps }, cells, plain, counted, span) {
   const over = (values, power = 1) => cells.reduce((sum, cell) => sum + values[cell] ** power, 0);
   let more = 0;
   surplus.forEach((layer, at) => {
     const [read, error] = [over(layer), Math.sqrt(over(sd[at], 2))];
-    more += within(Math.abs(read) / error - 1, 0, 1) * (read + Math.sign(read) * error);
+    const rises = read > -error;
+    more += within(Math.abs(read) / error - 1, rises ? span : 0, 1) * (read + (rises ? error : -error));
   });
-  const elsewhere = Math.max(plain, 0) * (1 - over(shares));
-  return within(more, least * elsewhere, most * elsewhere);
+  const elsewhere = 1 - over(shares);
+  const [lowest, highest] = [(least - 1) * Math.max(plain, 0), Math.max(most * counted - plain, 0)];
+  return within(Math.max(more, more * steps), lowest * elsewhere, highest * elsewhere);
 }
+
+const added = (values) => values.reduce((sum, value) => sum + value, 0);
 
 const within = (value, least, most) => Math.min(Math.max(value, least), most);
 
 function byTotals(terms, cells, from, to) {
-  const over = (values) => values.slice(from, to).reduce((sum, value) => sum + value, 0);
+  const over = (values) => added(values.slice(from, to));
   return { shift: cells * over(terms.shift), saved: cells ** 2 * over(terms.saved) };
 }
 
