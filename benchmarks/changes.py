@@ -152,7 +152,7 @@ class Changes:
 
 KINDS = (
     "closure early_end day_at_home lockdown outage_of_a_source stadium festival camp parade "
-    "district_doubles steady_growth holiday"
+    "district_doubles steady_growth holiday residents new_quarter"
 )
 
 
@@ -187,9 +187,11 @@ def _score(usual, changed, block, unit):
 
 
 _COLUMNS = ("count", "low", "high")
+_HEAVY = "residents new_quarter wide_quarter stadium festival camp"
 _FEWER = "closure lockdown stadium festival parade"
 ROWS = {
     "changes-cabs": lambda data: followed(Town.of(data.cab_week)),
+    "changes-cabs-person": lambda data: followed(Town.of(data.cab_week), "person", _HEAVY),
     "changes-city": lambda data: followed(Town.of(data.commuters)),
     "changes-hexagons": lambda data: followed(
         Town.of(data.cab_days("2008-06-02", "2008-06-09"), grid="h3:8"), kinds=_FEWER
@@ -198,7 +200,5 @@ ROWS = {
         Town.of(data.cab_week, grid=data.file("zones/bay_area_zip_codes.geojson"), bbox=None),
         kinds=_FEWER,
     ),
-    "changes-check-ins": lambda data: followed(
-        Town.of(data.check_ins), "person", "residents new_quarter stadium festival camp"
-    ),
+    "changes-check-ins": lambda data: followed(Town.of(data.check_ins), "person", _HEAVY),
 }

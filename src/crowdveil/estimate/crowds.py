@@ -5,7 +5,6 @@ from elsewhere in the city, or are just out more, are capped as all others are. 
 were measured, they tell which it was, and how long the newcomers stayed.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +16,6 @@ from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.extents import Change
 from crowdveil.estimate.intervals import Z_90
 from crowdveil.estimate.remainder import ADDED, Remainder
-from crowdveil.estimate.residents import Readings, districts
 from crowdveil.estimate.surplus import Surplus
 from crowdveil.model.arrays import Floats, Ints
 
@@ -25,8 +23,7 @@ _LARGEST = 2_000_000  # counts. A wider rise keeps the common factor, and takes 
 _NEW = 1.5  # the log odds that a crowd is of newcomers, before the totals are seen
 _ORDINARY = 0.1  # the share by which the city's total differs from the typical day's
 _UNPROVEN = 0.25  # the most that a crowd gains without the losses to show it: few people stay put
-_NEARLY_ALL = 0.8
-_UNEVEN = 0.3  # how far the cells of a district differ, as a share
+_NEARLY_ALL = 0.8  # of the steps
 _STAYS = np.linspace(0, 1, 30)  # from passing by to staying throughout
 _STAY_PRIOR = (1 + 2 * _STAYS) / np.sum(1 + 2 * _STAYS)
 
@@ -36,14 +33,18 @@ class Crowd:
     steps: slice
     cells: Ints
     people: Floats  # under the common factor
-    ratio: float = 1.0  # its likely factor, over the common one
+    ratio: float | None = None  # its likely factor over the common one, if it has its own
     error: float = 0.0  # of that ratio
+
+    @property
+    def moved(self) -> float:
+        return float(self.people.sum() * ((self.ratio or 1) - 1))
 
 
 def find_crowds(
     changes: list[Change], mean: Floats, remainder: Remainder
 ) -> tuple[list[Crowd], Surplus | None]:
-    """Also the losses that they leave unexplained. Residents are moved to their cells in `mean`."""
+    """Also the losses that they leave unexplained."""
     evidence, losses, found = remainder.evidence, remainder.evidence.losses, []
     in_crowds = np.zeros(len(mean))
     for change in changes:
@@ -70,45 +71,10 @@ def find_crowds(
         if not surplus or change.block.shape[0] < _NEARLY_ALL * len(mean):
             _judge(crowd, change, new * is_local, evidence, surplus if is_local else None)
     crowds = [crowd for crowd, *_ in found]
-    if surplus:
-        _settle(crowds, list(_residents(mean, remainder, surplus)), mean)
+    if surplus:  # The factor was measured for all together, so the rest lost what these did not.
+        moved = sum(crowd.moved for crowd in crowds)
+        surplus.expect(surplus.usual * np.clip(-moved / (surplus.usual.sum() + 1e-9), -0.5, 1))
     return crowds, surplus
-
-
-def _residents(mean: Floats, remainder: Remainder, surplus: Surplus) -> Iterator[Crowd]:
-    """What was kept of them is what the counts hold beyond the estimate."""
-    evidence, losses = remainder.evidence, surplus.losses
-    weights = losses.steps / evidence.scale_factor
-    counted = evidence.sum_by(np.zeros(len(mean), np.int64), weights)[0]
-    beyond, sd = counted - weighted_sum(weights, mean), np.sqrt(weights**2 @ evidence.variance)
-    for layer, variance in enumerate(surplus.variance):
-        readings = Readings(surplus.values[layer], variance, counted, evidence.heavy_tails)
-        for cells, lost, doubt in districts(readings, remainder.raster):
-            surplus.uneven[layer, cells] += doubt + (_UNEVEN * lost) ** 2
-            # From here, all is for each step that they lost.
-            weighed = lost / (lost @ lost)
-            kept = max(weighed @ beyond[cells], 1e-3)
-            most = weighed @ counted[cells] + Z_90 * sd * np.linalg.norm(weighed)
-            possible = np.clip(most * (losses.most_factor - 1), 0, 1)
-            people = np.outer(losses.steps, kept * lost) / weights.sum()
-            ratio = (kept + possible) * lost.sum() / people.sum()
-            # The habits lack what was kept of them, so a sum that leans on those may too.
-            error = np.sqrt(doubt).sum() / people.sum() + 1 / Z_90
-            yield Crowd(slice(0, len(mean)), cells, people, float(ratio), float(error))
-
-
-def _settle(crowds: list[Crowd], residents: list[Crowd], mean: Floats) -> None:
-    """The area's total held them all along, but they were spread over its ordinary counts."""
-    if not residents:
-        return
-    moved, fixed = (sum(crowd.people.sum() for crowd in each) for each in (residents, crowds))
-    share = min(moved / max(mean.sum() - fixed, 1), 0.5)
-    mean *= 1 - share
-    for crowd in crowds:
-        mean[crowd.steps, crowd.cells] += share * crowd.people
-    for crowd in residents:
-        mean[:, crowd.cells] += crowd.people
-    crowds += residents
 
 
 def _judge(
@@ -122,8 +88,9 @@ def _judge(
     new *= evidence.parts[0].terms.caps.of == "steps"
     if not (surplus and surplus.losses.steps[change.block.steps].all()):
         ratios = np.r_[common, 1 + _STAYS * (of_stayers - 1)] / common
-        crowd.ratio = 1 + min(float(new * _STAY_PRIOR @ (ratios[1:] - 1)), _UNPROVEN)
-        crowd.error = float(np.abs(ratios - crowd.ratio).max() / Z_90)
+        ratio = 1 + min(float(new * _STAY_PRIOR @ (ratios[1:] - 1)), _UNPROVEN)
+        crowd.ratio = ratio if new else None
+        crowd.error = float(np.abs(ratios - ratio).max() / Z_90)
         return
     # What was kept of the crowd may itself be measured too low.
     slack = 1 + 2 / (change.size * change.information**0.5)
@@ -138,15 +105,21 @@ def _judge(
     core = people >= people.max() / 4
     read, variance = surplus.in_cells(crowd.cells[core])
     variance += (lost[1] * people[core].sum()) ** 2
-    fits = -((read - gains * people[core].sum()) ** 2 / variance).sum(axis=1) / 2
-    chances, sums = (
-        special.softmax([np.log(prior), fits + np.log(prior)], axis=1),
-        gains.sum(axis=1),
+    # What the crowd did not lose, the others did, also those among it, as far as they can.
+    among = (surplus.usual[:, crowd.cells[core]].sum(axis=1) - usual * people[core].sum()).clip(0)
+    others = max(surplus.usual.sum() - usual.sum() * people.sum(), among.sum(), 1e-9)
+    sums = gains.sum(axis=1)
+    more = np.clip(
+        -sums * people.sum() / others, -1, (evidence.most_factor / common - 1) / usual.sum()
     )
+    expected = gains * people[core].sum() + np.outer(more, among)
+    fits = -((read - expected) ** 2 / variance).sum(axis=1) / 2
+    chances = special.softmax([np.log(prior), fits + np.log(prior)], axis=1)  # before and after
     (guess, gain), spreads = chances @ gains, chances @ sums**2 - (chances @ sums) ** 2
     if guess.sum() > _UNPROVEN:  # As far as the losses leave it open, the guess is taken back.
         gain -= min(spreads[1] / spreads[0], 1) * guess * (1 - _UNPROVEN / guess.sum())
-    surplus.values[:, crowd.cells] -= np.outer(gain, people)
+        gain /= max(-gain.sum() / usual.sum(), 1)
+    surplus.expect(np.outer(gain, people), crowd.cells)
     crowd.ratio = 1 + float(gain.sum())
     allowed = sums[fits >= fits.max() - Z_90**2 / 2]
     crowd.error = float(np.abs(allowed - gain.sum()).max() / Z_90)

@@ -156,7 +156,9 @@ def _merge(evidence: Evidence, cycle: Cycle) -> _SlotMeans:
         doubt += (habits.removed / 3) ** 2 + in_band * (2 * noise - variance)
         gap = habits.values - evidence.sum_by(bands, first=habits.steps.start)
         # A habit far from its counts is one of people who stay put, whom it weighs down.
-        gain = noise / np.maximum(doubt, gap**2 - 8 * doubt)
+        # That may show only in all its bands together.
+        short = np.minimum(gap.sum(axis=0), 0) ** 2 - 14 * doubt.sum(axis=0)
+        gain = noise / np.maximum(doubt + np.maximum(short, 0), gap**2 - 8 * doubt)
         moved = gain * gap
         for cells in chunks(len(noise), len(values)):
             values[:, cells] += spread.T @ moved[:, cells]

@@ -10,6 +10,7 @@ from crowdveil.estimate.chunks import chunks, weighted_sum
 from crowdveil.estimate.crowds import Crowd, find_crowds
 from crowdveil.estimate.extents import Change
 from crowdveil.estimate.remainder import Remainder
+from crowdveil.estimate.residents import add_residents
 from crowdveil.model.arrays import Floats, Ints, Mask
 
 
@@ -20,21 +21,27 @@ class Dropped:
         self, mean: Floats, variance: Floats, remainder: Remainder, changes: list[Change]
     ) -> None:
         evidence = remainder.evidence
+        self._factors = evidence.scale_factor
         self._crowds, self.surplus = find_crowds(changes, mean, remainder)
-        self.total = total = float(mean.sum(dtype=np.float64)) + 1e-9
-        kept = weighted_sum(1 / evidence.scale_factor, mean).sum()
-        in_crowds = sum(crowd.people.sum() for crowd in self._crowds if crowd.ratio != 1)
-        moved = sum(crowd.people.sum() * (crowd.ratio - 1) for crowd in self._crowds)
+        if self.surplus:
+            add_residents(self._crowds, mean, remainder, self.surplus)
+        self.by_cell = mean.sum(axis=0, dtype=np.float64)
+        self.total = float(self.by_cell.sum()) + 1e-9
+        # An appended part that dropped less has less to make up.
+        self._parts = (evidence.dropped + 1e-9) / (evidence.dropped.max() + 1e-9)
+        total, kept = weighted_sum(self._parts, mean).sum(), 1 / evidence.scale_factor.max()
+        in_crowds = sum(crowd.people.sum() for crowd in self._crowds if crowd.ratio)
+        moved = sum(crowd.moved for crowd in self._crowds)
         # The rest make up for the crowds, but cannot lose more than a unit that is always there.
         rest = total - in_crowds
-        least = (kept / total - 1) / 2
-        most = min(evidence.factor_of(0, np.inf) * kept / total - 1, 1)
+        least = (kept - 1) / 2
+        most = min(evidence.most_factor * kept - 1, 1)
         room = 1.5 * max(-least if moved > 0 else most, 0) * rest
         room += evidence.scale_error.max() * total
         if abs(moved) > room:
             share, moved = room / abs(moved), np.sign(moved) * room
             for crowd in self._crowds:
-                crowd.ratio = 1 + share * (crowd.ratio - 1)
+                crowd.ratio = crowd.ratio and 1 + share * (crowd.ratio - 1)
 
         # By cell, as shares of its estimate: what it gains, and the variance of that.
         self._shares = np.zeros((2, mean.shape[1]))
@@ -42,16 +49,17 @@ class Dropped:
         if self.surplus:
             people = weighted_sum(self._covered, mean) + 1e-9
             for crowd in self._crowds:
-                people[crowd.cells] += (crowd.ratio - 1) * self._covered[crowd.steps] @ crowd.people
+                more = (crowd.ratio or 1) * self._losing(crowd) - 1
+                people[crowd.cells] += more * self._covered[crowd.steps] @ crowd.people
             own = weighted_sum(self._covered / evidence.scale_factor, mean)
-            gained = self.surplus.gatherings(own, evidence.heavy_tails)
+            gained = self.surplus.gatherings(own, evidence.most_factor, evidence.heavy_tails)
             self._shares, moved = gained / [people, people**2], moved + gained[0].sum()
 
         # The factor was measured for all together, so what some take is missing from the rest. It
         # is too rough, though, to take back more than half of what it gave them.
         self._rest = float(np.clip(-moved / max(rest, 1), least, 1))
         for crowd in self._crowds:
-            changed = mean[crowd.steps, crowd.cells] + crowd.people * self._change_of(crowd)
+            changed = mean[crowd.steps, crowd.cells] + self._change_of(crowd)
             mean[crowd.steps, crowd.cells] = np.maximum(changed, 0)
             variance[crowd.steps, crowd.cells] += (crowd.people * crowd.error) ** 2
         for steps in chunks(*mean.shape):
@@ -75,8 +83,9 @@ class Dropped:
         """What the crowds' own factors add to a sum, and its standard error."""
         shift = error = 0.0
         for crowd in self._crowds:
-            people = float(steps[crowd.steps] @ crowd.people @ cells[crowd.cells])
-            shift, error = shift + people * self._change_of(crowd), error + people * crowd.error
+            during, inside = steps[crowd.steps], cells[crowd.cells]
+            shift += float(during @ self._change_of(crowd) @ inside)
+            error += float(during @ crowd.people @ inside) * crowd.error
         return shift, error
 
     def by_step_and_cell(self, mean: Floats, cells: Ints) -> tuple[Floats, Floats]:
@@ -84,7 +93,7 @@ class Dropped:
         added, errors = mean - mean / self._multiples(slice(None), cells), np.zeros_like(mean)
         for crowd in self._crowds:
             _, here, there = np.intersect1d(cells, crowd.cells, return_indices=True)
-            added[crowd.steps, here] += crowd.people[:, there] * self._change_of(crowd)
+            added[crowd.steps, here] += self._change_of(crowd)[:, there]
             errors[crowd.steps, here] += crowd.people[:, there] * crowd.error
         return added, errors
 
@@ -93,10 +102,23 @@ class Dropped:
         multiples = self._multiples(np.array([self._covered.argmax()]), cells)[0]
         return self._covered, np.sqrt(self._shares[1, cells]) / multiples
 
-    def _change_of(self, crowd: Crowd) -> float:
-        return crowd.ratio / (1 + self._rest) - 1 if crowd.ratio != 1 else 0.0
+    def _losing(self, crowd: Crowd) -> float:
+        """The share that its people lose, beside that of the rest."""
+        common = self._factors[crowd.steps].max()
+        return float(np.clip((common - 1 / (crowd.ratio or 1)) / (common - 1 + 1e-9), 0.1, 1))
+
+    def _change_of(self, crowd: Crowd) -> Floats:
+        """In people, before the multiples. It shares in a cell's gain as far as it loses steps."""
+        if not crowd.ratio:
+            return np.zeros_like(crowd.people)
+        gained = (
+            self._covered[crowd.steps, None] * self._shares[0, crowd.cells] * self._losing(crowd)
+        )
+        change = crowd.ratio * (1 + gained) / self._multiples(crowd.steps, crowd.cells) - 1
+        return np.asarray(crowd.people * change)
 
     def _multiples(self, steps: slice | Ints, cells: slice | Ints) -> Floats:
         gained = self._covered[steps, None] * self._shares[0, cells]
-        multiples: Floats = np.maximum(1 + gained + self._rest / (1 + np.abs(gained)), 1e-3)
+        rest = self._rest * self._parts[steps, None]
+        multiples: Floats = np.maximum(1 + gained + rest / (1 + np.abs(gained)), 1e-3)
         return multiples

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -44,7 +43,6 @@ class Losses:
     values: Floats  # (layers, cells). Where there are two, the first is of units that lose less.
     variance: Floats  # by layer
     most: Floats  # by layer, what one unit can lose in a cell
-    most_factor: float  # of a unit that is there all the time
 
 
 @dataclass(frozen=True)
@@ -177,8 +175,12 @@ class Evidence:
                 variance[index] += noise
                 most[index] = max(most[index], of_unit)
         steps = np.repeat(list(map(bool, layers)), [part.period.steps for part in self.parts])
-        factor = max(_factor_of(part, np.inf) for part in compress(self.parts, layers))
-        return Losses(steps, values, variance, most, factor)
+        return Losses(steps, values, variance, most)
+
+    @property
+    def most_factor(self) -> float:
+        """The scale factor of a unit that is there all the time."""
+        return max(_factor_of(part, np.inf) for part in self.parts)
 
     @property
     def dropped(self) -> Floats:

@@ -1,73 +1,62 @@
-"""Districts where people are all the time.
+"""People who are in a district all the time.
 
-The cap leaves little of them in the counts, and less in the habits. Their losses may be too faint
-in each cell, and yet clear in the district.
+The cap leaves little of them in the counts, and less in the habits. So they are read from the
+losses.
 """
 
 from collections.abc import Iterator
-from itertools import product
-from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from crowdveil.estimate.scan import moving_sums, under_laplace
-from crowdveil.model.arrays import Floats, Ints
-
-_SIDES = (1, 2, 3, 5, 8, 12)
-_DOUBT = 3.0  # the log odds against such a district, with just these losses
-_MOST_DISTRICTS = 10
-
-
-class Readings(NamedTuple):
-    """By cell."""
-
-    surplus: Floats
-    variance: Floats
-    counted: Floats
-    heavy_tails: bool
+from crowdveil.estimate.chunks import weighted_sum
+from crowdveil.estimate.crowds import Crowd
+from crowdveil.estimate.districts import Readings, districts
+from crowdveil.estimate.intervals import Z_90
+from crowdveil.estimate.remainder import Remainder
+from crowdveil.estimate.surplus import Surplus
+from crowdveil.model.arrays import Floats
 
 
-def districts(readings: Readings, raster: Ints) -> Iterator[tuple[Ints, Floats, Floats]]:
-    """The cells of each, their losses and the variance of those. They leave the `surplus`."""
-    for _ in range(_MOST_DISTRICTS):
-        chance, lost, squared = _likeliest(readings, raster)
-        if chance < 0.5:
-            return
-        clear = (raster >= 0) & (lost > lost.max() / 20)
-        readings.surplus[raster[clear]] -= lost[clear]
-        yield raster[clear], lost[clear], np.maximum(squared - lost**2, 0)[clear]
+def add_residents(
+    crowds: list[Crowd], mean: Floats, remainder: Remainder, surplus: Surplus
+) -> None:
+    """Adds them to `crowds`, and moves them to their cells in `mean`.
 
-
-def _likeliest(readings: Readings, raster: Ints) -> tuple[float, Floats, Floats]:
-    """Over all rectangles: the chance of any, and the first two moments of each cell's losses.
-
-    A single cell is a rival, whose losses are left to `Surplus.gatherings`.
+    The area's total held them all along, but they were spread over its ordinary counts.
     """
-    precision = 1 / readings.variance
-    terms = np.array([precision * readings.surplus, precision, readings.counted])[:, raster]
-    terms *= raster >= 0
-    shapes = list(product(*({min(side, most) for side in _SIDES} for most in raster.shape)))
-
-    def weighed(rows: int, columns: int) -> tuple[Floats, Floats, Floats]:
-        excess, information, counted = _boxed(terms, rows, columns)
-        size = np.maximum(excess, 0) / (information := information + 1e-30)
-        gain = size**2 * information / 2
-        gain = under_laplace(gain, rows * columns) if readings.heavy_tails else gain
-        prior = np.maximum(counted, 1e-3) ** 3  # They make their district one of the busiest.
-        return gain + np.log(prior / prior.sum() / len(shapes)) - _DOUBT, size, information
-
-    by_shape = [special.logsumexp(weighed(*shape)[0]) for shape in shapes]
-    whole, moments, chance = special.logsumexp([0, *by_shape]), np.zeros((2, *raster.shape)), 0.0
-    for (rows, columns), log_odds in zip(shapes, by_shape, strict=True):
-        if rows * columns > 1 and log_odds - whole > -7:
-            odds, size, information = weighed(rows, columns)
-            chances = np.exp(odds - whole) * (size > 0)
-            chance += chances.sum()
-            values = chances * np.array([size, size**2 + 1 / information])
-            moments += _boxed(np.pad(values, [[0], [rows - 1], [columns - 1]]), rows, columns)
-    return chance, moments[0], moments[1]
+    if not (residents := list(_residents(mean, remainder, surplus))):
+        return
+    own = [crowd for crowd in crowds if crowd.ratio]
+    moved, fixed = (sum(crowd.people.sum() for crowd in each) for each in (residents, own))
+    share = min(moved / max(mean.sum() - fixed, 1), 0.5)
+    mean *= 1 - share
+    for crowd in own:
+        mean[crowd.steps, crowd.cells] += share * crowd.people
+    for crowd in residents:
+        mean[:, crowd.cells] += crowd.people
+    crowds += residents
 
 
-def _boxed(values: Floats, rows: int, columns: int) -> Floats:
-    return moving_sums(moving_sums(values, rows, 1), columns, 2)
+def _residents(mean: Floats, remainder: Remainder, surplus: Surplus) -> Iterator[Crowd]:
+    """What was kept of them is what the counts hold beyond the estimate."""
+    evidence, losses = remainder.evidence, surplus.losses
+    weights = losses.steps / evidence.scale_factor
+    counted = evidence.sum_by(np.zeros(len(mean), np.int64), weights)[0]
+    beyond, sd = counted - weighted_sum(weights, mean), np.sqrt(weights**2 @ evidence.variance)
+    for layer, variance in enumerate(surplus.variance):
+        readings = Readings(surplus.values[layer], variance, counted, evidence.heavy_tails)
+        for cells, lost, doubt in districts(readings, remainder.raster):
+            # What they take is missing from all others, but here that was read with the losses.
+            usual = surplus.usual.sum(axis=0) / (surplus.usual.sum() + 1e-9)
+            given_back = usual[cells] @ lost / lost.max() * min(lost.sum(), surplus.usual.sum() / 2)
+            surplus.expect(np.outer(np.arange(len(surplus.shares)) == layer, lost), cells)
+            # From here, all is for each step that they lost.
+            weighed = lost / (lost @ lost)
+            kept = max(weighed @ beyond[cells], 1e-3)
+            most = weighed @ counted[cells] + Z_90 * sd * np.linalg.norm(weighed)
+            possible = np.clip(most * (evidence.most_factor - 1), 0, 1)
+            people = np.outer(losses.steps, kept * lost) / weights.sum()
+            ratio = (kept * lost.sum() + possible * (lost.sum() + given_back)) / people.sum()
+            # The habits lack what was kept of them, so a sum that leans on those may too.
+            error = np.sqrt(doubt).sum() / people.sum() + 1 / Z_90
+            yield Crowd(slice(0, len(mean)), cells, people, float(ratio), float(error))

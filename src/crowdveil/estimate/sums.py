@@ -5,7 +5,6 @@ because something happened there. So nothing here leans on a day being typical.
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from crowdveil.estimate.chunks import chunks
 from crowdveil.estimate.dropped import Dropped
 from crowdveil.estimate.evidence import Evidence, Habits
 from crowdveil.estimate.intervals import Z_90
-from crowdveil.estimate.surplus import Surplus
+from crowdveil.estimate.leeway import Leeway, spans
 from crowdveil.model.arrays import Floats, Ints, Mask
 
 _TOGETHER = 1.5  # a block's bias from the cap, beside that of a typical cell
@@ -46,47 +45,11 @@ def plain_sum(
     together = (_TOGETHER * by_cell[2].sum()) ** 2 * max(1 - inside / dropped.total, 0)
     variance += common**2 + np.sum(by_cell[1:] ** 2) + together
     plain += by_cell[0].sum()
-    counted = max(plain, 0) + Z_90 * variance**0.5  # The habits hardly hold those who lose most.
-    plain, variance = plain + shift, max(variance - saved, 0)
-    if dropped.surplus and (span := steps[dropped.surplus.losses.steps].mean()):
-        more = Leeway.of(evidence, dropped.surplus, columns).beyond(plain, counted, span)
-        plain, variance = plain + more / 2, (variance**0.5 + abs(more) / 2 / Z_90) ** 2
-    return float(plain), float(variance + scaled**2)
-
-
-@dataclass(frozen=True)
-class Leeway:
-    """Losses that no cell shows clearly may show in several together, and be of any steps."""
-
-    surplus: Floats  # by layer and cell
-    variance: Floats
-    shares: Floats  # by cell, of all that was dropped
-    ends: tuple[float, float]  # the least and the most that a sum can be multiplied by for that
-    whole: float  # the steps of a unit that is always there, for each that it loses
-
-    @classmethod
-    def of(cls, evidence: Evidence, surplus: Surplus, cells: Ints) -> Self:
-        factors, usual = evidence.scale_factor[surplus.losses.steps], surplus.usual.sum(axis=0)
-        most = max(surplus.losses.most_factor, 2)
-        ends = 1 / factors.max(), max(most / factors.min(), 1)
-        shares = usual[cells] / (usual.sum() + 1e-9)
-        return cls(
-            surplus.values[:, cells], surplus.variance[:, cells], shares, ends, most / (most - 1)
-        )
-
-    def beyond(self, plain: float, counted: float, span: float) -> float:
-        """How far one end of the interval moves out. Over the whole area the factor is right.
-
-        The block's `span` of the steps has that share of the losses that the noise allows. It may
-        have all of them, but that counts only where they show. `counted` is the most that was kept.
-        """
-        read, sd = self.surplus.sum(axis=1), np.sqrt(self.variance.sum(axis=1))
-        rises = read > -sd
-        shares = np.clip(np.abs(read) / sd - 1, span * rises, 1)
-        more = shares @ (read + np.where(rises, sd, -sd))
-        least, most = (self.ends[0] - 1) * max(plain, 0), max(self.ends[1] * counted - plain, 0)
-        elsewhere = 1 - self.shares.sum()
-        return float(np.clip(max(more, more * self.whole), least * elsewhere, most * elsewhere))
+    counted = max(plain, 0) + Z_90 * variance**0.5
+    plain, sd = plain + shift, max(variance - saved, 0) ** 0.5
+    span, stay = (min(each[steps].sum(), 1) for each in spans(evidence))
+    more = Leeway.of(evidence, dropped, columns).beyond(plain, sd, counted, span, stay)
+    return float(plain + more / 2), float((sd + abs(more) / 2 / Z_90) ** 2 + scaled**2)
 
 
 def _by_totals(evidence: Evidence, steps: Mask, cells: Ints) -> tuple[float, float]:
@@ -137,7 +100,7 @@ class SumTerms:
     together: float
     total: float
     habits: list[tuple[Floats, Floats, Floats, Floats]]  # `inside` by run and band, then `_gaps`
-    leeway: Leeway | None
+    leeway: Leeway
 
 
 def sum_terms(
@@ -153,7 +116,7 @@ def sum_terms(
     gap = evidence.totals - evidence.count_sums
     summed = {"noise": variance, "shift": gain * gap, "saved": gain * variance}
     shares = {"luck": evidence.luck, "scale": evidence.scale_error, "bias": evidence.bias}
-    summed["span"] = covered / max(covered.sum(), 1)
+    summed["span"], summed["stay"] = spans(evidence)
     summed["everywhere"] = evidence.count_sums + evidence.shape[1] * summed["shift"]
     by_run = {name: np.add.reduceat(each, starts) for name, each in summed.items()}
     for name, each in (shares | {"covered": 1.0 * covered}).items():
@@ -163,5 +126,5 @@ def sum_terms(
         inside = np.zeros((len(starts), len(part.values)))
         np.add.at(inside, (runs[part.steps], part.band_of_step), variance[part.steps])
         habits.append((inside, *_gaps(evidence, part, cells)))
-    leeway = Leeway.of(evidence, dropped.surplus, cells) if dropped.surplus else None
+    leeway = Leeway.of(evidence, dropped, cells)
     return SumTerms(plain, crowds, by_run, uneven, _TOGETHER, dropped.total, habits, leeway)

@@ -22,9 +22,8 @@ class Surplus:
     """By layer and cell."""
 
     losses: Losses
-    values: Floats  # Whoever explains a part of these takes it out.
-    usual: Floats
-    uneven: Floats  # the variance of an ordinary cell's true losses
+    values: Floats
+    usual: Floats  # what is expected, which they are beyond
     shares: Floats  # of the layers
 
     @classmethod
@@ -37,21 +36,31 @@ class Surplus:
             more = dropped / noise @ gap / (dropped / noise @ dropped + _LIGHTER_DOUBT**-2)
             shares = np.clip([_LIGHTER + more, 1 - _LIGHTER - more], 0.05, 0.95)
         usual = np.outer(shares, dropped)
-        uneven = usual * _CLUMP * losses.most[:, None] + (_DISTRICT * usual) ** 2
-        return cls(losses, losses.values - usual, usual, uneven, shares)
+        return cls(losses, losses.values - usual, usual, shares)
+
+    def expect(self, more: Floats, cells: Ints | slice = slice(None)) -> None:
+        """Takes in losses that have been explained."""
+        more = np.maximum(more, -self.usual[:, cells])
+        self.values[:, cells] -= more
+        self.usual[:, cells] += more
+
+    def uneven(self, cells: Ints | slice = slice(None)) -> Floats:
+        """The variance of the true losses."""
+        usual = self.usual[:, cells]
+        return usual * _CLUMP * self.losses.most[:, None] + (_DISTRICT * usual) ** 2
 
     @property
     def variance(self) -> Floats:
-        return self.uneven + self.losses.variance[:, None]
+        return self.uneven() + self.losses.variance[:, None]
 
     def in_cells(self, cells: Ints) -> tuple[Floats, Floats]:
         """By layer, the sum and its variance."""
         noise = self.losses.variance * len(cells)
-        return self.values[:, cells].sum(axis=1), self.uneven[:, cells].sum(axis=1) + noise
+        return self.values[:, cells].sum(axis=1), self.uneven(cells).sum(axis=1) + noise
 
-    def gatherings(self, kept: Floats, heavy_tails: bool) -> Floats:
+    def gatherings(self, kept: Floats, most_factor: float, heavy_tails: bool) -> Floats:
         """Explains them cell by cell. Returns what each gains, and the variance of that."""
-        most = np.maximum(kept * (self.losses.most_factor - 1), self.usual.sum(axis=0)) * 1.2 + 1e-9
+        most = np.maximum(kept * (most_factor - 1), self.usual.sum(axis=0)) * 1.2 + 1e-9
         found = np.array([self._gathered(at, most, heavy_tails) for at in range(len(self.shares))])
         self.values[:] -= found[:, 0]
         return np.asarray(found.sum(axis=0))
@@ -64,7 +73,7 @@ class Surplus:
             misfit = np.sqrt(2 * squared) if heavy_tails else squared / 2
             return np.asarray(-misfit - np.log(variance) / 2)
 
-        gap, usual, uneven = self.values[layer], self.usual[layer], self.uneven[layer]
+        gap, usual, uneven = self.values[layer], self.usual[layer], self.uneven()[layer]
         noise = self.losses.variance[layer]
         read, reach, spread = usual + gap, 4 * noise**0.5, uneven + noise
         # Any loss from 0 to `most` is as likely as another. The reading allows these.

@@ -7,8 +7,9 @@ import numpy as np
 
 from crowdveil.estimate.from_counts import CountsEstimate
 from crowdveil.estimate.intervals import Z_90, total_interval
+from crowdveil.estimate.leeway import Leeway
 from crowdveil.estimate.protocol import Estimate
-from crowdveil.estimate.sums import Leeway, SumTerms
+from crowdveil.estimate.sums import SumTerms
 from crowdveil.model.arrays import Floats
 from crowdveil.model.publication import Estimates, Publication
 from crowdveil.pages.packing import Rounded
@@ -66,18 +67,19 @@ def _packed(terms: SumTerms, values: int) -> dict[str, Any]:
             [Rounded(inside, 1e6), noise.ravel().tolist(), Rounded(gap, fine), Rounded(bias, fine)]
             for inside, noise, gap, bias in habits
         ],
-        "leeway": terms.leeway and _packed_leeway(terms.leeway),
+        "leeway": _packed_leeway(terms.leeway),
     }
 
 
 def _packed_leeway(leeway: Leeway) -> dict[str, Any]:
-    fine = float(min(100 / np.sqrt(leeway.variance.min()), 1000))
+    fine = float(min(100 / np.sqrt(leeway.variance.min(initial=1e9)), 1000))
     return {
         "surplus": [Rounded(layer, fine) for layer in leeway.surplus],
         "sd": [Rounded(np.sqrt(layer), fine) for layer in leeway.variance],
         "shares": Rounded(leeway.shares, 1e7),
-        "ends": list(map(float, leeway.ends)),
-        "whole": float(leeway.whole),
+        "ends": leeway.ends,
+        "whole": leeway.whole,
+        "dropped": leeway.dropped,
     }
 
 

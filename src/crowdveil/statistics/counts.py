@@ -24,7 +24,7 @@ from crowdveil.model.unit import Unit
 from crowdveil.statistics import cap_choice
 from crowdveil.statistics.cap_choice import Choice, Sizes
 from crowdveil.statistics.error_model import Way
-from crowdveil.statistics.habits import Lost, measure_habits
+from crowdveil.statistics.habits import Lost, measure_habits, room_taken
 from crowdveil.statistics.shares import Shares
 
 _BY_VALUE = ("counts", "totals", "habits", "losses", "dropped")  # by a breakdown, last
@@ -107,7 +107,7 @@ class People:
             # A unit that lost more would be left out. Rounding a weight down takes a little more.
             keeps = way.keeps if self.capped == "steps" else 0
             most = min(math.ceil(limit - keeps + limit / kept.one * (kept.one > 1)), limit)
-            lost = Lost(rows.capped(limit).less(kept), most)
+            lost = Lost(rows.capped(limit).less(kept), most, room_taken(way, limit))
         if lost and "losses" in shares:
             by = self._shares.axis_of_losses
             session.measure("losses", lost.bounded.sum(by, cell, *parts), shares["losses"])

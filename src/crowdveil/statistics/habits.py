@@ -17,7 +17,6 @@ from crowdveil.statistics import cap_choice
 from crowdveil.statistics.cap_choice import WEIGHT, Choice
 from crowdveil.statistics.error_model import Way
 
-MOST_TAKEN = Fraction(1, 5)  # of the habits' room by the losses, on average
 # Units that lose under a quarter of the most are summed apart, with a quarter of the noise, if that
 # is still so many times a habit's length.
 _LIGHTER, _ROOMY = 4, 6
@@ -28,10 +27,16 @@ _SHARING = 0.1  # the error of the habits' scale factor, which knows nothing of 
 class Lost:
     rows: Contributions
     most: int  # that a unit can lose
+    room: Fraction
 
     @cached_property
     def bounded(self) -> Bounded:
         return self.rows.weighted((), [self.most], [1], power=1)
+
+
+def room_taken(way: Way, limit: int) -> Fraction:
+    """The most of the habits' room that losses take on average. Small ones need less precision."""
+    return Fraction(math.ceil(20 * min(2 - 2 * way.keeps / limit, 1) ** 2), 100)
 
 
 def measure_habits(
@@ -60,7 +65,7 @@ def measure_habits(
         variances = limits * pooling.pools / float(2 * share * way.budget.amount) / steps_in_band
         choice = cap_choice.choose_length(lengths, limits, variances, mean_count * way.kept)
     of_losses: list[int] = []
-    most = lost and math.ceil(max(lost.most, way.lost / math.sqrt(MOST_TAKEN)))
+    most = lost and math.ceil(max(lost.most, way.lost / math.sqrt(lost.room)))
     if lost and most and max(4 * choice.cap, (most / WEIGHT) ** 2) < drawable:
         weight, of_losses = _weights(math.sqrt(choice.cap), most)
         rooms, rows = [weight**2 * choice.cap // each**2 for each in of_losses], lost.rows

@@ -9,7 +9,7 @@ from crowdveil.kernel import Budget
 from crowdveil.model.axis import Axis
 from crowdveil.model.pooling import Pooling
 from crowdveil.statistics.error_model import Way, expected_error
-from crowdveil.statistics.habits import MOST_TAKEN
+from crowdveil.statistics.habits import room_taken
 
 # The most that each takes, in percent. The counts get the rest, since they alone show what is
 # unusual. Person-days are more numerous, so their histograms need less; and pooling them costs more
@@ -17,6 +17,7 @@ from crowdveil.statistics.habits import MOST_TAKEN
 _PERCENT = {"sizes": 5, "totals": 4, "lengths": 2, "habits": 49, "piles": 4, "losses": 10}
 _PERCENT_BY_DAY = {"sizes": 1, "totals": 2, "lengths": 1, "habits": 21, "piles": 2, "losses": 3}
 _LOSSES_COST = 0.02  # the most that measuring them alone should add to the error
+_RIDING = 0.9  # They ride along unless a unit that is always there keeps this share.
 _DOUBTFUL = 0.12  # the error of a scale factor, as a share of it
 # Eighths of the habits' share that they take, and that the totals take.
 _SPLITS = ((0, 0), (0, 2), (0, 4), (4, 0), (4, 2), (4, 4), (6, 0), (6, 2), (8, 0))
@@ -81,7 +82,7 @@ class Shares:
 
         def error(shares: dict[str, Fraction]) -> float:
             if self.rides(way, limit, shares):
-                taken = shares["habits"] * MOST_TAKEN
+                taken = shares["habits"] * room_taken(way, limit)
                 shares = shares | {"habits": shares["habits"] - taken, "losses": taken}
             return expected_error(way, self.pooling, self.cells, mean, shares)
 
@@ -107,7 +108,8 @@ class Shares:
     def rides(self, way: Way, limit: int, shares: dict[str, Fraction]) -> bool:
         """Whether the losses are measured along with the habits."""
         is_gaussian = not way.budget.is_pure
-        return is_gaussian and "habits" in shares and "losses" in self.at_most(way, limit)
+        is_wanted = "losses" in self.wanted and way.keeps < _RIDING * limit
+        return is_gaussian and "habits" in shares and is_wanted
 
     def in_doubt(self, way: Way, limit: int, mean: float) -> bool:
         """Whether a sharper scale factor is worth a share, which costs more under Laplace noise."""

@@ -91,24 +91,27 @@ function plainSum(terms, size, cells, from, to) {
   const { shift, saved } = habits.saved > totals.saved ? habits : totals;
   const variance = sums.variance + sums.crowds ** 2;
   const counted = Math.max(sums.plain, 0) + Z_90 * Math.sqrt(variance);
-  const span = added(terms.span.slice(from, to));
-  const more = span ? beyond(terms.leeway, cells, sums.plain + shift, counted, span) : 0;
-  const sd = Math.sqrt(Math.max(variance - saved, 0)) + Math.abs(more) / 2 / Z_90;
-  return { plain: sums.plain + shift + more / 2, variance: sd ** 2, scaled: sums.scaled };
+  const [plain, sd] = [sums.plain + shift, Math.sqrt(Math.max(variance - saved, 0))];
+  const [span, stay] = [terms.span, terms.stay].map((each) => Math.min(added(each.slice(from, to)), 1));
+  const more = beyond(terms.leeway, cells, { plain, sd, counted, span, stay });
+  return { plain: plain + more / 2, variance: (sd + Math.abs(more) / 2 / Z_90) ** 2, scaled: sums.scaled };
 }
 
-/** How far one end of the interval moves out, for losses that show in these cells together. */
-function beyond({ surplus, sd, shares, ends: [least, most], whole: steps }, cells, plain, counted, span) {
+/** How far one end of the interval moves out, as `estimate/leeway.py` finds it. */
+function beyond(leeway, cells, { plain, sd, counted, span, stay }) {
   const over = (values, power = 1) => cells.reduce((sum, cell) => sum + values[cell] ** power, 0);
-  let more = 0;
-  surplus.forEach((layer, at) => {
-    const [read, error] = [over(layer), Math.sqrt(over(sd[at], 2))];
-    const rises = read > -error;
-    more += within(Math.abs(read) / error - 1, rises ? span : 0, 1) * (read + (rises ? error : -error));
-  });
-  const elsewhere = 1 - over(shares);
-  const [lowest, highest] = [(least - 1) * Math.max(plain, 0), Math.max(most * counted - plain, 0)];
-  return within(Math.max(more, more * steps), lowest * elsewhere, highest * elsewhere);
+  const [unseen, lost] = [Math.max(counted - plain - Z_90 * sd, 0), (leeway.ends[1] - 1) * counted];
+  const elsewhere = 1 - over(leeway.shares) ** 4;
+  if (!span) return stay * (unseen + Math.min(lost, leeway.dropped)) * elsewhere;
+  const more = added(
+    leeway.surplus.map((layer, at) => {
+      const [read, error] = [over(layer), Math.sqrt(over(leeway.sd[at], 2))];
+      const rises = read > -error;
+      return within(Math.abs(read) / error - 1, rises ? span : 0, 1) * (read + (rises ? error : -error));
+    }),
+  );
+  const least = (leeway.ends[0] - 1) * Math.max(plain, 0);
+  return within(Math.max(more, more * leeway.whole), least, unseen + lost) * elsewhere;
 }
 
 const added = (values) => values.reduce((sum, value) => sum + value, 0);
