@@ -81,12 +81,10 @@ def _judge(
     crowd: Crowd, change: Change, new: float, evidence: Evidence, surplus: Surplus | None
 ) -> None:
     """Weighs the common factor against those of newcomers who stay ever longer."""
-    first = change.block.steps.start
-    common, length = evidence.scale_factor[first], change.block.shape[0]
-    of_stayers = evidence.factor_of(first, length)
-    # A unit's events can pile up in one step, so their number says nothing of its size.
-    new *= evidence.parts[0].terms.caps.of == "steps"
-    if not (surplus and surplus.losses.steps[change.block.steps].all()):
+    common = evidence.scale_factor[change.block.steps.start]
+    rows, of_stayers = evidence.stayer(change.block.steps)
+    surplus = surplus if surplus and surplus.losses.steps[change.block.steps].all() else None
+    if not surplus:
         ratios = np.r_[common, 1 + _STAYS * (of_stayers - 1)] / common
         ratio = 1 + min(float(new * _STAY_PRIOR @ (ratios[1:] - 1)), _UNPROVEN)
         crowd.ratio = ratio if new else None
@@ -95,7 +93,7 @@ def _judge(
     # What was kept of the crowd may itself be measured too low.
     slack = 1 + 2 / (change.size * change.information**0.5)
     lost = _STAYS * (of_stayers * slack - 1) / common * (of_stayers > 1)
-    reached = 1 + (1.25 * length * (1 - 1 / of_stayers) > surplus.losses.most[:-1]).sum()
+    reached = 1 + (1.25 * rows * (1 - 1 / of_stayers) > surplus.losses.most[:-1]).sum()
     usual = surplus.shares * (1 - 1 / common)
     in_layers = np.kron(np.eye(len(usual))[:reached], lost[:, None])
     gains = np.vstack([usual, in_layers]) - usual  # for each person, by guess and layer

@@ -30,10 +30,12 @@ class Dropped:
         # An appended part that dropped less has less to make up.
         self._parts = (evidence.dropped + 1e-9) / (evidence.dropped.max() + 1e-9)
         total, kept = weighted_sum(self._parts, mean).sum(), 1 / evidence.scale_factor.max()
-        in_crowds = sum(crowd.people.sum() for crowd in self._crowds if crowd.ratio)
+        in_crowds = sum(
+            (self._parts[each.steps] @ each.people).sum() for each in self._crowds if each.ratio
+        )
         moved = sum(crowd.moved for crowd in self._crowds)
         # The rest make up for the crowds, but cannot lose more than a unit that is always there.
-        rest = total - in_crowds
+        rest = max(total - in_crowds, 0)
         least = (kept - 1) / 2
         most = min(evidence.most_factor * kept - 1, 1)
         room = 1.5 * max(-least if moved > 0 else most, 0) * rest

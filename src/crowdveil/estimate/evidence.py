@@ -134,9 +134,12 @@ class Evidence:
             removed=None,
         )
 
-    def factor_of(self, step: int, steps: float) -> float:
-        """The scale factor of a unit that has so many steps from `step` on."""
-        return _factor_of(self.parts[self._part_of(step)], steps)
+    def stayer(self, steps: slice) -> tuple[float, float]:
+        """The rows and the scale factor of a unit that is there for these steps, at the rate of
+        the largest unit."""
+        part = self.parts[self._part_of(steps.start)]
+        rows = (steps.stop - steps.start) * max(_most_in_step(part), 1)
+        return rows, _factor_of(part, rows)
 
     def against_crowd(self, steps: slice, cells: Ints, people: float, precision: float) -> float:
         """The log odds that the habits give against so many more people in each of these counts.
@@ -195,11 +198,9 @@ class Evidence:
     @cached_property
     def clumping(self) -> Floats:
         """The variance, for each event in a count, from those that were dropped in piles."""
-        piles = []
-        for part in self.parts:
-            caps, privacy = part.terms.caps, part.terms.privacy
-            most = (caps.most_counted or 0) * (caps.of == "events")
-            piles.append(math.sqrt(most / privacy.unit.most_steps(part.period)) if privacy else 0)
+        piles = [
+            _most_in_step(part) ** 0.5 * (part.terms.caps.of == "events") for part in self.parts
+        ]
         by_step: Floats = np.repeat(piles, [part.period.steps for part in self.parts])
         return by_step * self.dropped / 2
 
@@ -294,6 +295,12 @@ def _calibration(
     precision = weights @ level + of_sum * total + 1 / (error**2 + 1e-6)
     more = (weights @ gap + of_sum * (np.sum(totals) - habits.sum())) / precision
     return float(np.clip(1 + more, 0.5, 2)), float(precision**-0.5)
+
+
+def _most_in_step(part: MeasuredPart) -> float:
+    """The mean rows in a step of the largest unit that is counted."""
+    assert part.terms.privacy
+    return (part.terms.caps.most_counted or 0) / part.terms.privacy.unit.most_steps(part.period)
 
 
 def _factor_of(part: MeasuredPart, steps: float) -> float:
