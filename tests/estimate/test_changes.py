@@ -1,5 +1,7 @@
 """Unusual days, in a town whose counts are known. The noise is seeded."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from builders import rmse
@@ -190,3 +192,15 @@ def test_residents_too_few_in_each_cell_show_in_their_district(people, shows):
     assert abs(error) < 0.15 * people * district.sum() * 120 or not shows
     assert total_holds(estimate, truth, between(0, 120), district)
     assert total_holds(estimate, truth, between(24, 72), district)
+
+
+def test_habits_are_not_scaled_up_for_people_who_stay_put_elsewhere():
+    rng, cell = np.random.default_rng(0), around(0.085, 0.015, 0.005)
+    others = rng.poisson(rates(5))
+    sampled, truth = (part(rng, others + n * cell, sides=("habits",)) for n in (400, 2000))
+    habits = truth.terms.caps.habits.model_copy(update={"scale_factor": 2.14, "scale_error": 0.1})
+    terms = truth.terms.only_terms(caps=truth.terms.caps.model_copy(update={"habits": habits}))
+    measurements = truth.measurements | {"habits": sampled.measurements["habits"]}
+    estimate = estimated(replace(truth, terms=terms, measurements=measurements))
+    assert estimate.mean[:, ~cell].sum() == pytest.approx(others[:, ~cell].sum(), rel=0.05)
+    assert estimate.mean[:, cell].mean() == pytest.approx(2000, rel=0.05)

@@ -288,13 +288,22 @@ def _calibration(
     counts = part.measurements["counts"].noisy.sum(axis=0, dtype=np.float64) * scale
     noise, level = variance + of_count * part.period.steps, np.maximum(habits, 0)
     level *= habits > 3 * variance**0.5
-    reach = 2 * noise**0.5 + 2 * error * level  # beyond which a cell is one of people who stay put
-    gap, total = np.clip(counts - habits, -reach, reach), max(habits.sum(), 0)
-    weights = level / (noise + (0.02 * level) ** 2)
-    of_sum = total / (variance * len(habits) + of_total * part.period.steps)
+    # People who stay put are in the factor, but the other cells' habits must not make up for them.
+    usual = counts - habits < 3 * noise**0.5 + 2 * error * level
+    total = max(habits[usual].sum(), 0)
+    error = math.hypot(error, min((counts - habits)[~usual].sum() / (total + 1), 1))
+    reach = 2 * noise**0.5 + 2 * error * level
+    weights = usual * level / (noise + (0.02 * level) ** 2)
+    of_all, counted = min(
+        (of_total, np.sum(totals) - counts[~usual].sum()),
+        (of_count * usual.sum(), counts[usual].sum()),
+    )
+    of_sum = total / (variance * len(habits) + of_all * part.period.steps)
     precision = weights @ level + of_sum * total + 1 / (error**2 + 1e-6)
-    more = (weights @ gap + of_sum * (np.sum(totals) - habits.sum())) / precision
-    return float(np.clip(1 + more, 0.5, 2)), float(precision**-0.5)
+    more = (
+        weights @ np.clip(counts - habits, -reach, reach) + of_sum * (counted - total)
+    ) / precision
+    return float(np.clip(1 + more, 0.1, 2)), float(precision**-0.5)
 
 
 def _most_in_step(part: MeasuredPart) -> float:
