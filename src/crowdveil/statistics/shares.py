@@ -17,7 +17,7 @@ from crowdveil.statistics.habits import room_taken
 _PERCENT = {"sizes": 5, "totals": 4, "lengths": 2, "habits": 49, "piles": 4, "losses": 10}
 _PERCENT_BY_DAY = {"sizes": 1, "totals": 2, "lengths": 1, "habits": 21, "piles": 2, "losses": 3}
 _LOSSES_COST = 0.02  # the most that measuring them alone should add to the error
-_RIDING = 0.9  # They ride along unless a unit that is always there keeps this share.
+_KEEPS = 0.9  # They are measured unless a unit that is always there keeps this share.
 _DOUBTFUL = 0.12  # the error of a scale factor, as a share of it
 # Eighths of the habits' share that they take, and that the totals take.
 _SPLITS = ((0, 0), (0, 2), (0, 4), (4, 0), (4, 2), (4, 4), (6, 0), (6, 2), (8, 0))
@@ -61,13 +61,15 @@ class Shares:
     def at_most(self, way: Way, limit: int) -> dict[str, Fraction]:
         """Of what is left after the sizes, if a unit can have `limit` rows."""
         shares = {name: share for name, share in self.most.items() if name != "sizes"}
-        useless = {"losses": 2 * way.keeps >= limit, "piles": way.weight == 1}
+        loses_little = 2 * way.keeps >= limit
+        useless = {"losses": way.keeps >= _KEEPS * limit, "piles": way.weight == 1}
         if way.budget.is_pure:
             # The variance of Laplace noise goes as the square of a share, so splitting pays less.
             useless["totals"] = self.cells * shares.get("totals", 0) ** 2 < 1
             useless["habits"] = (self._steps_in_habit + 1) * shares.get("habits", 0) < 2
+            useless["losses"] = loses_little
             useless["lengths"] = True
-        if useless["losses"] and "habits" in shares and not self.by_day:
+        if loses_little and "habits" in shares and not self.by_day:
             shares["habits"] -= Fraction(_PERCENT["losses"], 100)
         return {name: share for name, share in shares.items() if not useless.get(name)}
 
@@ -108,8 +110,7 @@ class Shares:
     def rides(self, way: Way, limit: int, shares: dict[str, Fraction]) -> bool:
         """Whether the losses are measured along with the habits."""
         is_gaussian = not way.budget.is_pure
-        is_wanted = "losses" in self.wanted and way.keeps < _RIDING * limit
-        return is_gaussian and "habits" in shares and is_wanted
+        return is_gaussian and "habits" in shares and "losses" in self.at_most(way, limit)
 
     def in_doubt(self, way: Way, limit: int, mean: float) -> bool:
         """Whether a sharper scale factor is worth a share, which costs more under Laplace noise."""
