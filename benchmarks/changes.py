@@ -10,7 +10,7 @@ import crowdveil
 from benchmarks.figure import Figure
 from crowdveil.model.area import unpack
 
-RUNS = 10
+RUNS = 20
 
 
 @dataclass(frozen=True)
