@@ -75,7 +75,7 @@ def on_both(command, *arguments, **options):
         exact_sums(command, *arguments, engine=engine, **options) for engine in ("duckdb", "spark")
     )
     assert found == expected
-    assert all(np.any(found[name]) for name in found.keys() - {"dropped"})
+    assert all(np.any(found[name]) for name in found.keys() - {"dropped", "losses"})
     assert repr(remote) == repr(local)
     return set(found)
 

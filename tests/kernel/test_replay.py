@@ -189,13 +189,12 @@ def no_cap(patch):
 
 
 def unbounded_habits(patch):
-    weighted = Contributions.weighted
+    fitted = Contributions._fitted
 
-    def only_in_name(rows, over, limits, *rest):
-        whole = weighted(rows, over, [10**6], *rest)
-        return replace(weighted(rows, over, limits, *rest), _rows=whole._rows)
+    def only_in_name(rows, norms, room, *rest):
+        return fitted(rows, norms, f"({room} * 1e6)", *rest)
 
-    patch.setattr(Contributions, "weighted", only_in_name)
+    patch.setattr(Contributions, "_fitted", only_in_name)
 
 
 def after_measuring(change):

@@ -104,12 +104,14 @@ def test_only_noise_separates_neighbours_whose_priors_differ(unit, hours):
 @pytest.mark.parametrize("first_hour", [-24 * 14, -24 * 4, -24 * 4 - 8])
 def test_a_prior_may_cover_only_part_of_the_default_window(first_hour):
     past = table([row for row in PAST if row["time"] >= fix("", first_hour, 0)["time"]])
-    made = crowdveil.release(TRACES, AREA, unit="person-day", **PROTECTED | {"prior": past})
+    options = PROTECTED | {"prior": past, "unit": "person-day"}
+    made, *_ = runs = [crowdveil.release(TRACES, AREA, **options) for _ in range(4)]
     truth = crowdveil.aggregate(TRACES, AREA).to_numpy()
     count, low, high = grids(made, "count", "low", "high")
     assert rmse(count, truth) < 1.25 * 2
     assert np.mean((low <= truth) & (truth <= high)) > 0.8
-    assert made.total().count == pytest.approx(truth.sum(), rel=0.04)
+    # One total has a standard deviation of 2%.
+    assert np.mean([each.total().count for each in runs]) == pytest.approx(truth.sum(), rel=0.04)
     assert made.manifest["prior"]["start"] >= fix("", first_hour - 16, 0)["time"].isoformat()
 
 

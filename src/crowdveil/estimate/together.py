@@ -31,7 +31,7 @@ class Together:
     """Each value has its own noise, but they may all share the error of the scale factor."""
 
     def __init__(self, values: Sequence[Estimate], scale_error: float) -> None:
-        self.by_value, self._scale_error = values, scale_error
+        self.by_value, self.scale_error = values, scale_error
         self.detected = any(each.detected for each in values)
 
     @cached_property
@@ -40,8 +40,8 @@ class Together:
 
     @cached_property
     def variance(self) -> Floats:
-        apart = sum(each.variance - (self._scale_error * each.mean) ** 2 for each in self.by_value)
-        variance: Floats = np.maximum(apart, 0) + (self._scale_error * self.mean) ** 2
+        apart = sum(each.variance - (self.scale_error * each.mean) ** 2 for each in self.by_value)
+        variance: Floats = np.maximum(apart, 0) + (self.scale_error * self.mean) ** 2
         return variance
 
     def sum_variance(self, steps: Mask, cells: Mask) -> float:
@@ -58,5 +58,5 @@ class Together:
             own = each.sum_variance(steps, cells)
             sums.append(each.sum_bounds(steps, cells)[0] + Z_90 * own**0.5)
             variance += own
-        errors = self._scale_error * np.maximum(sums, 0)
+        errors = self.scale_error * np.maximum(sums, 0)
         return sum(sums), variance + float(errors.sum() ** 2 - errors @ errors)

@@ -10,6 +10,7 @@ from crowdveil.estimate.intervals import Z_90, total_interval
 from crowdveil.estimate.leeway import Leeway
 from crowdveil.estimate.protocol import Estimate
 from crowdveil.estimate.sums import SumTerms
+from crowdveil.estimate.together import Together
 from crowdveil.model.arrays import Floats
 from crowdveil.model.publication import Estimates, Publication
 from crowdveil.pages.packing import Rounded
@@ -33,8 +34,8 @@ def count_layers(
         parts = terms[number - 1 : number] if number else terms
         if not terms:
             layer["spread"] = Rounded(view.summed(np.sqrt(estimate.variance)))
-        elif len(parts) > 1:
-            layer["summedFrom"] = list(range(1, len(names)))
+        elif isinstance(estimate, Together):
+            layer |= {"summedFrom": list(range(1, len(names))), "sharedError": estimate.scale_error}
         else:
             layer |= {"summedFrom": [number], "ownTerms": _packed(parts[0], len(values))}
         if not terms or len(view.cells) < made.grid.size:

@@ -124,6 +124,8 @@ def _finds(series: Series, scan: Scan) -> list[tuple[slice, Find]]:
                 break
             # Only the first score is distributed as the replicates' are. None may exceed it.
             find = replace(find, score=min(find.score, finds[0][1].score))
+        if scan.longest:
+            steps = series.timed(steps, find.cells, scan.steps, scan.longest)
         finds.append((steps, find))
         if find.alone and scan.longest is None:
             break

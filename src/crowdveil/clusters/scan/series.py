@@ -17,6 +17,7 @@ from crowdveil.clusters.scan.search import Search
 from crowdveil.model.arrays import Floats, Ints, Mask
 
 _KEPT = 3
+_CLEARLY = 1.15, 6.0  # how much better other ends must fit: times, and in squared deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,23 @@ class Series:
         tails = self.tails[steps].sum()
         skew = _skew(mean, variance, longer * lasting, tails, not self.law.gaussian)
         return Evidence(seen, mean, variance, free, Law(AddedNoise()), self.effect, skew=skew)
+
+    def timed(self, steps: slice, cells: Ints, within: slice, longest: int) -> slice:
+        """Where a find starts and stops. Its score allows for people who stay put, which makes one
+        step of a crowd about as good as all of them. Here each step speaks for itself."""
+        gaps = (self.seen[:, cells] - self.mean[:, cells]).sum(axis=1)
+        variances = (self.passing[:, cells] + self.lasting[:, cells]).sum(axis=1)
+        usable = self.usable[:, cells].all(axis=1)
+
+        def fit(run: slice) -> float:
+            return float(usable[run].all() and max(gaps[run].sum(), 0) ** 2 / variances[run].sum())
+
+        peak = steps.start + int(gaps[steps].argmax())
+        starts = range(max(peak + 1 - longest, within.start), peak + 1)
+        start = max(starts, key=lambda at: fit(slice(at, peak + 1)))
+        stops = range(peak + 1, min(start + longest, within.stop) + 1)
+        best = max((slice(start, stop) for stop in stops), key=fit)
+        return best if fit(best) > _CLEARLY[0] * fit(steps) + _CLEARLY[1] else steps
 
     def promising(self, steps: slice, search: Search, longest: int) -> list[slice]:
         """Replicates are screened in the same way, so a miss costs power and never validity."""

@@ -38,12 +38,13 @@ export class Layer {
 
   /** What `estimate/sums.py` finds. The values of a breakdown have their own noise, and share a scale factor. */
   measured(cells, from, to) {
-    let [plain, variance, scaled] = [0, 0, 0];
+    let [plain, variance, shared] = [0, 0, 0];
     for (const terms of this.terms) {
       const own = plainSum(terms, this.size, cells, from, to);
-      [plain, variance, scaled] = [plain + own.plain, variance + own.variance, scaled + own.scaled];
+      const error = (this.sharedError ?? 0) * Math.max(own.plain, 0);
+      [plain, variance, shared] = [plain + own.plain, variance + own.variance - error ** 2, shared + error];
     }
-    const reach = Z_90 * Math.sqrt(Math.max(variance + scaled ** 2, 0));
+    const reach = Z_90 * Math.sqrt(Math.max(variance + shared ** 2, 0));
     return whole(this.added(cells, from, to).count, plain - reach, Math.max(plain, 0) + reach);
   }
 
@@ -94,7 +95,7 @@ function plainSum(terms, size, cells, from, to) {
   const [plain, sd] = [sums.plain + shift, Math.sqrt(Math.max(variance - saved, 0))];
   const [span, stay] = [terms.span, terms.stay].map((each) => Math.min(added(each.slice(from, to)), 1));
   const more = beyond(terms.leeway, cells, { plain, sd, counted, span, stay });
-  return { plain: plain + more / 2, variance: (sd + Math.abs(more) / 2 / Z_90) ** 2, scaled: sums.scaled };
+  return { plain: plain + more / 2, variance: (sd + Math.abs(more) / 2 / Z_90) ** 2 + sums.scaled ** 2 };
 }
 
 /** How far one end of the interval moves out, as `estimate/leeway.py` finds it. */
