@@ -59,7 +59,7 @@ class Series:
         step of a crowd about as good as all of them. Here each step speaks for itself."""
         gaps = (self.seen[:, cells] - self.mean[:, cells]).sum(axis=1)
         variances = (self.passing[:, cells] + self.lasting[:, cells]).sum(axis=1)
-        usable = self.usable[:, cells].all(axis=1)
+        usable = np.asarray(self.usable[:, cells].all(axis=1))
 
         def fit(run: slice) -> float:
             return float(usable[run].all() and max(gaps[run].sum(), 0) ** 2 / variances[run].sum())
