@@ -43,11 +43,8 @@ class Footprints:
             return np.asarray(sparse.csr_array((values, (units, columns)), shape).power(2).sum(1))
 
         if caps.weight > 1 and caps.most_squared:
-            room, norm = (
-                caps.weight**2 * caps.most_squared,
-                norms(values, unit, step * cells + cell),
-            )
-            values *= _factors(room, norm, caps.weight)[unit]
+            norm = norms(values, unit, step * cells + cell)
+            values *= _factors(caps.weight**2 * caps.most_squared, norm, caps.weight)[unit]
         by = self.part.measurements["counts"].noisy[0, 0].size  # the values of a breakdown
         added = {
             "counts": matrix(values, step * cells + cell, steps * cells),

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import special
 
 from crowdveil.estimate.changes import CLEAR
-from crowdveil.estimate.chunks import weighted_sum
 from crowdveil.estimate.evidence import Evidence
 from crowdveil.estimate.extents import Change
 from crowdveil.estimate.intervals import Z_90
@@ -45,7 +44,7 @@ def find_crowds(
     changes: list[Change], mean: Floats, remainder: Remainder
 ) -> tuple[list[Crowd], Surplus | None]:
     """Also the losses that they leave unexplained."""
-    evidence, losses, found = remainder.evidence, remainder.evidence.losses, []
+    evidence, found = remainder.evidence, []
     in_crowds = np.zeros(len(mean))
     for change in changes:
         is_rise = change.log_odds > CLEAR and change.size > 0 and change.reach.size <= _LARGEST
@@ -62,9 +61,7 @@ def find_crowds(
     noise = np.minimum(evidence.totals_variance, evidence.variance * evidence.shape[1])
     noise += (_ORDINARY * usual) ** 2 + (1 + evidence.luck) * np.maximum(usual, 0)
     risen = in_crowds * (evidence.totals - usual - in_crowds / 2) / noise
-    surplus = None
-    if losses:
-        surplus = Surplus.of(losses, weighted_sum(losses.steps * evidence.dropped, mean))
+    surplus = Surplus.of(evidence, mean)
     for crowd, change, is_local in found:
         new = float(special.expit(_NEW + risen[crowd.steps].sum()))
         # The losses of those who never leave are read with the residents'.

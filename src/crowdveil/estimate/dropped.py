@@ -60,8 +60,9 @@ class Dropped:
         # The factor was measured for all together, so what some take is missing from the rest. It
         # is too rough, though, to take back more than half of what it gave them.
         self._rest = float(np.clip(-moved / max(rest, 1), least, 1))
-        for crowd in self._crowds:
-            changed = mean[crowd.steps, crowd.cells] + self._change_of(crowd)
+        self._changes = [(crowd, self._change_of(crowd)) for crowd in self._crowds]
+        for crowd, change in self._changes:
+            changed = mean[crowd.steps, crowd.cells] + change
             mean[crowd.steps, crowd.cells] = np.maximum(changed, 0)
             variance[crowd.steps, crowd.cells] += (crowd.people * crowd.error) ** 2
         for steps in chunks(*mean.shape):
@@ -84,18 +85,18 @@ class Dropped:
     def in_crowds(self, steps: Mask, cells: Mask) -> tuple[float, float]:
         """What the crowds' own factors add to a sum, and its standard error."""
         shift = error = 0.0
-        for crowd in self._crowds:
+        for crowd, change in self._changes:
             during, inside = steps[crowd.steps], cells[crowd.cells]
-            shift += float(during @ self._change_of(crowd) @ inside)
+            shift += float(during @ change @ inside)
             error += float(during @ crowd.people @ inside) * crowd.error
         return shift, error
 
     def by_step_and_cell(self, mean: Floats, cells: Ints) -> tuple[Floats, Floats]:
         """What `unspread` and `in_crowds` add to a sum, and the crowds' standard error."""
         added, errors = mean - mean / self._multiples(slice(None), cells), np.zeros_like(mean)
-        for crowd in self._crowds:
+        for crowd, change in self._changes:
             _, here, there = np.intersect1d(cells, crowd.cells, return_indices=True)
-            added[crowd.steps, here] += self._change_of(crowd)[:, there]
+            added[crowd.steps, here] += change[:, there]
             errors[crowd.steps, here] += crowd.people[:, there] * crowd.error
         return added, errors
 

@@ -30,7 +30,7 @@ class Leeway:
         none = np.zeros((0, len(cells)))
         return cls(
             surplus=surplus.values[:, cells] if surplus else none,
-            variance=surplus.variance[:, cells] if surplus else none,
+            variance=surplus.variance(cells) if surplus else none,
             shares=dropped.by_cell[cells] / (dropped.by_cell.sum() + 1e-9),
             ends=(float(1 / factors.max()), float(max(most / factors.min(), 1))),
             whole=most / max(most - 1, 0.01),

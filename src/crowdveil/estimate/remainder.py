@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crowdveil.estimate.chunks import chunks, weighted_sum, zeros
+from crowdveil.estimate.chunks import chunks, zeros
 from crowdveil.estimate.evidence import Evidence, sum_by
 from crowdveil.estimate.smooth import Smooth
 from crowdveil.estimate.surplus import Surplus
@@ -133,11 +133,7 @@ class Remainder:
 
     @cached_property
     def surplus(self) -> Surplus | None:
-        if not (losses := self.evidence.losses):
-            return None
-        return Surplus.of(
-            losses, weighted_sum(losses.steps * self.evidence.dropped, self.smooth.counts)
-        )
+        return Surplus.of(self.evidence, self.smooth.counts)
 
     def seen(self, steps: slice) -> float:
         """The share of a change in these steps that shows in the excess."""

@@ -43,7 +43,7 @@ def _residents(mean: Floats, remainder: Remainder, surplus: Surplus) -> Iterator
     weights = losses.steps / evidence.scale_factor
     counted = evidence.sum_by(np.zeros(len(mean), np.int64), weights)[0]
     beyond, sd = counted - weighted_sum(weights, mean), np.sqrt(weights**2 @ evidence.variance)
-    for layer, variance in enumerate(surplus.variance):
+    for layer, variance in enumerate(surplus.variance()):
         readings = Readings(surplus.values[layer], variance, counted, evidence.heavy_tails)
         for cells, lost, doubt in districts(readings, remainder.raster):
             # What they take is missing from all others, but here that was read with the losses.

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from crowdveil.estimate.evidence import Losses
+from crowdveil.estimate.chunks import weighted_sum
+from crowdveil.estimate.evidence import Evidence, Losses
 from crowdveil.model.arrays import Floats, Ints
 
 _LIGHTER, _LIGHTER_DOUBT = 0.75, 0.2  # the share of all losses in the first of two layers
@@ -27,8 +28,11 @@ class Surplus:
     shares: Floats  # of the layers
 
     @classmethod
-    def of(cls, losses: Losses, dropped: Floats) -> Self:
-        """`dropped` is each cell's share."""
+    def of(cls, evidence: Evidence, counts: Floats) -> Self | None:
+        """Beside these estimated counts, if any losses were measured."""
+        if not (losses := evidence.losses):
+            return None
+        dropped = weighted_sum(losses.steps * evidence.dropped, counts)
         dropped, shares = np.maximum(dropped, 0), np.ones(1)
         if len(losses.values) > 1:
             noise = losses.variance[0] + dropped * losses.most[0]
@@ -49,14 +53,12 @@ class Surplus:
         usual = self.usual[:, cells]
         return usual * _CLUMP * self.losses.most[:, None] + (_DISTRICT * usual) ** 2
 
-    @property
-    def variance(self) -> Floats:
-        return self.uneven() + self.losses.variance[:, None]
+    def variance(self, cells: Ints | slice = slice(None)) -> Floats:
+        return self.uneven(cells) + self.losses.variance[:, None]
 
     def in_cells(self, cells: Ints) -> tuple[Floats, Floats]:
         """By layer, the sum and its variance."""
-        noise = self.losses.variance * len(cells)
-        return self.values[:, cells].sum(axis=1), self.uneven(cells).sum(axis=1) + noise
+        return self.values[:, cells].sum(axis=1), self.variance(cells).sum(axis=1)
 
     def gatherings(self, kept: Floats, most_factor: float, heavy_tails: bool) -> Floats:
         """Explains them cell by cell. Returns what each gains, and the variance of that."""

@@ -12,12 +12,13 @@ from crowdveil.kernel.locating import Located, Source
 from crowdveil.kernel.noise import rehearsal
 from crowdveil.kernel.outline import ACTIVITY_WEIGHT, TICKS_PER_DEGREE, TURN, Outline, Vote
 from crowdveil.kernel.running import Run
-from crowdveil.kernel.session import CHECK_SHARE, Session
+from crowdveil.kernel.session import CHECK_SHARE, PURE_CHECK, Session
 from crowdveil.kernel.sums import Sensor, clamped_total, kept_by_chance, moments, stacked
 
 __all__ = [
     "ACTIVITY_WEIGHT",
     "CHECK_SHARE",
+    "PURE_CHECK",
     "TICKS_PER_DEGREE",
     "TURN",
     "Bounded",

@@ -25,6 +25,7 @@ from crowdveil.model.measurement import Measurement, Noise, Sensitivity
 from crowdveil.model.period import Period
 
 CHECK_SHARE = Fraction(3, 100)
+PURE_CHECK = 4  # times that share
 _FALSE_PASS = 0.0049  # the chance that an empty input passes the check
 
 
@@ -154,7 +155,7 @@ class Session:
         if not number:
             stay_pure &= len(self._accounts) > 1
             self.choose(self.budgets[0 if stay_pure else -1])
-            share *= 4 if stay_pure else 1
+            share *= PURE_CHECK if stay_pure else 1
             number = look("units again", share - (1 - self.left), _FALSE_PASS - sum(chances))
         if not number:
             raise TooFew

@@ -10,7 +10,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from crowdveil.kernel import CHECK_SHARE, Bounded, Budget, Contributions, Price, Rule, Session
+from crowdveil.kernel import (
+    CHECK_SHARE,
+    PURE_CHECK,
+    Bounded,
+    Budget,
+    Contributions,
+    Price,
+    Rule,
+    Session,
+)
 from crowdveil.model.arrays import Ints
 from crowdveil.model.axis import Axis
 from crowdveil.model.errors import InputError
@@ -77,7 +86,8 @@ class People:
     def measure(self, session: Session) -> Measured:
         (rows,) = session.contributions(self.grid, self.period, self.rule)
         # Where Laplace noise is the quieter under any cap, the check must not rule it out.
-        stay_pure = self._quietest(self.price, self.max_steps or self.most, 0.88).budget.is_pure
+        left = float(1 - PURE_CHECK * CHECK_SHARE)
+        stay_pure = self._quietest(self.price, self.max_steps or self.most, left).budget.is_pure
         return self.spend(rows, session, session.require_someone(rows.units, stay_pure=stay_pure))
 
     def spend(self, rows: Contributions, session: Session, units: float = 0) -> Measured:
