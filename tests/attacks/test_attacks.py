@@ -90,7 +90,7 @@ def test_footprints_of_people_who_are_weighted_down_and_of_their_losses(rng):
     made, exact = recorded(rows, area, epsilon=1)
     assert made.manifest["caps"]["weight"] > 1
     assert len(made.manifest["caps"]["habits"]["losses"]) >= 1
-    assert exact["habits"][-600:].max() > 20 * made.manifest["caps"]["habits"]["losses"][-1]
+    assert exact["habits"][-600:].max() > 200 * made.manifest["caps"]["habits"]["losses"][-1]
     check_footprints(made._publication.parts[0], crowd_of(rows, area).sample, exact, rng)
 
 

@@ -69,13 +69,13 @@ def test_a_session_started_here_listens_on_loopback_only(spark):
     assert spark.sparkContext.uiWebUrl is None
 
 
-def on_both(command, *arguments, **options):
+def on_both(command, *arguments, may_be_zero=(), **options):
     """The names of the sums, once each is found to be the same on Spark as on DuckDB."""
     (local, expected), (remote, found) = (
         exact_sums(command, *arguments, engine=engine, **options) for engine in ("duckdb", "spark")
     )
     assert found == expected
-    assert all(np.any(found[name]) for name in found.keys() - {"dropped", "losses"})
+    assert all(np.any(found[name]) for name in found.keys() - set(may_be_zero))
     assert repr(remote) == repr(local)
     return set(found)
 
@@ -88,7 +88,14 @@ def test_every_sum_of_a_release_of_people_is_the_same(spark, mixed):
 
 def test_weighted_events_that_are_appended_are_the_same(spark, mixed):
     first = crowdveil.release(mixed, town(end="2024-05-14"), epsilon=200, count="events")
-    names = on_both(crowdveil.release, mixed, {"end": "2024-05-15"}, append=first, allow_empty=True)
+    names = on_both(
+        crowdveil.release,
+        mixed,
+        {"end": "2024-05-15"},
+        append=first,
+        allow_empty=True,
+        may_be_zero=("dropped", "losses"),
+    )
     assert names >= {"sizes", "piles", "counts"}
 
 

@@ -95,7 +95,7 @@ def test_only_noise_separates_neighbours_where_losses_are_measured(sizes, unit, 
     changes = check_without_page(*pair, area, epsilon=1, unit=unit, whole_person=whole_person)
     moved = {each.name: (each.sensitivity, l1, squared) for each, l1, squared in changes}
     limit, l1, squared = moved.get("losses") or moved["habits"]
-    assert l1 > 0.9 * limit.l1 if "losses" in moved else squared > 0.8 * limit.l2_squared
+    assert l1 > 0.9 * limit.l1 if "losses" in moved else squared > 0.9**2 * limit.l2_squared
 
 
 def test_events_are_estimated_up_to_a_stated_limit(seeded):
